@@ -1,0 +1,194 @@
+"""Design matrices. patsy chooses the columns and their names; they are filled here, by columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from typing import Any
+
+import numpy as np
+import patsy
+
+from mvglm.arrays import Array
+from mvglm.data.expression import Scope, parse_expression
+from mvglm.data.factor import Factor, Weighted
+from mvglm.data.formula import Formula, Term
+from mvglm.data.table import Labels, Table
+from mvglm.errors import DataError, ModelError, listing, suggestion
+from mvglm.fitting.parts import Parts
+from mvglm.limits import check_parameter_count
+
+
+class Factors:
+    """The factors of all of a model's formulas, and the columns behind them."""
+
+    def __init__(self, formulas: Iterable[Formula], scope: Scope) -> None:
+        codes = dict.fromkeys(code for f in formulas for term in f.terms for code in term)
+        self.by_code = {code: Factor(parse_expression(code, scope)) for code in codes}
+        self.variables = list(dict.fromkeys(c for f in self for c in f.columns))
+        self.declared: dict[str, Labels] = {}
+
+    def __iter__(self) -> Any:
+        return iter(self.by_code.values())
+
+    def learn(self, parts: Parts[Weighted]) -> Parts[Weighted]:
+        """Settle transforms and levels. The rows come back with row-dependent factors fixed."""
+        for factor in self:
+            factor.learn_state(parts)
+            if factor.row_dependent:
+                if not parts.in_memory:
+                    factor.refuse_row_dependence("which lie in other partitions")
+                if any(parts.collect(lambda part: bool((part.frequencies != 1).any()))):
+                    factor.refuse_row_dependence("and so ignores their counts")
+                parts = parts.expand(lambda part, f=factor: [_with_fixed(f, part)])  # type: ignore[misc]
+            factor.learn_levels(parts)
+        computed = {name for f in self if f.expression.column is None for name in f.columns}
+        if computed:
+            self.declared = parts.collect(lambda part: _declared(computed, part.table))[0]
+        return parts
+
+    def read_new(self, source: Any, extra: Sequence[str] = ()) -> Table:
+        """The variables of new data, in the form that they had in the fit."""
+        for factor in self:
+            factor.refuse_row_dependence("so it would mean something else on new data")
+        for name in [*self.variables, *extra]:
+            if name not in source.names:
+                hint = suggestion(name, source.names) if source.names else ""
+                raise DataError(
+                    f"The new data lack the column {name!r}; the model uses "
+                    f"{listing([*self.variables, *extra], 12)}. "
+                    + (hint if hint.startswith("Did") else "")
+                )
+        table = source.table([*self.variables, *extra])
+        for name, known in self.declared.items():
+            if isinstance(column := table[name], Labels):
+                levels = list(dict.fromkeys([*known.levels, *column.used()]))
+                conformed = replace(known, codes=column.codes_in(levels), levels=levels)
+                table = table.joined({name: conformed})
+        return table
+
+
+def _with_fixed(factor: Factor, part: Weighted) -> Weighted:
+    fixed = part.table.scattered(factor.values(part.table))
+    return replace(part, table=part.table.joined({factor.key: fixed}))
+
+
+def _declared(names: Iterable[str], table: Table) -> dict[str, Labels]:
+    empty = {name: table.take(slice(0, 0))[name] for name in names}
+    return {n: c for n, c in empty.items() if isinstance(c, Labels) and c.declared}
+
+
+@dataclass(frozen=True)
+class _Outline:
+    """Shows patsy a factor's width or levels, by its protocol for factors, without any data."""
+
+    factor: Factor
+    origin = None
+
+    def name(self) -> str:
+        return self.factor.code
+
+    def memorize_passes_needed(self, state: Any, eval_env: Any) -> int:
+        return 0
+
+    def eval(self, state: Any, data: Any) -> Any:
+        factor = self.factor
+        if factor.levels is None:
+            return np.zeros((1, factor.width))
+        return patsy.builtins.C(factor.levels[:1], factor.contrast, factor.levels)
+
+
+# A product of factors; a categorical one comes with its contrasts, (columns, levels).
+_Product = list[tuple[Factor, Array | None]]
+
+
+class Design:
+    """The columns of one formula."""
+
+    def __init__(
+        self, formula: Formula, factors: Factors, copies: Callable[[Term], int] = lambda _: 1
+    ) -> None:
+        """``copies`` says how many parameters each column of a term will get."""
+        _check_size(formula, factors, copies)
+        outlines = {code: _Outline(factor) for code, factor in factors.by_code.items()}
+        terms = [patsy.Term([outlines[code] for code in term]) for term in formula.terms]
+        try:
+            [info] = patsy.design_matrix_builders(
+                [terms], lambda: iter([{}]), patsy.EvalEnvironment([])
+            )
+        except (patsy.PatsyError, ValueError, TypeError) as error:
+            raise _contrast_error(factors, error) from None
+        self.names: list[str] = info.column_names
+        self.terms = {term.name(): tuple(f.name() for f in term.factors) for term in info.terms}
+        self.term_of = [
+            name for name, at in info.term_name_slices.items() for _ in range(at.start, at.stop)
+        ]
+        self.has_intercept = formula.has_intercept
+        self._products: list[_Product] = [
+            [
+                (f.factor, coded.matrix.T.copy() if coded else None)
+                for f in subterm.factors
+                for coded in [subterm.contrast_matrices.get(f)]
+            ]
+            for subterms in info.term_codings.values()
+            for subterm in subterms
+            if subterm.num_columns
+        ]
+        self.factors = list(dict.fromkeys(f for product in self._products for f, _ in product))
+        # Factors with one level: they have no column, and the user should hear of it.
+        self.constant_terms = [name for name in self.terms if name not in self.term_of]
+        # Data arrive rounded; what the formula computes from them is exact.
+        stored = {code for code, f in factors.by_code.items() if f.expression.column is not None}
+        self.precision = np.array(
+            [1e-7 if set(self.terms[t]) <= stored and len(self.terms[t]) == 1 else 1e-10
+             for t in self.term_of]
+        )  # fmt: skip
+
+    def matrix(self, table: Table, strict: bool = False) -> Array:
+        """(p, n). An unseen level or a failed transform is refused if ``strict``, else NaN."""
+        out = np.empty((len(self.names), len(table)))
+        values = {factor: factor.encoded(table, strict) for factor in self.factors}
+        start = 0
+        for product in self._products:
+            columns = None
+            for factor, contrasts in product:
+                part = values[factor] if contrasts is None else contrasts.take(values[factor], 1)
+                # The first factor varies fastest, as in patsy's names.
+                columns = (
+                    part if columns is None else (part[:, None] * columns).reshape(-1, len(table))
+                )
+            stop = start + (1 if columns is None else len(columns))
+            out[start:stop] = 1.0 if columns is None else columns
+            start = stop
+        for factor, codes in values.items():
+            if factor.levels is not None and codes.min(initial=0) < 0:
+                out[:, codes < 0] = np.nan
+        return out
+
+
+def _check_size(formula: Formula, factors: Factors, copies: Callable[[Term], int]) -> None:
+    """Count columns from below, before patsy allocates any contrasts."""
+
+    def width(code: str) -> int:
+        factor = factors.by_code[code]
+        return factor.width if factor.levels is None else max(len(factor.levels) - 1, 1)
+
+    sizes = {term: copies(term) * prod(map(width, term)) for term in formula.terms}
+    largest = max(sizes, key=sizes.__getitem__, default=())
+    cause = f"The term {':'.join(largest)} alone has {sizes.get(largest, 0):,}."
+    check_parameter_count(sum(sizes.values()), cause)
+
+
+def _contrast_error(factors: Factors, error: Exception) -> ModelError:
+    for factor in factors:
+        reference = getattr(factor.contrast, "reference", None)
+        if isinstance(reference, str) and reference not in factor.levels:
+            return ModelError(
+                f"In {factor.code}, the level {reference!r} does not occur in the data. "
+                + suggestion(reference, factor.levels)
+            )
+    coded = listing((f.code for f in factors if f.contrast is not None), quote=False)
+    return ModelError(
+        f"The contrasts of {coded} cannot be built: {getattr(error, 'message', error)}."
+    )

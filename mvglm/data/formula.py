@@ -1,0 +1,149 @@
+"""Formulas: text to terms. patsy does the algebra of + * : and /."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import patsy
+
+from mvglm.arrays import Array
+from mvglm.errors import ModelError, suggestion
+
+Term = tuple[str, ...]  # the codes of its factors; empty for the intercept
+
+_STRING = re.compile(r"""("[^"]*"|'[^']*')""")
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The response's columns and the terms."""
+
+    response: tuple[str, ...]
+    terms: tuple[Term, ...]
+
+    @property
+    def has_intercept(self) -> bool:
+        return () in self.terms
+
+    def with_intercept(self) -> Formula:
+        return Formula(self.response, ((), *filter(None, self.terms)))
+
+    def __str__(self) -> str:
+        terms = [":".join(term) for term in self.terms if term]
+        right = " + ".join(terms if self.has_intercept else ["0", *terms]) or "1"
+        return f"{' + '.join(self.response)} ~ {right}".strip()
+
+
+def caller_variables(eval_env: Any) -> Mapping[str, Any]:
+    """The variables of whoever called this function's caller, or of ``eval_env`` frames above."""
+    if isinstance(eval_env, patsy.EvalEnvironment):
+        return eval_env.namespace
+    if isinstance(eval_env, Mapping):
+        return eval_env
+    if not isinstance(eval_env, int):
+        raise ModelError("eval_env must be a number of frames, a dict or a patsy.EvalEnvironment.")
+    if eval_env < 0:
+        return {}
+    frame = sys._getframe(eval_env + 2)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+def parse_formula(formula: Any, option: str | None = None) -> Formula:
+    """Parse a model's formula, or the one-sided formula of an option."""
+    if not isinstance(formula, str):
+        example = "'~ x + z'" if option else "'y ~ x + z', followed by the data"
+        raise ModelError(
+            f"{option or 'The formula'} must be text such as {example}, "
+            f"not {type(formula).__name__}."
+        )
+    parsed = _parse(formula)
+    if option and parsed.response:
+        raise ModelError(f"{option}={formula!r} must have nothing before the ~.")
+    if not option and not parsed.response:
+        raise ModelError(f"The formula {formula!r} has no response. Write it as 'y ~ x + z'.")
+    return parsed
+
+
+@lru_cache(maxsize=256)
+def _parse(formula: str) -> Formula:
+    code = _STRING.sub("", formula)
+    if "^" in code:
+        raise ModelError(
+            f"In {formula!r}, ^ is not a power in Python. Write I(x**2) for a square, and "
+            "(a + b)**2 for all pairwise interactions."
+        )
+    if quoted := re.search("`([^`]*)`", code):
+        raise ModelError(f"Backticks are R's. Write Q({quoted[1]!r}) for {quoted[0]}.")
+    try:
+        description = patsy.ModelDesc.from_formula(formula)
+    except Exception as error:  # besides its own, patsy lets the tokenizer's errors through
+        hint = ""
+        if "|" in code:
+            hint = " | is R's notation: use cov_type='cluster', chooser= or alt_specific=."
+        elif "as.factor" in code:
+            hint = " Write C(x) for as.factor(x)."
+        reason = getattr(error, "message", error)
+        raise ModelError(f"The formula {formula!r} cannot be read: {reason}.{hint}") from None
+    left, right = (
+        tuple(tuple(factor.code for factor in term.factors) for term in side)
+        for side in (description.lhs_termlist, description.rhs_termlist)
+    )
+    if any(len(term) != 1 for term in left):
+        raise ModelError(
+            f"In {formula!r}, the response must be one column of labels or a sum of count "
+            "columns. Write a column whose name is a number as Q('1')."
+        )
+    return Formula(tuple(term[0] for term in left), right)
+
+
+def find_term(given: str, terms: Mapping[str, Sequence[str]], option: str) -> str:
+    """The name of the term that the user means, whatever the spacing or the factors' order."""
+    if given in terms:
+        return given
+    for wanted in _parse(f"0 + {given}").terms[:1] if isinstance(given, str) else ():
+        for name, factors in terms.items():
+            if set(factors) == set(wanted):
+                return name
+    raise ModelError(f"{option}: the formula has no term {given!r}. {suggestion(given, terms)}")
+
+
+def parse_hypothesis(hypothesis: Any, labels: Sequence[str]) -> tuple[Array, Array, list[str]]:
+    """R, r and the rows' names, from text, a list of texts, R, or (R, r), for R·params = r."""
+    texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
+    names = [f"_p{i}_" for i in range(len(labels))]
+    if isinstance(texts, list | tuple) and texts and all(isinstance(t, str) for t in texts):
+        # Labels may start with a bracket, a sign or a digit, which patsy would take for algebra.
+        alias = dict(zip(labels, names, strict=True))
+        longest = sorted(labels, key=len, reverse=True)
+        spaced = (re.escape(label).replace(r"\ \~\ ", r"\s*~\s*") for label in longest)
+        pattern = re.compile(rf"(?<![\w.])(?:({')|('.join(spaced)}))(?![\w\[])")
+        hypothesis = pattern.sub(lambda m: alias[longest[(m.lastindex or 1) - 1]], ", ".join(texts))
+        pieces = re.split(r"_p\d+_|[=,+*/]|\s-|^-", hypothesis)
+        for piece in (p.strip() for p in pieces):
+            if re.search(r"[^\d\s.()eE-]", piece):
+                raise ModelError(f"No parameter is labelled {piece!r}. {suggestion(piece, labels)}")
+    try:
+        constraint = patsy.DesignInfo(names).linear_constraint(hypothesis)
+    except (patsy.PatsyError, ValueError) as error:
+        reason = getattr(error, "message", error)
+        raise ModelError(
+            f"The hypothesis cannot be read: {reason}. Write it as {labels[-1] + ' = 0'!r}."
+        ) from None
+    rows = [_combination(row, labels) for row in constraint.coefs]
+    return constraint.coefs, constraint.constants[:, 0], rows
+
+
+def _combination(row: Array, labels: Sequence[str]) -> str:
+    terms = (
+        f"{'-' if row[i] < 0 else '+'} {'' if abs(row[i]) == 1 else f'{abs(row[i]):g} * '}"
+        + labels[i]
+        for i in np.flatnonzero(row)
+    )
+    return " ".join(terms).removeprefix("+ ")

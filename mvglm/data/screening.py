@@ -1,0 +1,85 @@
+"""Missing values, counts and weights: which rows enter a fit, and with what weight."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from mvglm.arrays import Array
+from mvglm.data import text
+from mvglm.data.table import Labels, Table, is_missing
+from mvglm.errors import DataError, counted, listing
+
+
+@dataclass(frozen=True)
+class Census:
+    """How many rows there were and how many lacked a value; it adds over partitions."""
+
+    n_rows: int
+    n_dropped: int
+    missing: Counter[str]  # by column
+
+    def __add__(self, other: Census) -> Census:
+        return Census(
+            self.n_rows + other.n_rows,
+            self.n_dropped + other.n_dropped,
+            self.missing + other.missing,
+        )
+
+    @property
+    def by_column(self) -> str:
+        return ", ".join(f"{name.strip('<>')}: {n:,}" for name, n in self.missing.items())
+
+    def check(self, missing: str) -> None:
+        """Refuse data with nothing left, or with any missing value if ``missing="raise"``."""
+        if not self.n_rows:
+            raise DataError("The data have no rows.")
+        if self.n_dropped == self.n_rows:
+            raise DataError(
+                f"Every row has a missing value ({self.by_column}). Leave out the emptiest column."
+            )
+        if self.n_dropped and missing == "raise":
+            raise DataError(
+                f"Values are missing in {counted(self.n_dropped, 'row')} ({self.by_column}). "
+                "Fill them, or pass missing='drop'."
+            )
+
+
+def take_census(names: Iterable[str], table: Table) -> Census:
+    """Count the missing values in these columns."""
+    counts = Counter({name: int(is_missing(table[name]).sum()) for name in names})
+    lacking = +counts
+    return Census(len(table), int((~table.complete(lacking)).sum()), lacking)
+
+
+def numeric_column(table: Table, name: str, role: str) -> Array:
+    """A column that must hold finite numbers. ``role`` is what the message calls it."""
+    column, shown = table[name], name.strip("<>")
+    if isinstance(column, Labels):
+        if not all(isinstance(level, int | float) for level in column.used()):
+            text.check_numbers_as_text(shown, column.used())
+            raise DataError(f"{shown!r} must hold {role}, but it has {listing(column.used(), 3)}.")
+        numbers = [level if isinstance(level, int | float) else np.nan for level in column.levels]
+        return np.array([*numbers, np.nan], float)[column.codes]
+    if column.ndim != 1 or column.dtype.kind in "mM":
+        raise DataError(f"{shown!r} must hold {role}: one number in each row.")
+    if np.isinf(column).any():
+        rows = counted(np.isinf(column).sum(), "row")
+        raise DataError(f"{shown!r} is infinite in {rows}, and {role} must be finite. Correct it.")
+    return np.asarray(column, float)
+
+
+def weight_column(table: Table, name: str | None, role: str) -> Array:
+    """Counts or weights, which cannot be negative; ones if there is no such column."""
+    if name is None:
+        return np.broadcast_to(1.0, len(table))
+    values = numeric_column(table, name, role)
+    if (values < 0).any():
+        raise DataError(
+            f"{name.strip('<>')!r} has negative values ({listing(np.unique(values[values < 0]))}), "
+            f"and {role} cannot be negative. Correct them, or set a missing-value code to NaN."
+        )
+    return values

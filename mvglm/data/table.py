@@ -1,0 +1,211 @@
+"""Clean columns, and cheap selections of their rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mvglm.arrays import Array
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of labels. Code -1 is a missing value."""
+
+    codes: Array
+    levels: list[Any]
+    declared: bool = False  # the user listed the levels, so neither sort nor doubt them
+    ordered: bool = False
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def __getitem__(self, rows: slice | Array) -> Labels:
+        return replace(self, codes=self.codes[rows])
+
+    def used(self) -> list[Any]:
+        """The levels that occur."""
+        seen = np.zeros(len(self.levels) + 1, dtype=bool)
+        seen[self.codes] = True
+        return [self.levels[code] for code in np.flatnonzero(seen[:-1])]
+
+    def codes_in(self, levels: Sequence[Any]) -> Array:
+        """Codes in another list of levels; -1 for a label that it lacks."""
+        place = {level: code for code, level in enumerate(levels)}
+        lookup = [*(place.get(level, -1) for level in self.levels), -1]
+        return np.array(lookup, dtype=code_type(len(levels)))[self.codes]
+
+
+# Numbers (float64 or int64; two-dimensional for a matrix), times or labels.
+Column: TypeAlias = Array | Labels
+
+
+def code_type(n_levels: int) -> type:
+    """An integer type with room for the codes, and for small sums of them."""
+    return np.int16 if n_levels < 2**14 else np.int64
+
+
+def as_labels(column: Column) -> Labels:
+    """Any one-dimensional column as labels."""
+    if isinstance(column, Labels):
+        return column
+    codes, values = pd.factorize(column)
+    # Whole numbers turn into floats when a value is missing; their labels should not change.
+    if values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and not (values % 1).any():
+        values = values.astype(np.int64)
+    return Labels(codes, pd.Index(values).tolist())
+
+
+def as_series(column: Column) -> pd.Series:
+    """The column as pandas would hold it."""
+    if not isinstance(column, Labels):
+        return pd.Series(column, copy=False)
+    levels = pd.Index(column.levels, tupleize_cols=False)
+    if column.declared:
+        return pd.Series(pd.Categorical.from_codes(column.codes, levels, column.ordered))
+    if (column.codes < 0).any():
+        return pd.Series(np.append(levels.to_numpy(object), None)[column.codes], dtype=object)
+    return pd.Series(levels.take(column.codes))
+
+
+def is_missing(column: Column) -> Array:
+    """Which rows have no value."""
+    if isinstance(column, Labels):
+        return column.codes < 0
+    missing = pd.isna(column)
+    return missing if missing.ndim == 1 else missing.any(axis=1)
+
+
+class Table:
+    """Named columns. Selecting rows copies nothing until a column is read."""
+
+    def __init__(
+        self, columns: Mapping[str, Column], length: int, rows: range | Array | None = None
+    ) -> None:
+        self.columns = dict(columns)
+        self.full_length = length
+        self.rows = range(length) if rows is None else rows
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.columns
+
+    def __getitem__(self, name: str) -> Column:
+        rows = self.rows
+        where = slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+        return self.columns[name][where]
+
+    def numbers(self, name: str) -> Array:
+        """A column that is known to be numeric, as floats."""
+        return np.asarray(self[name], dtype=float)
+
+    @property
+    def positions(self) -> Array:
+        """Where the rows stand in the data as given."""
+        rows = self.rows
+        return np.arange(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
+
+    def take(self, rows: slice | Array) -> Table:
+        """Some of the rows, by slice, position or mask."""
+        if isinstance(rows, slice):
+            return Table(self.columns, self.full_length, self.rows[rows])
+        if rows.dtype == bool:
+            return self if rows.all() else self.take(np.flatnonzero(rows))
+        if isinstance(self.rows, range):
+            return Table(self.columns, self.full_length, self.rows.start + self.rows.step * rows)
+        return Table(self.columns, self.full_length, self.rows[rows])
+
+    def whole(self) -> Table:
+        """All rows of the data as given."""
+        return Table(self.columns, self.full_length)
+
+    def joined(self, columns: Mapping[str, Column]) -> Table:
+        """The same rows, with further columns of the data as given."""
+        return Table({**self.columns, **columns}, self.full_length, self.rows)
+
+    def detached(self, names: Iterable[str] | None = None) -> Table:
+        """The selected rows as a table of their own."""
+        names = self.columns if names is None else names
+        return Table({name: self[name] for name in names}, len(self))
+
+    def scattered(self, column: Column) -> Column:
+        """A column for the selected rows, laid out as the data were given; missing elsewhere."""
+        if isinstance(column, Labels):
+            codes = np.full(self.full_length, -1)
+            codes[self.positions] = column.codes
+            return replace(column, codes=codes)
+        values = np.full((self.full_length, *column.shape[1:]), np.nan)
+        values[self.positions] = column
+        return values
+
+    def complete(self, names: Iterable[str]) -> Array:
+        """Which rows have a value in each of these columns."""
+        missing = np.zeros(len(self), dtype=bool)
+        for name in names:
+            missing |= is_missing(self[name])
+        return ~missing
+
+    def frame(self, names: Iterable[str]) -> pd.DataFrame:
+        """The columns as a DataFrame; a matrix is split into its columns."""
+        parts = {}
+        for name in names:
+            column = self[name]
+            if isinstance(column, Labels) or column.ndim == 1:
+                parts[name] = as_series(column)
+            else:
+                parts |= {f"{name}[{i}]": as_series(part) for i, part in enumerate(column.T)}
+        return pd.DataFrame(parts, index=pd.RangeIndex(len(self)))
+
+
+def stack_tables(tables: Sequence[Table], names: Iterable[str]) -> Table:
+    """The tables' rows, one after another."""
+    columns: dict[str, Column] = {}
+    for name in names:
+        parts = [table[name] for table in tables]
+        if any(isinstance(part, Labels) for part in parts):
+            labels = [as_labels(part) for part in parts]
+            levels = list(dict.fromkeys(level for part in labels for level in part.levels))
+            codes = np.concatenate([part.codes_in(levels) for part in labels])
+            columns[name] = replace(labels[0], codes=codes, levels=levels)
+        else:
+            columns[name] = np.concatenate([np.asarray(part) for part in parts])
+    return Table(columns, sum(map(len, tables)))
+
+
+def patterns(columns: Iterable[Column], length: int) -> tuple[Array, Array]:
+    """Number the distinct rows: each row's number, and one row with each number.
+
+    If all rows differ, they are numbered in order.
+    """
+    key, span = np.zeros(length, dtype=np.int64), 1
+    for column in columns:
+        parts = [column] if isinstance(column, Labels) or column.ndim == 1 else list(column.T)
+        for part in parts:
+            if isinstance(part, Labels):
+                codes, count = part.codes, len(part.levels)
+            else:
+                codes, values = pd.factorize(part)
+                count = len(values)
+            if count == length and not isinstance(part, Labels):
+                return np.arange(length), np.arange(length)
+            key *= count + 1
+            key += codes
+            key += 1
+            span *= count + 1
+            if span > 4 * length:
+                key, values = pd.factorize(key)
+                span = len(values)
+                if span == length:
+                    return key, key
+    example = np.full(span, -1)
+    example[key] = np.arange(length)
+    seen = example >= 0
+    if seen.sum() == length:
+        return np.arange(length), np.arange(length)
+    return (np.cumsum(seen) - 1)[key], example[seen]

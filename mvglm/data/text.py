@@ -1,0 +1,84 @@
+"""Refusing text that is probably not the set of labels that it would be taken for."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from mvglm.errors import DataError, listing
+
+_NUMBER = re.compile(
+    r"[(<>]?\s*[-+−]?[$€£]?\s*[-+−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£]?\)?"
+)
+_PLAIN_BOUND = re.compile(r"[<>]")
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T]\d\d?:\d\d.*)?")
+# Never a real label, unlike the next: North America, no treatment, a negative result.
+_MISSING = {"nan", "n/a", "#n/a", "n.a.", "<na>", "null", "?", ".", "#value!", "#div/0!", "#null!"}
+_MISSING_AMONG_NUMBERS = _MISSING | {"na", "none", "-", "--", "–", "—", "missing", "unknown"}
+
+
+def _key(label: str) -> str:
+    visible = unicodedata.normalize("NFKC", label).replace("\u200b", "").replace("\ufeff", "")
+    return " ".join(visible.casefold().split())
+
+
+def quoted_name(name: str) -> str:
+    """The column as a formula must spell it."""
+    return name if name.isidentifier() else f"Q({name!r})"
+
+
+def check_numbers_as_text(name: str, levels: Sequence[Any], remedy: str = "") -> None:
+    """Refuse a column of numbers that was read as text."""
+    text = [level for level in levels if isinstance(level, str)]
+    numbers = [level for level in text if _NUMBER.fullmatch(level.strip())]
+    others = [level for level in text if not _NUMBER.fullmatch(level.strip())]
+    words = [level for level in others if _key(level) not in _MISSING_AMONG_NUMBERS]
+    exact = [level for level in numbers if not _PLAIN_BOUND.match(level.strip())]
+    if not exact or (words and len(exact) < max(3, 2 * len(words))):
+        return
+    unreadable = others + [level for level in numbers if not _is_float(level)]
+    cause = f"because of {listing(unreadable)}" if unreadable else f"such as {listing(numbers, 3)}"
+    raise DataError(
+        f"{name!r} holds numbers as text, {cause}. Read the file with decimal=, thousands= or "
+        f"na_values=, or convert the column with pd.to_numeric. {remedy}".strip()
+    )
+
+
+def _is_float(text: str) -> bool:
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
+def check_spelling(name: str, levels: Sequence[Any], remedy: str) -> None:
+    """Refuse labels that differ only in case or spaces."""
+    spellings = defaultdict(list)
+    for level in levels:
+        if isinstance(level, str):
+            spellings[_key(level)].append(level)
+    twins = [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
+    if twins:
+        raise DataError(
+            f"{name!r} has labels that differ only in case or spaces: {'; '.join(twins[:5])}. "
+            f"Merge them with .str.strip().str.lower(). {remedy}"
+        )
+
+
+def check_labels(name: str, levels: Sequence[Any], remedy: str) -> None:
+    """Refuse every kind of ambiguous text. ``remedy`` says how to insist on the labels."""
+    text = [level for level in levels if isinstance(level, str)]
+    if text and all(_DATE.fullmatch(level.strip()) for level in text):
+        raise DataError(
+            f"{name!r} holds dates as text, such as {listing(text, 3)}. Convert it with "
+            f"pd.to_datetime and then to a number of days or years. {remedy}"
+        )
+    check_numbers_as_text(name, text, remedy)
+    check_spelling(name, text, remedy)
+    if markers := [level for level in text if _key(level) in _MISSING]:
+        raise DataError(
+            f"{name!r} has the label {listing(markers)}, which looks like a missing value. "
+            f"Read the file with na_values={markers!r}, or replace it by None. {remedy}"
+        )

@@ -1,0 +1,198 @@
+"""From a likelihood to its supremum: finite, infinite or not unique."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy.linalg import lapack
+
+from mvglm.arrays import Array
+from mvglm.fitting.approach import approach
+from mvglm.fitting.newton import Objective, Search, Status, newton, unit_diagonal
+from mvglm.fitting.parts import InMemory, Parts, single_threaded_blas
+from mvglm.fitting.separation import find_recession
+from mvglm.fitting.subspace import Subspace, null_space, span_and_complement
+from mvglm.likelihood.kernel import Block, Kernel, Sums
+
+MAXITER = 200
+# An ordinary fit converges well before this, and so never pays for the separation check.
+_PATIENCE = 20
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A likelihood over a subspace of working parameters, which are of order one."""
+
+    kernel: Kernel
+    blocks: Parts[Block]
+    space: Subspace
+    starts: tuple[Array, ...]  # the best of them is used
+    # For a likelihood with several maxima: further starts, given the first maximum.
+    restarts: Callable[[Problem, Array], Iterable[Array]] | None = None
+
+    def sums(self, theta: Array, order: int) -> Sums:
+        return self.blocks.total(partial(_quiet_sums, self.kernel, theta, order))
+
+    def objective(self) -> Objective:
+        return lambda free, order: self.space.restrict(self.sums(self.space.point(free), order))
+
+    def towards(self, direction: Array | None) -> Problem:
+        """The problem in the limit along a direction."""
+        return replace(self, kernel=replace(self.kernel, direction=direction))
+
+    def thinned(self, n_units: int) -> tuple[Problem, float] | None:
+        """The problem on an even subsample and the share it holds, if that saves much."""
+        if not isinstance(self.blocks, InMemory):
+            return None
+        total = sum(map(len, self.blocks.pieces))
+        stride = total // n_units
+        if stride < 3:
+            return None
+        sample = [block.take(np.arange(0, len(block), stride)) for block in self.blocks.pieces]
+        weight = [sum(b.weights.sum() for b in part) for part in (sample, self.blocks.pieces)]
+        return replace(self, blocks=InMemory(sample)), weight[0] / weight[1]
+
+
+@np.errstate(all="ignore")  # a trial point may overflow; it is then simply not taken
+def _quiet_sums(kernel: Kernel, theta: Array, order: int, block: Block) -> Sums:
+    return kernel.sums(theta, block, order)
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """A supremum. Under separation, the limit of ``theta + t * direction``."""
+
+    theta: Array
+    llf: float
+    information: Array  # observed, in the coordinates of `basis`
+    basis: Array  # (k, r): the directions that the data determine
+    rank: int  # parameters that count in degrees of freedom
+    converged: bool
+    iterations: int
+    unbounded: Array  # (k, f): directions on which the margins put no limit
+    flat: Array  # (k, g): other directions along which the likelihood is level
+    direction: Array | None = None
+    runaway: Array | None = None  # where the search was still heading when it levelled off
+
+
+def maximise(problem: Problem, maxiter: int = MAXITER) -> Optimum:
+    """Find the supremum of the likelihood."""
+    with single_threaded_blas():
+        start = _best_start(problem)
+        search = newton(problem.objective(), _approach(problem, start, maxiter),
+                        min(maxiter, _PATIENCE), drift_gain=1e-6)  # fmt: skip
+        rank, recession = problem.space.dimension, None
+        if search.status is not Status.CONVERGED or _nearly_singular(search.sums):
+            recession = find_recession(problem.kernel, problem.blocks, problem.space)
+            used = search.iterations
+            if recession is None:
+                start = search.theta
+            else:
+                theta = problem.space.point(start)
+                unbounded = recession.unbounded.T
+                space = problem.space.where(unbounded, unbounded @ theta)
+                problem = replace(problem.towards(recession.direction), space=space)
+                start, rank, used = space.coordinates(theta), rank - recession.n_idle, 0
+            search = _finish(problem, start, maxiter - used)
+            search = replace(search, iterations=search.iterations + used)
+        if problem.restarts is not None and search.status is not Status.OUT_OF_ITERATIONS:
+            search = _highest(problem, search, maxiter)
+        optimum = _optimum(problem, search, rank)
+        if recession is None:
+            return optimum
+        return replace(optimum, unbounded=recession.unbounded, direction=recession.direction)
+
+
+def _best_start(problem: Problem) -> Array:
+    starts = [problem.space.coordinates(start) for start in problem.starts]
+    objective = problem.objective()
+    return starts[0] if len(starts) == 1 else max(starts, key=lambda s: objective(s, 0).llf)
+
+
+def _approach(problem: Problem, start: Array, maxiter: int) -> Array:
+    thinned = problem.thinned(3000 + 15 * len(start)) if len(start) else None
+    if thinned is None or maxiter < _PATIENCE:
+        return start
+    sample, share = thinned[0].objective(), thinned[1]
+    return approach(problem.objective(), lambda at: sample(at, 2).information / share, start, 40)
+
+
+def _nearly_singular(sums: Sums) -> bool:
+    """Whether some direction has so little curvature that a small step proves nothing."""
+    information = sums.information
+    if not information.size:
+        return False
+    floor = 1e-9 * np.diag(information).max()
+    failed = lapack.dpotrf(information - floor * np.eye(len(information)))[1]
+    return bool(failed) or sums.llf == 0
+
+
+def _finish(problem: Problem, start: Array, maxiter: int) -> Search:
+    """With no margin left to diverge, a concave likelihood has a maximum to wait for."""
+    return newton(problem.objective(), start, maxiter, 0.0 if problem.kernel.concave else 1e-12)
+
+
+def _highest(problem: Problem, search: Search, maxiter: int) -> Search:
+    """Try the further starts. On large data a subsample first sorts out the hopeless ones."""
+    assert problem.restarts is not None
+    thinned = problem.thinned(3000 + 15 * len(search.theta))
+    scout = problem if thinned is None else thinned[0]
+    starts = [
+        problem.space.coordinates(start)
+        for start in problem.restarts(scout, problem.space.point(search.theta))
+    ]
+    if thinned is not None:
+        home = _finish(scout, search.theta, maxiter).theta
+        ends = [_finish(scout, start, maxiter).theta for start in starts]
+        distinct = np.unique(np.round([home, *ends], 3), axis=0)
+        starts = [end for end in distinct if np.abs(end - home).max() > 2e-3]
+    for start in starts:
+        other = _finish(problem, start, maxiter)
+        if other.sums.llf > search.sums.llf + 1e-9 * abs(search.sums.llf):
+            search = other
+    return search
+
+
+def _optimum(problem: Problem, search: Search, rank: int) -> Optimum:
+    space, k = problem.space, problem.kernel.n_params
+    information, nothing = search.sums.information, np.empty((k, 0))
+    if information.shape != (space.dimension,) * 2:
+        information = np.full((space.dimension,) * 2, np.nan)
+    drifting = search.status is Status.DRIFTING
+    optimum = Optimum(
+        theta=space.point(search.theta),
+        llf=search.sums.llf,
+        information=information,
+        basis=space.basis,
+        rank=rank,
+        converged=search.status is Status.CONVERGED,
+        iterations=search.iterations,
+        unbounded=nothing,
+        flat=nothing,
+        runaway=space.basis @ search.step if drifting else None,
+    )
+    if problem.kernel.concave or not (optimum.converged or drifting):
+        return optimum
+    ridges = _ridges(information, abs(search.sums.llf), search.theta)
+    if not ridges.shape[1]:
+        return optimum
+    flat, kept = span_and_complement(ridges)
+    return replace(
+        optimum,
+        information=kept.T @ information @ kept,
+        basis=space.basis @ kept,
+        flat=space.basis @ flat,
+        rank=rank if drifting else rank - flat.shape[1],
+    )
+
+
+def _ridges(information: Array, size: float, theta: Array) -> Array:
+    """Directions without curvature, in a likelihood that is not concave."""
+    if not len(theta):
+        return information
+    idle = np.abs(np.diag(information)) * (1 + theta**2) <= 1e-10 * size
+    scaled, scale = unit_diagonal(information * np.outer(~idle, ~idle))
+    return scale[:, None] * null_space(scaled, 1e-11)

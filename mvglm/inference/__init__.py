@@ -1,0 +1,1 @@
+"""Covariances, tests, intervals, goodness of fit, predictions and effects."""

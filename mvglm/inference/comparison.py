@@ -1,0 +1,146 @@
+"""Comparing fits of the same observations."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mvglm.arrays import Array
+from mvglm.data.table import Table
+from mvglm.errors import DataError, ModelError
+from mvglm.inference import nesting
+from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.goodness import GoodnessOfFit, goodness_of_fit, pattern_table
+from mvglm.inference.hypotheses import likelihood_ratio
+from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.specs.regression import RegressionSpec
+
+
+def information_criteria(estimates: Estimates) -> tuple[float, float]:
+    """AIC and BIC, with n the number of subjects."""
+    estimates.require_likelihood("AIC or BIC")
+    llf, k = estimates.optimum.llf, estimates.optimum.rank
+    return 2 * k - 2 * llf, float(np.log(estimates.spec.nobs) * k - 2 * llf)
+
+
+class Comparison(ABC):
+    """Fits that have been checked to share their observations."""
+
+    def __init__(self, fits: Sequence[Estimates]) -> None:
+        for fit in fits:
+            fit.require_maximum("A likelihood-ratio comparison")
+        self.fits = fits
+
+    @abstractmethod
+    def contains(self, larger: int, smaller: int) -> bool:
+        """Whether one model is a special case of another."""
+
+    def goodness(self) -> tuple[list[tuple[float, float, float]], str]:
+        """Each fit's G², X² and df on a common table, and what that table is."""
+        return [(np.nan,) * 3] * len(self.fits), ""
+
+    def pvalue(self, larger: int, smaller: int, statistic: float, df: int) -> tuple[float, str]:
+        """The likelihood-ratio p-value, and any remark on its distribution."""
+        return chi2_pvalue(statistic, df), ""
+
+    def _test(self, larger: int, smaller: int) -> HypothesisTest:
+        big, small = self.fits[larger], self.fits[smaller]
+        statistic, df = likelihood_ratio(big.optimum, small.optimum)
+        pvalue, remark = self.pvalue(larger, smaller, statistic, df)
+        null = f"the smaller model holds, {self._name(smaller)}, within {self._name(larger)}"
+        notes = [note for note in (remark, big.independence_note) if note]
+        return HypothesisTest(statistic, pvalue, df, "Likelihood-ratio test", null, notes)
+
+    def _name(self, position: int) -> str:
+        spec = self.fits[position].spec
+        same_kind = len({fit.spec.title for fit in self.fits}) == 1
+        return (
+            spec.description
+            if same_kind
+            else f"{spec.title.removesuffix(' model')}: {spec.description}"
+        )
+
+    def lr_test(self) -> HypothesisTest:
+        """The second fit against the first, which must contain it."""
+        if self.contains(0, 1):
+            return self._test(0, 1)
+        if self.contains(1, 0):
+            raise ModelError(
+                "The argument is the larger model. Call it the other way round: "
+                "larger.compare_lr_test(restricted)."
+            )
+        raise ModelError(
+            f"The models are not nested: neither '{self._name(0)}' nor '{self._name(1)}' is a "
+            "special case of the other, so there is no likelihood-ratio test. Compare their AIC "
+            "with mvglm.compare()."
+        )
+
+    def table(self, names: Sequence[str] | None) -> ResultTable:
+        """A row for each fit."""
+        goodness, described = self.goodness()
+        rows, remarks = [], []
+        for i, fit in enumerate(self.fits):
+            test = (np.nan, np.nan, np.nan)
+            pair = next((p for p in ((i, i - 1), (i - 1, i)) if i and self.contains(*p)), None)
+            if pair is not None and (found := self._test(*pair)).df > 0:
+                test = found.statistic, found.df, found.pvalue
+                remarks += found.notes
+            optimum = fit.optimum
+            rows.append(
+                (optimum.llf, optimum.rank, *information_criteria(fit), *goodness[i], *test)
+            )
+        columns = ["llf", "n_params", "aic", "bic", "g2", "x2", "df", "lr", "lr_df", "lr_pvalue"]
+        labels = names or [self._name(i) for i in range(len(rows))]
+        return ResultTable.of(
+            pd.DataFrame(rows, pd.Index(labels, name="model"), columns),
+            f"Models of {self.fits[0].spec.response_name}",
+            described,
+            "lr tests a model against the one above it, where one contains the other.",
+            *dict.fromkeys(remarks),
+            blank="",
+            hide=[] if not np.isnan(goodness[0][0]) else ["g2", "x2", "df"],
+        )
+
+
+class RegressionComparison(Comparison):
+    """Regression fits, in any layout of the data."""
+
+    def __init__(self, fits: Sequence[Estimates], by: list[str]) -> None:
+        super().__init__(fits)
+        self.specs = [fit.spec for fit in fits if isinstance(fit.spec, RegressionSpec)]
+        self.by = by
+        self.cells = nesting.joint_cells(self.specs, by)
+
+    def contains(self, larger: int, smaller: int) -> bool:
+        return nesting.contains(self.specs, self.cells, larger, smaller)
+
+    @cached_property
+    def _common_table(self) -> tuple[Table, Array]:
+        names = [f"by:{name}" for name in self.by]
+        names += [f"{i}:{key}" for i, spec in enumerate(self.specs) for key in spec.sample.keys]
+        return pattern_table(self.cells, names, len(self.specs[0].categories))
+
+    def _goodness(self, i: int) -> GoodnessOfFit:
+        table, counts = self._common_table
+        places = nesting.category_map(self.specs[i], self.specs[0])
+        shown = [*self.by, *(name for spec in self.specs for name in spec.sample.variables)]
+        observed = counts[places] * (places >= 0)[:, None]
+        return goodness_of_fit(
+            self.fits[i], nesting.view(table, i), observed, list(dict.fromkeys(shown))
+        )
+
+    def goodness(self) -> tuple[list[tuple[float, float, float]], str]:
+        try:
+            found = [self._goodness(i) for i in range(len(self.fits))]
+        except DataError as too_large:  # on a cluster; the rest of the table still serves
+            return super().goodness()[0], str(too_large)
+        sparse = " It is too sparse for them to be tests, though their differences are."
+        return (
+            [(fit.g2, fit.x2, fit.df) for fit in found],
+            f"g2, x2 and df refer to one table: {found[0].table_description}."
+            + sparse * (not found[-1].valid),
+        )

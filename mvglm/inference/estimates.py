@@ -1,0 +1,153 @@
+"""Estimates with their covariance, and the delta method for any function of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from mvglm.arrays import Array
+from mvglm.errors import ModelError, check_alpha
+from mvglm.fitting.cone import Cone
+from mvglm.fitting.maximise import Optimum, Problem
+from mvglm.inference.covariance import Covariance
+from mvglm.specs.base import Specification
+
+# The share of a function's gradient along undetermined directions that is put down to rounding.
+ON_UNBOUNDED = 3e-8
+ON_FLAT = 1e-5
+
+
+def normal_quantile(alpha: float) -> float:
+    """The multiplier of a two-sided interval."""
+    check_alpha(alpha)
+    return float(-special.ndtri(alpha / 2))
+
+
+def chi2_pvalue(statistic: float, df: float) -> float:
+    """The upper tail; NaN without degrees of freedom."""
+    return float(special.chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
+
+
+def wald_columns(estimate: Array, std_err: Array, alpha: float) -> dict[str, Array]:
+    """The usual columns of a table of estimates."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = estimate / std_err
+    reach = normal_quantile(alpha) * std_err
+    return {
+        "estimate": estimate,
+        "std_err": std_err,
+        "z": z,
+        "pvalue": 2 * special.ndtr(-np.abs(z)),
+        "lower": estimate - reach,
+        "upper": estimate + reach,
+    }
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """A fitted specification."""
+
+    spec: Specification
+    optimum: Optimum
+    covariance: Covariance
+    method: str = "ml"
+
+    @property
+    def theta(self) -> Array:
+        return self.optimum.theta
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.spec.problem_at(self.optimum)
+
+    @cached_property
+    def cone(self) -> Cone:
+        """The directions to infinity, in the coordinates of ``optimum.unbounded``."""
+        return Cone(self.spec.problem.kernel, self.spec.problem.blocks, self.optimum.unbounded)
+
+    def limits(self, gradients: Array) -> Array:
+        """For functions with gradients (m, k): 0 if determined, else ±inf, or NaN if either."""
+        optimum, out = self.optimum, np.zeros(len(gradients))
+        sizes = np.linalg.norm(gradients, axis=1)
+        along = gradients @ optimum.unbounded
+        loose = np.flatnonzero(np.linalg.norm(along, axis=1) > ON_UNBOUNDED * sizes)
+        out[loose] = np.nan
+        if optimum.direction is not None and len(loose):
+            signs = np.sign(gradients[loose] @ optimum.direction)
+            certain = (signs != 0) & self.cone.never_lowers(along[loose] * signs[:, None])
+            out[loose[certain]] = signs[certain] * np.inf
+        on_ridge = np.linalg.norm(gradients @ optimum.flat, axis=1) > ON_FLAT * sizes
+        out[on_ridge] = np.nan
+        if optimum.runaway is not None:
+            # A scale or the like that runs off has a sign; what it leaves loose has none.
+            speed = gradients @ optimum.runaway
+            alone = ~gradients[:, : self.problem.kernel.n_linear].any(axis=1)
+            running = alone & (np.abs(speed) > 1e-3 * sizes * np.linalg.norm(optimum.runaway))
+            out[running] = np.sign(speed[running]) * np.inf
+        return out
+
+    def std_errors(self, gradients: Array) -> Array:
+        """The delta method, for gradients (..., k)."""
+        flat = gradients.reshape(-1, gradients.shape[-1])
+        # Scaled, since the square of a tiny probability's gradient would underflow.
+        size = np.abs(flat).max(axis=1, keepdims=True, initial=1e-300)
+        variance = np.einsum("ik,ik->i", flat / size @ self.covariance.matrix, flat / size)
+        return (np.sqrt(np.maximum(variance, 0.0)) * size[:, 0]).reshape(gradients.shape[:-1])
+
+    def functions(self, values: Array, gradients: Array) -> tuple[Array, Array]:
+        """Values and standard errors, with the limits of those that are not determined."""
+        limits = self.limits(gradients)
+        errors = self.std_errors(gradients)
+        return np.where(limits == 0, values, limits), np.where(limits == 0, errors, np.nan)
+
+    @cached_property
+    def jacobian(self) -> Array:
+        return self.spec.parameters.jacobian(self.theta)
+
+    def combinations(self, rows: Array) -> tuple[Array, Array]:
+        """Values and standard errors of ``rows @ params``; aliased parameters count as zero."""
+        return self.functions(rows @ self.spec.parameters.public(self.theta), rows @ self.jacobian)
+
+    @cached_property
+    def public(self) -> tuple[Array, Array]:
+        """The parameters and their standard errors."""
+        parameters = self.spec.parameters
+        values, errors = self.functions(parameters.public(self.theta), self.jacobian)
+        values[parameters.aliased] = errors[parameters.aliased] = np.nan
+        return values, errors
+
+    def public_covariance(self) -> pd.DataFrame:
+        matrix = self.jacobian @ self.covariance.matrix @ self.jacobian.T
+        undefined = np.isnan(self.public[1])
+        matrix[undefined] = matrix[:, undefined] = np.nan
+        labels = self.spec.parameters.labels
+        return pd.DataFrame((matrix + matrix.T) / 2, labels, labels)
+
+    def require_likelihood(self, what: str, instead: str = "Use a Wald test.") -> None:
+        """Refuse what needs a true likelihood."""
+        if self.spec.has_sampling_weights:
+            raise ModelError(
+                f"{what} is not valid with sampling weights, which give a pseudo-likelihood. "
+                f"{instead} If the weights count subjects, pass them as freq_weights=."
+            )
+
+    def require_maximum(self, what: str, instead: str = "Use a Wald test.") -> None:
+        """Refuse what needs the maximum of a true likelihood."""
+        self.require_likelihood(what, instead)
+        if self.method != "ml":
+            raise ModelError(
+                f"{what} needs the maximum of the likelihood, which method='firth' does not give. "
+                f"{instead} Or use the method='ml' fit, which serves even with infinite estimates."
+            )
+        if not self.optimum.converged:
+            raise ModelError(f"{what} needs a fit that has converged. Raise maxiter.")
+
+    @property
+    def independence_note(self) -> str:
+        """A reminder for likelihood-based results of a fit with clusters."""
+        clustered = self.covariance.kind == "cluster"
+        return "This takes the rows as independent; only Wald tests allow for clusters." * clustered

@@ -1,0 +1,95 @@
+"""Checks of fit for sparse data, on groups of subjects with similar fitted responses."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from mvglm.arrays import Array
+from mvglm.data.formula import Formula
+from mvglm.data.sample import Sample
+from mvglm.data.source import FrameSource
+from mvglm.data.table import Labels
+from mvglm.errors import ModelError
+from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.goodness import discrepancies, expected_counts
+from mvglm.inference.hypotheses import likelihood_ratio
+from mvglm.inference.prediction import Predictor
+from mvglm.report.tables import HypothesisTest
+from mvglm.specs.regression import RegressionSpec
+
+_NULL = "the model's probabilities are right"
+
+
+def _groups(estimates: Estimates, wanted: int, name: str) -> tuple[RegressionSpec, Array, Array]:
+    """Each cell's group and expected counts (J, n). Equal scores stay in one group."""
+    spec = estimates.spec
+    assert isinstance(spec, RegressionSpec)
+    estimates.require_maximum(name, "Test added terms with a Wald test.")
+    if not isinstance(wanted, int | np.integer) or wanted < 3:
+        raise ModelError(f"groups={wanted!r} must be a whole number, and at least 3.")
+    cells = spec.sample.local_cells(name)
+    ones = np.eye(len(spec.categories), 1) * np.ones(len(cells))
+    p = expected_counts(Predictor.of(estimates), cells.table, ones)
+    score = np.arange(len(p)) @ p if spec.family.ordinal else 1 - p[spec.modelled[-1]]
+    tie = np.unique(score.round(10), return_inverse=True)[1]
+    sizes = np.bincount(tie, cells.frequencies)
+    middle = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
+    group = np.unique(np.floor(middle * wanted + 1e-9), return_inverse=True)[1][tie]
+    if group.max() < 2 or len(sizes) < 2 * (group.max() + 1):
+        raise ModelError(
+            f"{name} pools subjects with similar fitted values, but there are only {len(sizes)} "
+            "different ones. Use gof(), which suits such data, or fewer groups."
+        )
+    return spec, group, p * cells.frequencies
+
+
+def hosmer_lemeshow(estimates: Estimates, groups: int) -> HypothesisTest:
+    """Fagerland, Hosmer and Bofin (2008) if nominal; Fagerland and Hosmer (2013) if ordinal."""
+    spec, group, fitted = _groups(estimates, groups, "The Hosmer-Lemeshow test")
+    cells, g, q = spec.sample.local_cells(""), int(group.max()) + 1, spec.kernel.n_equations
+    expected = np.array([np.bincount(group, row, g) for row in fitted])
+    observed = np.bincount(cells.y * np.int64(g) + group, cells.frequencies, expected.size)
+    observed = observed.reshape(expected.shape)
+    statistic = discrepancies(observed, expected)[1]
+    # With one shared slope, the groups use up one trend and not one for each equation.
+    df = (g - 2) * q + (q - 1) * (spec.family.ordinal and spec.kernel.n_own == 1)
+    small = int((expected[spec.modelled] < 1).sum())
+    table = pd.DataFrame(
+        {f"{c} {kind}": row[j] for j, c in enumerate(spec.categories)
+         for kind, row in (("obs", observed), ("exp", expected))},
+        pd.RangeIndex(1, g + 1, name="group"),
+    )  # fmt: skip
+    notes = [f"{small} expected counts are under 1, so the p-value is rough. Use fewer groups."]
+    return HypothesisTest(
+        statistic, chi2_pvalue(statistic, df), df, f"Hosmer-Lemeshow test, {g} groups", _NULL,
+        notes if small else [], table,
+    )  # fmt: skip
+
+
+def lipsitz(estimates: Estimates, groups: int | None) -> HypothesisTest:
+    """Lipsitz, Fitzmaurice and Molenberghs (1996): the LR test of adding the groups as a factor."""
+    spec = estimates.spec
+    assert isinstance(spec, RegressionSpec)
+    most = int(spec.nobs / (5 * len(spec.modelled)))  # their bound, for five subjects a cell
+    wanted = int(np.clip(most, 6, 10)) if groups is None else groups
+    spec, group, _ = _groups(estimates, wanted, "The Lipsitz test")
+    sample, g = spec.sample, int(group.max()) + 1
+    cells, source = sample.local_cells(""), sample.local_source("")
+    codes = np.zeros(cells.table.full_length, int)
+    codes[cells.table.positions] = group
+    added = source.columns | {"<group>": Labels(codes, list(range(g)), declared=True)}
+    formula = Formula(spec.formula.response, (*spec.formula.terms, ("<group>",)))
+    formulas = [formula, *filter(None, [spec.scale_formula])]
+    extended = Sample(
+        FrameSource(source.frame, added), sample.captured, formulas, sample.roles,
+        sample.categories, "drop", spec.family.ordinal,
+    )  # fmt: skip
+    larger = RegressionSpec(extended, spec.family, formula, spec.scale_formula)
+    optimum = larger.maximise()
+    larger.review(optimum)
+    statistic, df = likelihood_ratio(optimum, estimates.optimum)
+    notes = [f"With {spec.nobs:,.0f} subjects in {g} groups the p-value is rough."] * (g > most)
+    return HypothesisTest(
+        statistic, chi2_pvalue(statistic, df), df, f"Lipsitz test, {g} groups", _NULL, notes
+    )

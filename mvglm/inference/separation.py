@@ -1,0 +1,102 @@
+"""Reporting infinite and undetermined estimates."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvglm.errors import listing
+from mvglm.inference.estimates import Estimates
+from mvglm.report.document import Printable, Summary, paragraphs
+from mvglm.report.tables import grid_of
+from mvglm.specs.base import Caution
+
+
+@dataclass(frozen=True, repr=False)
+class Separation(Printable):
+    """Which estimates are infinite, and why.
+
+    Attributes
+    ----------
+    parameters : Series
+        By label: ``inf``, ``-inf``, or NaN where either sign fits equally well.
+    categories : list
+        The categories or alternatives that the fit gives probability 0 for some subjects.
+    reason : str
+    remedy : str
+    """
+
+    parameters: pd.Series
+    categories: list[Any]
+    reason: str
+    remedy: str
+
+    @property
+    def message(self) -> str:
+        """The text of the warning."""
+        values = (
+            f"{label} ({'any value' if np.isnan(value) else f'{value:+}'})"
+            for label, value in self.parameters.items()
+        )
+        return (
+            f"Separation: {self.reason}. These estimates are infinite or undetermined, and have "
+            f"no Wald statistics: {listing(values, 20, quote=False)}. The log-likelihood, "
+            f"likelihood-ratio tests and the other estimates are valid. {self.remedy}"
+        )
+
+    def _document(self) -> Summary:
+        table = grid_of(self.parameters.to_frame("estimate"), blank="any value")
+        reason = paragraphs(f"Cause: {self.reason}.", self.remedy)
+        return Summary("Separation: infinite estimates", [table, *reason])
+
+
+def _unsettled(estimates: Estimates) -> pd.Series:
+    parameters = estimates.spec.parameters
+    values = pd.Series(estimates.public[0], parameters.labels)
+    return values[~np.isfinite(estimates.public[0]) & ~parameters.aliased]
+
+
+def find_separation(estimates: Estimates) -> Separation | None:
+    """The report, if some estimate is infinite."""
+    spec, optimum = estimates.spec, estimates.optimum
+    if optimum.direction is None and (optimum.runaway is None or not optimum.converged):
+        return None
+    categories, reasons = spec.impossible_outcomes(optimum)
+    return Separation(_unsettled(estimates), categories, "; ".join(reasons), spec.separation_remedy)
+
+
+def cautions_of_fit(estimates: Estimates, separation: Separation | None) -> list[Caution]:
+    """All that went wrong in the search."""
+    optimum, parameters = estimates.optimum, estimates.spec.parameters
+    found = [] if separation is None else [Caution("SeparationWarning", separation.message)]
+    if not optimum.converged:
+        cause = "Raise maxiter, or simplify the model."
+        if optimum.runaway is not None:
+            moving = np.abs(parameters.to_public @ optimum.runaway)
+            moving /= np.linalg.norm(parameters.to_public, axis=1) + parameters.aliased
+            labels = listing(parameters.labels[moving > 0.1 * moving.max()])
+            cause = (
+                f"The likelihood keeps rising as {labels} moves on, so the data give no finite "
+                "estimate. Simplify the model."
+            )
+        message = (
+            f"The fit did not converge in {optimum.iterations} iterations. Its numbers are not "
+            f"estimates, and it has no standard errors. {cause}"
+        )
+        return [*found, Caution("ConvergenceWarning", message)]
+    if separation is None and len(loose := _unsettled(estimates)):
+        message = (
+            f"The data do not identify {listing(loose.index, 12)}: other values fit equally well, "
+            "so these estimates are NaN. Simplify the model."
+        )
+        found.append(Caution("IdentificationWarning", message))
+    if np.isnan(estimates.covariance.matrix).any():
+        message = (
+            f"cov_type={estimates.covariance.kind!r} gives a matrix that cannot be inverted here, "
+            "so there are no standard errors. Try another cov_type."
+        )
+        found.append(Caution("IdentificationWarning", message))
+    return found

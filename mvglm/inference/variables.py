@@ -1,0 +1,169 @@
+"""The model's variables as a user thinks of them: their kinds, typical values and grids."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvglm.arrays import Array
+from mvglm.data.cells import Cells
+from mvglm.data.factor import Factor, sorted_levels
+from mvglm.data.sample import Sample
+from mvglm.data.table import Column, Labels, as_labels, as_series
+from mvglm.errors import ModelError, suggestion
+
+MAX_GRID_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column of the data, or a factor that stands in for one (``key`` is then the factor's)."""
+
+    name: str
+    key: str
+    levels: list[Any] | None  # None for a continuous variable
+    typical: Any  # the mean, or the commonest level
+    low: float = np.nan
+    high: float = np.nan
+    spread: float = np.nan
+    prototype: Labels | None = None  # for labels: how the data declared them
+
+    def column(self, values: Sequence[Any]) -> Column:
+        """These values, in the form that the data have."""
+        if self.prototype is None:
+            return pd.Index(values).to_numpy()
+        levels = list(dict.fromkeys([*self.prototype.levels, *values]))
+        return replace(
+            self.prototype, codes=np.array([levels.index(v) for v in values]), levels=levels
+        )
+
+    def constant(self, value: Any, length: int) -> Column:
+        """One value, repeated."""
+        return self.column([value])[np.zeros(length, dtype=np.intp)]
+
+    def span(self, points: int = 50) -> list[Any]:
+        """Every level, or even steps over the range."""
+        return self.levels or np.linspace(self.low, self.high, points).tolist()
+
+    def read(self, given: Any) -> list[Any]:
+        """The user's values; a number may be given as "min", "mean" or "max"."""
+        values = list(given) if pd.api.types.is_list_like(given) else [given]
+        if np.isnan(self.spread):
+            return values
+        words = {"min": self.low, "mean": self.typical, "max": self.high}
+        for value in values:
+            if isinstance(value, str) and value not in words:
+                raise ModelError(f"{self.name!r} is numeric: give numbers, 'min', 'mean' or 'max'.")
+        return [words[value] if isinstance(value, str) else value for value in values]
+
+
+def _describe(sample: Sample, name: str, factor: Factor | None = None) -> Variable:
+    key = name if factor is None else factor.key
+    read = partial(_values, name, factor)
+    example = sample.cells.collect(lambda cells: read(cells.take(slice(0, 1))))[0]
+    if not isinstance(example, Labels) and example.ndim > 1:
+        raise ModelError(f"{name!r} is a matrix, which has no one value to set. Use its columns.")
+    coded = [f for f in sample.factors if f.levels and f.expression.column == name]
+    if isinstance(example, Labels) or example.dtype.kind in "mM" or coded:
+        weights = sample.cells.total(lambda cells: _level_weights(read(cells), cells), _add_weights)
+        declared = example.levels if isinstance(example, Labels) and example.declared else None
+        order = (factor and factor.levels) or (coded and coded[0].levels) or declared
+        levels = [level for level in order or sorted_levels(weights) if level in weights]
+        prototype = example[:0] if isinstance(example, Labels) else None
+        return Variable(
+            name, key, levels, max(levels, key=weights.__getitem__), prototype=prototype
+        )
+    origin = float(example[0])
+    parts = np.array(sample.cells.collect(lambda cells: _moments(read(cells), cells, origin)))
+    weight, first, second, not_binary = parts[:, :4].sum(axis=0)
+    spread = np.sqrt(max(second / weight - (first / weight) ** 2, 0.0))
+    low, high = parts[:, 4].min(), parts[:, 5].max()
+    levels_01 = [0, 1] if not not_binary and low < high else None
+    return Variable(name, key, levels_01, origin + first / weight, low, high, spread)
+
+
+def _values(name: str, factor: Factor | None, cells: Cells) -> Column:
+    return cells.table[name] if factor is None else factor.values(cells.table)
+
+
+def _level_weights(column: Column, cells: Cells) -> dict[Any, float]:
+    labels = as_labels(column)
+    weights = np.bincount(labels.codes, cells.weights, len(labels.levels))
+    return {level: weight for level, weight in zip(labels.levels, weights, strict=True) if weight}
+
+
+def _add_weights(one: dict[Any, float], other: dict[Any, float]) -> dict[Any, float]:
+    return {level: one.get(level, 0) + other.get(level, 0) for level in one | other}
+
+
+def _moments(column: Column, cells: Cells, origin: float) -> list[float]:
+    x: Array = np.asarray(column, float)
+    weighted = cells.weights * (x - origin)
+    not_binary = ((x != 0) & (x != 1)).any()
+    return [
+        cells.weights.sum(),
+        weighted.sum(),
+        weighted @ (x - origin),
+        not_binary,
+        x.min(),
+        x.max(),
+    ]
+
+
+class Variables:
+    """The variables of a sample, described on demand."""
+
+    def __init__(self, sample: Sample) -> None:
+        self.sample = sample
+        self.names = sample.variables
+        self._known: dict[str, Variable] = {}
+
+    def __getitem__(self, name: str) -> Variable:
+        name = next((n for n in self.names if n.strip("<>") == str(name)), name)
+        if name not in self.names:
+            shown = (n.strip("<>") for n in self.names)
+            raise ModelError(f"The model has no variable {name!r}. {suggestion(name, shown)}")
+        if name not in self._known:
+            self._known[name] = _describe(self.sample, name)
+        return self._known[name]
+
+    def of_factor(self, factor: Factor) -> Variable:
+        """A computed factor, such as ``I(x > 1)``, as a variable of its own."""
+        return _describe(self.sample, factor.code, factor)
+
+    def settings(self, at: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Every combination of the given values."""
+        values = {self[name].key: self[name].read(given) for name, given in at.items()}
+        if (size := prod(map(len, values.values()))) > MAX_GRID_ROWS:
+            raise ModelError(f"The grid would have {size:,} rows; the limit is {MAX_GRID_ROWS:,}.")
+        return [dict(zip(values, row, strict=True)) for row in product(*values.values())]
+
+    def typical(self, but: Sequence[str] = ()) -> dict[str, Any]:
+        """The mean or commonest level of each variable."""
+        return {name: self[name].typical for name in self.names if name not in but}
+
+    def grid(self, at: Mapping[str, Any]) -> pd.DataFrame:
+        """Every combination of the given values, with the other variables at typical ones."""
+        settings = self.settings(at)
+        if not settings:
+            raise ModelError("The grid is empty: give each variable at least one value.")
+        columns = {key: self[key].column([row[key] for row in settings]) for key in settings[0]}
+        for name, value in self.typical(list(columns)).items():
+            columns[name] = self[name].constant(value, len(settings))
+        series = {name: as_series(column) for name, column in columns.items()}
+        return pd.DataFrame(series, pd.RangeIndex(len(settings)))
+
+
+def setting_in_words(setting: Mapping[str, Any]) -> str:
+    """``x = 1.25, g = a``."""
+    return ", ".join(
+        f"{name.strip('<>')} = {f'{value:.6g}' if isinstance(value, float) else value}"
+        for name, value in setting.items()
+    )

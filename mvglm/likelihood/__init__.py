@@ -1,0 +1,1 @@
+"""Log-likelihoods and their derivatives. Arrays in, frozen records out."""

@@ -1,0 +1,105 @@
+"""What the fitter needs of a model.
+
+A *block* holds whole independent units, on the last axis of its arrays. A *kernel* is
+stateless: it turns parameters and a block into sums, which add over blocks.
+
+A *margin* is a linear function of the parameters that raises a unit's likelihood as it
+grows, such as the utility of the chosen category less that of another. Estimates are
+infinite exactly when some direction lowers no margin and raises at least one.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
+
+import numpy as np
+
+from mvglm.arrays import Array
+
+# A margin that a direction of unit length raises by more than this goes to infinity.
+DIVERGES = 1e-8
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Log-likelihood, score (k,) and observed information (k, k); empty unless asked for."""
+
+    llf: float
+    score: Array = field(default_factory=lambda: np.empty(0))
+    information: Array = field(default_factory=lambda: np.empty((0, 0)))
+
+    def __add__(self, other: Sums) -> Sums:
+        if not np.isfinite(self.llf + other.llf):
+            return INFEASIBLE
+        return Sums(
+            self.llf + other.llf, self.score + other.score, self.information + other.information
+        )
+
+
+INFEASIBLE = Sums(-np.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """Independent units. Every array field has the units on its last axis."""
+
+    weights: Array  # frequency times sampling weight
+    squares: Array | None = None  # frequency times squared sampling weight, if that differs
+    clusters: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    def take(self, units: slice | Array) -> Self:
+        """The block of some of the units."""
+        values = {f.name: getattr(self, f.name) for f in fields(self)}
+        taken: dict[str, Any] = {
+            name: value[..., units]
+            for name, value in values.items()
+            if isinstance(value, np.ndarray)
+        }
+        return replace(self, **taken)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Kernel(ABC):
+    """A log-likelihood. With ``direction`` d, its limit at θ + t·d as t grows."""
+
+    direction: Array | None = None
+
+    @property
+    @abstractmethod
+    def n_params(self) -> int:
+        """Length k of the parameter vector."""
+
+    @property
+    @abstractmethod
+    def n_linear(self) -> int:
+        """How many leading parameters the margins depend on."""
+
+    @property
+    @abstractmethod
+    def concave(self) -> bool:
+        """Whether the only way to miss the maximum is for margins to diverge."""
+
+    @abstractmethod
+    def sums(self, theta: Array, block: Any, order: int) -> Sums:
+        """The weighted sums, with derivatives up to ``order``."""
+
+    @abstractmethod
+    def scores(self, theta: Array, block: Any) -> Array:
+        """Each unit's unweighted score, (n, k)."""
+
+    @abstractmethod
+    def expected_information(self, theta: Array, block: Any) -> Array:
+        """The information averaged over the responses that the model predicts."""
+
+    @abstractmethod
+    def margins(self, direction: Array, block: Any) -> Array:
+        """How much ``direction`` (k,) raises each of a unit's m margins, (m, n)."""
+
+    @abstractmethod
+    def margin_rows(self, block: Any) -> Array:
+        """The margins' coefficients on the linear parameters, (m, n, n_linear)."""

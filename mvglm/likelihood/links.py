@@ -1,0 +1,112 @@
+"""Links, as distributions F with link = F⁻¹. Both tails are kept on the log scale."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from mvglm.arrays import Array
+
+
+class Tails(NamedTuple):
+    """A distribution at t, which may be infinite."""
+
+    log_cdf: Array
+    log_sf: Array
+    log_pdf: Array
+    slope: Array  # of log_pdf; always finite
+
+
+class Link(ABC):
+    """A continuous distribution on the real line."""
+
+    variance: float
+    log_concave = True
+
+    @abstractmethod
+    def tails(self, t: Array) -> Tails:
+        """log F, log(1 − F), log f and f′/f."""
+
+    @abstractmethod
+    def quantile(self, below: Array, above: Array) -> Array:
+        """F⁻¹(below), where ``above`` = 1 − below keeps the upper tail accurate."""
+
+
+class Logit(Link):
+    variance = np.pi**2 / 3
+
+    def tails(self, t: Array) -> Tails:
+        small = np.exp(-np.abs(t))
+        shared = np.log1p(small)
+        log_cdf = np.minimum(t, 0.0) - shared
+        log_sf = -np.maximum(t, 0.0) - shared
+        return Tails(log_cdf, log_sf, log_cdf + log_sf, np.copysign((1 - small) / (1 + small), -t))
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        return np.log(below) - np.log(above)
+
+
+class Probit(Link):
+    variance = 1.0
+
+    def tails(self, t: Array) -> Tails:
+        far = special.log_ndtr(-np.abs(t))
+        near = np.log1p(-np.exp(far))
+        low = t < 0
+        log_pdf = -0.5 * (t * t + np.log(2 * np.pi))
+        slope = np.where(np.isinf(t), 0.0, -t)
+        return Tails(np.where(low, far, near), np.where(low, near, far), log_pdf, slope)
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        return np.copysign(special.ndtri(np.minimum(below, above)), below - above)
+
+
+class CLogLog(Link):
+    variance = np.pi**2 / 6
+
+    def tails(self, t: Array) -> Tails:
+        hazard = np.exp(t)
+        log_cdf = np.where(hazard > 1, np.log1p(-np.exp(-hazard)), np.log(-np.expm1(-hazard)))
+        log_cdf = np.where(t < -40, t, log_cdf)  # equal in doubles, and exp(t) may underflow
+        beyond = np.isinf(hazard)
+        log_pdf = np.where(beyond, -np.inf, t - hazard)
+        return Tails(log_cdf, -hazard, log_pdf, np.where(beyond, 0.0, 1 - hazard))
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        return np.log(np.where(below < 0.5, -np.log1p(-below), -np.log(above)))
+
+
+class LogLog(CLogLog):
+    """The mirror image of `CLogLog`."""
+
+    def tails(self, t: Array) -> Tails:
+        mirror = super().tails(-t)
+        return Tails(mirror.log_sf, mirror.log_cdf, mirror.log_pdf, -mirror.slope)
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        return -super().quantile(above, below)
+
+
+class Cauchit(Link):
+    variance = np.inf
+    log_concave = False
+
+    def tails(self, t: Array) -> Tails:
+        small = np.arctan2(1.0, np.abs(t)) / np.pi
+        far, near, low = np.log(small), np.log1p(-small), t < 0
+        log_pdf = -np.log(np.pi) - np.log1p(t * t)
+        slope = np.where(np.isinf(t), 0.0, -2 * t / (1 + t * t))
+        return Tails(np.where(low, far, near), np.where(low, near, far), log_pdf, slope)
+
+    def quantile(self, below: Array, above: Array) -> Array:
+        return np.copysign(1 / np.tan(np.pi * np.minimum(below, above)), below - above)
+
+
+LINKS: dict[str, Link] = {
+    "logit": Logit(),
+    "probit": Probit(),
+    "cloglog": CLogLog(),
+    "loglog": LogLog(),
+    "cauchit": Cauchit(),
+}

@@ -1,0 +1,279 @@
+"""One description of a printed result, rendered as text, HTML or LaTeX.
+
+Content is always plain text. Each renderer escapes it, so users' labels never become markup.
+"""
+
+from __future__ import annotations
+
+import html
+import math
+import textwrap
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import zip_longest
+from typing import Any
+
+WIDTH = 80
+
+
+def number(value: float) -> str:
+    """Four decimals, or as many digits in another form if those would say too little."""
+    if not math.isfinite(value):
+        return str(value)
+    if value == 0 or 0.01 <= abs(value) < 1e4:
+        return f"{value + 0.0:.4f}"
+    if 1e4 <= abs(value) < 1e7:
+        return f"{value:.1f}"
+    return f"{value:.6f}" if 1e-4 <= abs(value) < 1 else f"{value:.2e}"
+
+
+def p_value(value: float) -> str:
+    """Four decimals, down to <0.0001."""
+    return "<0.0001" if value < 0.00005 else f"{value:.4f}"
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF")
+        for c in text
+    )
+
+
+def _pad(text: str, width: int, right: bool = False) -> str:
+    space = " " * (width - _width(text))
+    return space + text if right else text + space
+
+
+def _wrap(text: str, indent: str = "", hanging: str = "") -> list[str]:
+    return textwrap.wrap(
+        text, WIDTH, initial_indent=indent, subsequent_indent=indent + hanging,
+        break_on_hyphens=False,
+    )  # fmt: skip
+
+
+_LATEX = {
+    **{c: "\\" + c for c in "&%$#_{}"},
+    **{c: f"{{{c}}}" for c in "[]*"},  # after \\, these would be read as its arguments
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
+    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': "''",
+    "²": "$^2$", "≤": r"$\le$", "≥": r"$\ge$", "\n": " ",
+}  # fmt: skip
+
+
+def latex_text(text: str) -> str:
+    """Text that LaTeX prints as it is."""
+    return "".join(_LATEX.get(character, character) for character in text)
+
+
+class Part(ABC):
+    """A section of a document."""
+
+    @abstractmethod
+    def as_text(self) -> str:
+        """At most `WIDTH` columns."""
+
+    @abstractmethod
+    def as_html(self) -> str:
+        """An HTML fragment."""
+
+    @abstractmethod
+    def as_latex(self) -> str:
+        """A LaTeX fragment that needs no package."""
+
+    def __str__(self) -> str:
+        return self.as_text()
+
+
+@dataclass(frozen=True)
+class Text(Part):
+    """Paragraphs."""
+
+    paragraphs: Sequence[str]
+
+    def as_text(self) -> str:
+        return "\n".join(line for text in self.paragraphs for line in _wrap(text, hanging="  "))
+
+    def as_html(self) -> str:
+        style = "margin:0.3em 0;max-width:48em"
+        return "".join(f'<p style="{style}">{html.escape(text)}</p>' for text in self.paragraphs)
+
+    def as_latex(self) -> str:
+        body = "\\par\n".join(map(latex_text, self.paragraphs))
+        return f"\\begin{{flushleft}}\\small\n{body}\n\\end{{flushleft}}"
+
+
+@dataclass(frozen=True)
+class Facts(Part):
+    """Named values in two columns."""
+
+    left: Sequence[tuple[str, str]]
+    right: Sequence[tuple[str, str]]
+
+    def _rows(self) -> Iterator[tuple[str, ...]]:
+        for one, other in zip_longest(self.left, self.right, fillvalue=("", "")):
+            yield (one[0] and one[0] + ":", one[1], other[0] and other[0] + ":", other[1])
+
+    def as_text(self) -> str:
+        lines = []
+        for row in self._rows():
+            left = row[0] + " " + _pad(row[1], 40 - len(row[0]), right=True)
+            right = row[2] + " " + _pad(row[3], 35 - len(row[2]), right=True)
+            if _width(left + right) + 3 > WIDTH:
+                lines += _wrap(f"{row[0]} {row[1]}", hanging="  ")
+                left = " " * 41
+            lines.append(f"{left}   {right}".rstrip())
+        return "\n".join(filter(None, lines))
+
+    def as_html(self) -> str:
+        rows = (_html_row(row[:2]) + _html_row(row[2:]) for row in self._rows())
+        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+
+    def as_latex(self) -> str:
+        return _tabular("lrlr", [_latex_row(row) for row in self._rows()])
+
+
+@dataclass(frozen=True)
+class Grid(Part):
+    """A table whose first column holds labels. A row of one cell heads those below it."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+    def as_text(self) -> str:
+        body = [self.header, *(row for row in self.rows if len(row) > 1)]
+        widths = [max(map(_width, column)) + 2 for column in zip(*body, strict=True)]
+        indent = "  " if len(body) <= len(self.rows) else ""
+        stub = widths[0] - 2 + len(indent)
+        panels: list[list[int]] = [[]]
+        for column in range(1, len(widths)):
+            if panels[-1] and min(stub, 16) + sum(widths[c] for c in [*panels[-1], column]) > WIDTH:
+                panels.append([])
+            panels[-1].append(column)
+        return "\n\n".join(self._panel(panel, widths, stub, indent) for panel in panels)
+
+    def _panel(self, columns: list[int], widths: list[int], stub: int, indent: str) -> str:
+        used = sum(widths[c] for c in columns)
+        extra = int(max(0, min(3, (WIDTH - stub - used) // max(len(columns), 1))))
+        stub = WIDTH - used - extra * len(columns)
+        lines = []
+        for row in [self.header, *self.rows]:
+            if len(row) == 1:
+                lines += _wrap(row[0], hanging="  ")
+                continue
+            label = " ".join(row[0].splitlines())
+            label = label if row is self.header else indent + label
+            if _width(label) > stub:
+                lines += _wrap(label, hanging="    ")
+                label = ""
+            cells = (_pad(row[c], widths[c] + extra, right=True) for c in columns)
+            lines.append(_pad(label, stub) + "".join(cells))
+            if row is self.header:
+                lines.append("-" * WIDTH)
+        return "\n".join(line.rstrip() for line in lines)
+
+    def as_html(self) -> str:
+        head = "".join(f"<th>{html.escape(cell)}</th>" for cell in self.header)
+        span = f'<th colspan="{len(self.header)}" style="text-align:left">'
+        rows = (
+            f"{span}{html.escape(row[0])}</th>" if len(row) == 1 else _html_row(row)
+            for row in self.rows
+        )
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+    def as_latex(self) -> str:
+        n = len(self.header)
+        rows = [
+            f"\\multicolumn{{{n}}}{{l}}{{\\textbf{{{latex_text(row[0])}}}}} \\\\"
+            if len(row) == 1
+            else _latex_row(row)
+            for row in self.rows
+        ]
+        return _tabular("l" + "r" * (n - 1), [_latex_row(self.header), "\\hline", *rows])
+
+
+def _html_row(row: Sequence[str]) -> str:
+    return "".join(
+        f'<td style="text-align:{"right" if i else "left"}">{html.escape(cell)}</td>'
+        for i, cell in enumerate(row)
+    )
+
+
+def _latex_row(row: Sequence[str]) -> str:
+    return " & ".join(map(latex_text, row)) + " \\\\"
+
+
+def _tabular(columns: str, lines: list[str]) -> str:
+    opening = f"\\begin{{center}}\n\\begin{{tabular}}{{{columns}}}\n\\hline"
+    return "\n".join([opening, *lines, "\\hline\n\\end{tabular}\n\\end{center}"])
+
+
+class Printable(ABC):
+    """A result that prints well in a terminal and in Jupyter, and exports."""
+
+    @abstractmethod
+    def _document(self) -> Summary:
+        """What to print."""
+
+    def as_text(self) -> str:
+        """The result as plain text, at most 80 columns wide."""
+        document = self._document()
+        lines = [line.center(WIDTH).rstrip() for line in _wrap(document.title)]
+        for part in document.parts:
+            lines += ["=" * WIDTH, part.as_text()]
+        return "\n".join([*lines, "=" * WIDTH])
+
+    def as_html(self) -> str:
+        """The result as an HTML fragment."""
+        document = self._document()
+        parts = "".join(part.as_html() for part in document.parts)
+        # The classes keep MathJax from typesetting labels that hold dollar signs.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p><strong>{html.escape(document.title)}</strong></p>{parts}</div>"
+        )
+
+    def as_latex(self) -> str:
+        """The result as a LaTeX fragment that needs no package."""
+        document = self._document()
+        title = f"\\begin{{center}}\\textbf{{{latex_text(document.title)}}}\\end{{center}}"
+        return "\n".join([title, *(part.as_latex() for part in document.parts)]) + "\n"
+
+    def __repr__(self) -> str:
+        return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return self.as_html()
+
+
+@dataclass(frozen=True, repr=False)
+class Summary(Printable):
+    """A printed result.
+
+    Attributes
+    ----------
+    title : str
+    parts : list
+        The tables and paragraphs, in order.
+    """
+
+    title: str
+    parts: list[Part] = field(default_factory=list)
+
+    @property
+    def tables(self) -> list[Part]:
+        """The parts that are tables; each has ``as_text``, ``as_html`` and ``as_latex``."""
+        return [part for part in self.parts if not isinstance(part, Text)]
+
+    def _document(self) -> Summary:
+        return self
+
+
+def paragraphs(*texts: Any) -> list[Part]:
+    """A part for those of the texts that say something, if any do."""
+    said = [text for text in texts if text]
+    return [Text(said)] if said else []

@@ -1,0 +1,110 @@
+"""Predictions and effects, with their standard errors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from mvglm.errors import check_option
+from mvglm.inference.effects import with_intervals
+from mvglm.report.document import Printable, Summary
+from mvglm.report.tables import ResultTable
+
+
+@dataclass(frozen=True, repr=False)
+class Prediction(Printable):
+    """Predicted probabilities with standard errors."""
+
+    _frame: Callable[[str, float], pd.DataFrame]
+    _which: str = "prob"
+
+    def summary_frame(self, alpha: float = 0.05, which: str | None = None) -> pd.DataFrame:
+        """A row for each input row and category.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level. The intervals are made on the logit scale, so they stay
+            within (0, 1).
+        which : {"prob", "cumulative"}, optional
+            By default, what ``get_prediction`` was asked for.
+
+        Returns
+        -------
+        DataFrame
+            The input's index and variables, then ``category estimate std_err lower upper``.
+        """
+        check_option("which", which or self._which, ("prob", "cumulative"))
+        return self._frame(which or self._which, alpha)
+
+    def _document(self) -> Summary:
+        frame = self.summary_frame()
+        variables = list(frame.columns[: list(frame.columns).index("category")])
+        cumulative = self._which == "cumulative"
+        return _printed(
+            frame.assign(**{"": _settings(frame, variables, "row")}).drop(columns=variables),
+            "Predicted probabilities" + " of a category or one below it" * cumulative,
+            "95% intervals, made on the logit scale.",
+        )
+
+
+@dataclass(frozen=True, repr=False)
+class Effects(Printable):
+    """Marginal effects on the probabilities, with standard errors."""
+
+    _frame: pd.DataFrame
+    _where: str
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each variable, contrast and category.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the Wald intervals.
+
+        Returns
+        -------
+        DataFrame
+            ``variable contrast category``, any values that were set, and
+            ``estimate std_err z pvalue lower upper``.
+        """
+        return with_intervals(self._frame, alpha)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The effects as a printed table.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the Wald intervals.
+        """
+        frame = self.summary_frame(alpha)
+        given = list(frame.columns[3:-6])
+        heading = frame["variable"] + ": " + frame["contrast"]
+        if given:
+            heading += [f", at {setting}" for setting in _settings(frame, given, "")]
+        return _printed(
+            frame.assign(**{"": heading}).drop(columns=["variable", "contrast", *given]),
+            "Marginal effects on the probabilities",
+            f"{self._where} {100 * (1 - alpha):g}% intervals.",
+        )
+
+    def _document(self) -> Summary:
+        return self.summary()
+
+
+def _settings(frame: pd.DataFrame, variables: list[str], unit: str) -> list[str]:
+    """A heading for each row. Only the ends of a long frame are printed, so only they get one."""
+    headings = [""] * len(frame)
+    for row in {*range(min(len(frame), 120)), *range(max(len(frame) - 120, 0), len(frame))}:
+        values = [(name.strip("<>"), frame[name].iloc[row]) for name in variables[:6]]
+        words = [f"{n} = {f'{v:.6g}' if isinstance(v, float) else v}" for n, v in values]
+        headings[row] = ", ".join([f"{unit} {frame.index[row]}"] * bool(unit) + words)
+    return headings
+
+
+def _printed(frame: pd.DataFrame, title: str, note: str) -> Summary:
+    return ResultTable.of(frame, title, note, stub="category", group=[""])._document()

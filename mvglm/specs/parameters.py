@@ -1,0 +1,125 @@
+"""The parameters that users see, and their map to the working parameters of a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from mvglm.arrays import Array
+from mvglm.errors import ModelError, listing, suggestion
+
+
+class Name(NamedTuple):
+    """What a parameter is."""
+
+    equation: Any  # None for one that the equations share
+    column: str
+    term: str | None = None  # None unless it belongs to a term that can be tested
+    aliased: bool = False
+
+    @property
+    def label(self) -> str:
+        return self.column if self.equation is None else f"{self.equation} ~ {self.column}"
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """K public parameters over k working ones; a linear map unless there is a ``log_unit``."""
+
+    names: list[Name]
+    to_public: Array  # (K, k); zero for an aliased parameter
+    from_public: Array  # (k, K)
+    # A scale covariate far from zero is centred for fitting. That multiplies the parameters
+    # which it does not involve by exp(log_unit @ θ).
+    log_unit: Array | None = None
+
+    def __post_init__(self) -> None:
+        if not self.labels.is_unique:
+            twice = listing(self.labels[self.labels.duplicated()])
+            raise ModelError(f"Two parameters would be labelled {twice}. Rename a column.")
+
+    @classmethod
+    def joined(cls, parts: Sequence[Parameters]) -> Parameters:
+        """Independent groups of parameters, one after another."""
+        return cls(
+            [name for part in parts for name in part.names],
+            linalg.block_diag(*(part.to_public for part in parts)),
+            linalg.block_diag(*(part.from_public for part in parts)),
+        )
+
+    @classmethod
+    def unchanged(cls, names: list[Name]) -> Parameters:
+        """Parameters that the kernel takes as they are."""
+        return cls(names, np.eye(len(names)), np.eye(len(names)))
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        return pd.Index([name.label for name in self.names])
+
+    @cached_property
+    def aliased(self) -> Array:
+        return np.array([name.aliased for name in self.names], dtype=bool)
+
+    def _units(self, theta: Array) -> Array:
+        assert self.log_unit is not None
+        return np.where(self._rescaled, np.exp(self.log_unit @ theta), 1.0)
+
+    @property
+    def _rescaled(self) -> Array:
+        return np.array([name.equation != SCALE for name in self.names])
+
+    def public(self, theta: Array) -> Array:
+        """The public values, with zero for the aliased."""
+        values = self.to_public @ theta
+        return values if self.log_unit is None else values * self._units(theta)
+
+    def jacobian(self, theta: Array) -> Array:
+        """∂ public / ∂θ, (K, k)."""
+        if self.log_unit is None:
+            return self.to_public
+        through_unit = np.outer(self._rescaled * self.public(theta), self.log_unit)
+        return self._units(theta)[:, None] * self.to_public + through_unit
+
+    def working(self, values: Array) -> Array:
+        """θ from public values."""
+        theta = self.from_public @ values
+        return theta if self.log_unit is None else self.from_public @ (values / self._units(theta))
+
+    def read(self, option: str, given: Any) -> Array:
+        """θ from the user's parameters: a sequence in order, or a Series or dict by label."""
+        if isinstance(given, pd.Series | Mapping):
+            given = dict(given)
+            for label in given:
+                self.position(option, label)
+            if absent := [label for label in self.labels[~self.aliased] if label not in given]:
+                raise ModelError(f"{option} lacks {listing(absent)}.")
+            given = [given.get(label, 0.0) for label in self.labels]
+        values = np.array(given, dtype=float)
+        if values.shape != (len(self.names),):
+            raise ModelError(
+                f"{option} has shape {values.shape}, but the model has {len(self.names)} "
+                f"parameters: {listing(self.labels)}."
+            )
+        values[self.aliased & np.isnan(values)] = 0.0
+        if not np.isfinite(values).all():
+            raise ModelError(
+                f"{option} is not finite at {listing(self.labels[~np.isfinite(values)])}."
+            )
+        return self.working(values)
+
+    def position(self, option: str, label: str) -> int:
+        """Where a label stands."""
+        if label not in self.labels:
+            raise ModelError(
+                f"{option}: no parameter is labelled {label!r}. {suggestion(label, self.labels)}"
+            )
+        return int(self.labels.get_loc(label))
+
+
+SCALE = "log(scale)"
