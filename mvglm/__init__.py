@@ -3,7 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 from mvglm import datasets
+from mvglm.data.wide import wide_to_long
 from mvglm.errors import DataError, ModelError
+from mvglm.models.choice import ConditionalLogit, NestedLogit, OrderedGEV, RankOrderedLogit
 from mvglm.models.families import AdjacentCategory, BaselineCategory, ContinuationRatio, Cumulative
 from mvglm.results.base import compare
 from mvglm.storage import load
@@ -21,6 +23,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AdjacentCategory",
     "BaselineCategory",
+    "ConditionalLogit",
     "ContinuationRatio",
     "ConvergenceWarning",
     "Cumulative",
@@ -28,11 +31,15 @@ __all__ = [
     "DataWarning",
     "IdentificationWarning",
     "ModelError",
+    "NestedLogit",
+    "OrderedGEV",
+    "RankOrderedLogit",
     "SeparationWarning",
     "SpecificationWarning",
     "compare",
     "datasets",
     "load",
+    "wide_to_long",
 ]
 
 

@@ -4,6 +4,7 @@ from mvglm.errors import ModelError
 
 MAX_CATEGORIES = 500
 MAX_PARAMETERS = 5_000
+MAX_CHOICE_DESIGN = 1_000_000_000  # rows of long data times parameters
 
 
 def check_parameter_count(count: int, cause: str) -> None:

@@ -83,3 +83,12 @@ def weight_column(table: Table, name: str | None, role: str) -> Array:
             f"and {role} cannot be negative. Correct them, or set a missing-value code to NaN."
         )
     return values
+
+
+def whole_numbers(counts: Array, purpose: str) -> Array:
+    """Counts as integers, for drawing subjects."""
+    if np.abs(counts - counts.round()).max() > 1e-8:
+        raise DataError(
+            f"{purpose} needs whole numbers of subjects, but the counts have fractions."
+        )
+    return counts.round().astype(np.int64)

@@ -12,6 +12,7 @@ from scipy import special
 from mvglm.arrays import Array, slices
 from mvglm.data.cells import Cells, cells_of_counts, stack_cells
 from mvglm.data.sample import saturated_terms
+from mvglm.data.screening import whole_numbers
 from mvglm.data.table import Table, is_missing
 from mvglm.errors import DataError, ModelError, counted, listing
 from mvglm.fitting.parts import InMemory, Parts
@@ -285,15 +286,6 @@ def fit_on_own_table(estimates: Estimates, by: list[str]) -> GoodnessOfFit:
         cells, list(dict.fromkeys(shown + sample.keys)), len(spec.categories)
     )
     return goodness_of_fit(estimates, table, observed, shown)
-
-
-def whole_numbers(counts: Array, purpose: str) -> Array:
-    """Counts as integers, for drawing subjects."""
-    if np.abs(counts - counts.round()).max() > 1e-8:
-        raise DataError(
-            f"{purpose} needs whole numbers of subjects, but the counts have fractions."
-        )
-    return counts.round().astype(np.int64)
 
 
 def with_bootstrap(

@@ -8,9 +8,10 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.data.cells import Cells
+from mvglm.data.screening import whole_numbers
 from mvglm.errors import check_option
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.goodness import expected_counts, whole_numbers
+from mvglm.inference.goodness import expected_counts
 from mvglm.inference.prediction import Predictor
 from mvglm.report.tables import ResultTable
 from mvglm.specs.regression import RegressionSpec
@@ -83,17 +84,22 @@ class Observations:
         size = len(self.columns)
         places = self.cells.y * np.int64(size) + self.p.argmax(axis=0)[self.row_of_cell]
         table = np.bincount(places, self.cells.weights, size * size).reshape(size, size)
-        right, commonest = np.trace(table) / table.sum(), table.sum(axis=1).max() / table.sum()
-        return ResultTable.of(
-            pd.DataFrame(
-                table if (table % 1).any() else table.astype(np.int64),
-                self.columns.rename("observed"),
-                self.columns.rename("predicted"),
-            ),
-            "Classification table",
-            f"Columns are the most probable category. It is right for {right:.1%} of the subjects; "
-            f"always guessing the commonest is right for {commonest:.1%}.",
-        )
+        return classification(table, self.columns)
+
+
+def classification(counts: Array, labels: pd.Index) -> ResultTable:
+    """A table of observed by most probable categories, with its share of right answers."""
+    right, commonest = np.trace(counts) / counts.sum(), counts.sum(axis=1).max() / counts.sum()
+    return ResultTable.of(
+        pd.DataFrame(
+            counts if (counts % 1).any() else counts.astype(np.int64),
+            labels.rename("observed"),
+            labels.rename("predicted"),
+        ),
+        "Classification table",
+        f"Columns are the most probable category. It is right for {right:.1%} of the subjects; "
+        f"always guessing the commonest is right for {commonest:.1%}.",
+    )
 
 
 def counts_by_row(cells: Cells, row: Array, n_categories: int) -> Array:

@@ -40,10 +40,12 @@ _FAILURES = {
 }
 
 
-def failure_cautions(failures: Counter[str], what: str = "Predictions for {}") -> list[Caution]:
+def failure_cautions(
+    failures: Counter[str], what: str = "Predictions for {}", unit: str = "row"
+) -> list[Caution]:
     """One caution for each reason that rows were given NaN."""
     return [
-        Caution(category, f"{what.format(counted(failures[key], 'row'))} are NaN, because {why}.")
+        Caution(category, f"{what.format(counted(failures[key], unit))} are NaN, because {why}.")
         for key, (category, why) in _FAILURES.items()
         if failures[key]
     ]

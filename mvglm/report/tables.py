@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -61,7 +61,7 @@ class ResultTable(Printable, pd.DataFrame):
     _view: dict[str, Any] = {}  # noqa: RUF012  replaced, never changed
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, title: str, *notes: str, **view: Any) -> ResultTable:
+    def of(cls, frame: pd.DataFrame, title: str, *notes: str, **view: Any) -> Self:
         """Wrap a frame. ``stub``, ``hide``, ``group`` and ``blank`` shape how it prints."""
         table = cls(frame)
         table.title, table.notes, table._view = title, [note for note in notes if note], view

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Self
 
 import pandas as pd
 
 from mvglm.errors import check_option
 from mvglm.inference.effects import with_intervals
-from mvglm.report.document import Printable, Summary
-from mvglm.report.tables import ResultTable
+from mvglm.report.document import Printable, Summary, paragraphs
+from mvglm.report.tables import ResultTable, grid_of
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,6 +95,44 @@ class Effects(Printable):
 
     def _document(self) -> Summary:
         return self.summary()
+
+
+class Elasticities(ResultTable):
+    """A DataFrame of elasticities.
+
+    Attributes
+    ----------
+    std_err : DataFrame
+        Their standard errors, laid out in the same way.
+    """
+
+    _metadata = [*ResultTable._metadata, "std_err"]  # noqa: RUF012  pandas' protocol
+
+    @classmethod
+    def with_errors(cls, values: pd.DataFrame, errors: pd.DataFrame, title: str, note: str) -> Self:
+        """Wrap the estimates and their standard errors."""
+        table = cls.of(values, title, note)
+        table.std_err = errors
+        return table
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each pair: ``changed category estimate std_err z pvalue lower upper``.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the Wald intervals.
+        """
+        pairs = pd.MultiIndex.from_product(
+            [self.index, self.columns], names=["changed", "category"]
+        )
+        values = {"estimate": self.to_numpy().ravel(), "std_err": self.std_err.to_numpy().ravel()}
+        return with_intervals(pairs.to_frame(index=False).assign(**values), alpha)
+
+    def _document(self) -> Summary:
+        errors = self.std_err.rename_axis("standard errors")
+        parts = [grid_of(self), grid_of(errors), *paragraphs(*self.notes)]
+        return Summary(self.title, parts)
 
 
 def _settings(frame: pd.DataFrame, variables: list[str], unit: str) -> list[str]:

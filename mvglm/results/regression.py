@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.errors import ModelError
-from mvglm.inference import effects, goodness, grouped, latent, odds, parallel
+from mvglm.inference import effects, goodness, grouped, iia, latent, odds, parallel
 from mvglm.inference.comparison import Comparison, RegressionComparison
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import GoodnessOfFit, column_names
@@ -151,6 +151,21 @@ class RegressionResults(Results):
             The overall test; its ``table`` has a row for each term.
         """
         return parallel.test_parallel(self._estimates, method, information, progress)
+
+    def test_iia(self, drop: Any) -> HypothesisTest:
+        """Hausman and McFadden's test of the independence of irrelevant alternatives.
+
+        Parameters
+        ----------
+        drop : label or list of labels
+            The categories to leave out of a second baseline-category fit.
+
+        Returns
+        -------
+        HypothesisTest
+            It has no p-value where the difference of the covariances is not positive definite.
+        """
+        return iia.test_iia(self._estimates, drop)
 
     @staticmethod
     def _compare(fits: Sequence[Estimates], by: list[str]) -> Comparison:

@@ -226,6 +226,11 @@ class RegressionSpec(Specification):
     def sign(self) -> float:
         return -1.0 if self.family.sign == "-" else 1.0
 
+    @property
+    def has_constant(self) -> bool:
+        """Whether there is an intercept, or columns that add up to one."""
+        return bool(abs(self.constant @ self.constant - 1) < 1e-9)
+
     def following(self, equation: Any) -> Any:
         """The category that an equation's own is set against: the next, or the reference."""
         position = self.equations.index(equation) + 1 if self.family.ordinal else -1
@@ -312,7 +317,7 @@ class RegressionSpec(Specification):
 
     def null_fit(self) -> tuple[float, int]:
         kernel, totals = self.kernel, self.weighted_totals
-        has_constant = abs(self.constant @ self.constant - 1) < 1e-9
+        has_constant = self.has_constant
         if has_constant and self.encoder.offset is None and self.problem.space.columns is None:
             return float(special.xlogy(totals, totals / totals.sum()).sum()), kernel.n_equations
         intercepts = np.zeros((kernel.n_params, kernel.n_equations))

@@ -1,0 +1,144 @@
+"""Long choice data, grouped into sets."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvglm.arrays import Array, slices
+from mvglm.data import text
+from mvglm.data.factor import sorted_levels
+from mvglm.data.table import Labels, Table, as_labels, is_missing
+from mvglm.errors import DataError, counted, listing
+
+
+def sorted_codes(table: Table, names: Sequence[str], role: str) -> tuple[Array, pd.Index]:
+    """Number the rows by these id columns, in sorted order so that row order cannot matter."""
+    key, levels = np.zeros(len(table), np.int64), []
+    for name in names:
+        column = table[name]
+        if (missing := is_missing(column)).any():
+            raise DataError(
+                f"{role}={name!r} is missing in {counted(missing.sum(), 'row')}, so they belong "
+                "nowhere. Fill it in (ffill, if only the first row has it), or drop those rows."
+            )
+        labels = as_labels(column)
+        order = labels.used() if labels.declared else sorted_levels(labels.used())
+        codes = labels.codes_in(order)
+        _, first, key = np.unique(key * len(order) + codes, return_index=True, return_inverse=True)
+        levels.append((pd.Index(order, name=name, tupleize_cols=False), codes))
+    arrays = [index[codes[first]] for index, codes in levels]
+    return key, arrays[0] if len(arrays) == 1 else pd.MultiIndex.from_arrays(arrays)
+
+
+@dataclass(frozen=True)
+class Sets:
+    """Choice sets. The rows of each stand together; in a fit, the chosen or best comes first."""
+
+    table: Table
+    alt: Array  # of each row: the alternative whose parameters it takes
+    sizes: Array
+    number: Array  # of each set: its place in ``cases``
+    cases: pd.Index  # every case of the data, dropped or not
+    frequencies: Array
+    sampling: Array | None = None
+    depth: Array | None = None  # how many alternatives were ranked
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @property
+    def weights(self) -> Array:
+        return self.frequencies if self.sampling is None else self.frequencies * self.sampling
+
+    @cached_property
+    def starts(self) -> Array:
+        return np.cumsum(self.sizes) - self.sizes
+
+    @cached_property
+    def set_of_row(self) -> Array:
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def count(self, rows: Array) -> Array:
+        """How many of each set's rows are marked."""
+        return np.bincount(self.set_of_row, rows, len(self))
+
+    def varies(self, values: Array) -> Array:
+        """Which sets have rows that differ in the values (..., rows)."""
+        differs = values != values[..., self.starts][..., self.set_of_row]
+        return self.count(np.atleast_2d(differs).any(axis=0)) > 0
+
+    def named(self, marked: Array) -> str:
+        """The marked sets, for a message."""
+        names = " and ".join(map(str, self.cases.names))
+        return (
+            f"{counted(marked.sum(), 'set')} ({names} = {listing(self.cases[self.number[marked]])})"
+        )
+
+    def keep_rows(self, rows: Array) -> Sets:
+        """Only the marked rows, and the sets that still have one."""
+        if rows.all():
+            return self
+        sizes = self.count(rows).astype(np.intp)
+        left = sizes > 0
+        return Sets(
+            self.table.take(rows),
+            self.alt[rows],
+            sizes[left],
+            self.number[left],
+            self.cases,
+            self.frequencies[left],
+            None if self.sampling is None else self.sampling[left],
+            None if self.depth is None else self.depth[left],
+        )
+
+    def keep(self, sets: Array) -> Sets:
+        """Only the marked sets."""
+        return self.keep_rows(sets[self.set_of_row])
+
+    def ordered_by(self, key: Array) -> Sets:
+        """With each set's rows sorted by ``key``."""
+        order = np.lexsort((key, self.set_of_row))
+        return replace(self, table=self.table.take(order), alt=self.alt[order])
+
+    def groups(self, most_rows: int) -> Iterator[tuple[Array, Array]]:
+        """Sets of equal size S, a few at a time: their places (n,) and their rows (S, n)."""
+        for size in np.unique(self.sizes):
+            alike = np.flatnonzero(self.sizes == size)
+            for some in slices(len(alike), most_rows // size):
+                yield alike[some], self.starts[alike[some]] + np.arange(size)[:, None]
+
+
+def alternatives_of(table: Table, name: str) -> Labels:
+    """The column of alternatives as labels."""
+    labels = as_labels(table[name])
+    if not labels.declared:
+        remedy = "If they are different alternatives, make the column a Categorical."
+        text.check_spelling(name, labels.used(), remedy)
+    return labels
+
+
+def group_rows(table: Table, case: Sequence[str], alt: Array, labels: Sequence[Any]) -> Sets:
+    """Sets in the order of their ids, with rows in the order of ``alt``, a code into ``labels``."""
+    if not len(table):
+        raise DataError("The data have no rows.")
+    number, cases = sorted_codes(table, case, "case")
+    order = np.argsort(number * (len(labels) + 1) + alt, kind="stable")
+    everyone = np.arange(len(cases))
+    sets = Sets(
+        table.take(order), alt[order], np.bincount(number), everyone, cases, np.ones(len(cases))
+    )
+    repeated = np.append(False, (np.diff(sets.alt) == 0) & (np.diff(sets.set_of_row) == 0))
+    repeated &= sets.alt >= 0
+    if repeated.any():
+        raise DataError(
+            f"The alternative {listing(labels[a] for a in np.unique(sets.alt[repeated]))} is repeated "
+            f"within {sets.named(sets.count(repeated) > 0)}. Each needs one row in a set. If cases "
+            "are numbered within people, pass both columns: case=['person', 'task']."
+        )
+    return sets

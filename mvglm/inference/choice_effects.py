@@ -1,0 +1,156 @@
+"""Shares, elasticities and marginal effects of a choice model.
+
+A variable is moved in the data, for one alternative at a time, and the design is built again.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvglm.arrays import Array
+from mvglm.data.factor import sorted_levels
+from mvglm.data.table import Labels, as_labels
+from mvglm.errors import DataError, ModelError, suggestion
+from mvglm.inference.choice_prediction import Market, SetPredictor
+from mvglm.inference.prediction import complements, probability_intervals
+from mvglm.specs.choice import ChoiceSpec
+
+_STEP = 2e-5
+EVERY = "all"
+
+
+def shares(predictor: SetPredictor, market: Market, alpha: float) -> pd.DataFrame:
+    """The mean probability of each alternative."""
+    weights = market.sets.weights
+    if not weights.any():
+        raise DataError("No set is complete and has a positive weight, so there are no shares.")
+    means = predictor.totals(market, weights / weights.sum())
+    p, errors = means[:, 0], predictor.estimates.std_errors(means[:, 1:])
+    columns = probability_intervals(p, complements(p), errors, alpha)
+    return pd.DataFrame(columns, market.labels.rename(predictor.spec.sample.alt))
+
+
+class Lever:
+    """A variable of the model, as something to move."""
+
+    def __init__(self, spec: ChoiceSpec, name: str) -> None:
+        sample, sets = spec.sample, spec.sets
+        movable = [variable for variable in sample.variables if variable != sample.alt]
+        if name not in movable:
+            raise ModelError(f"The model has no variable {name!r}. {suggestion(name, movable)}")
+        for factor in sample.factors:
+            factor.refuse_row_dependence("so a variable cannot be moved within it")
+        self.name, column = name, sets.table[name]
+        self.column = column
+        if not isinstance(column, Labels) and (column.ndim > 1 or column.dtype.kind in "mM"):
+            raise ModelError(
+                f"{name!r} is not one column of numbers or labels, so it cannot be moved."
+            )
+        coded = [f for f in sample.factors if f.levels and f.expression.column == name]
+        self.numeric = not (isinstance(column, Labels) or coded)
+        self.levels: list[Any] | None = None
+        if not self.numeric or np.isin(np.asarray(column), (0, 1)).all():
+            self.levels = (coded and coded[0].levels) or sorted_levels(as_labels(column).used())
+        values = column.codes if isinstance(column, Labels) else column
+        self.describes_chooser = not sets.varies(values).any()
+        self.spread = float(values.std()) or 1.0
+        self.steps = [f for f in sample.factors if f.levels and f.expression.column is None]
+
+    def targets(self, market: Market) -> list[tuple[Any, Array]]:
+        """Whose value moves, and in which rows."""
+        if self.describes_chooser:
+            return [(EVERY, np.ones(len(market.shown), dtype=bool))]
+        return [(market.labels[a], market.shown == a) for a in np.unique(market.shown)]
+
+    def set_to(self, market: Market, rows: Array, level: Any) -> Market:
+        """The market with this value in these rows."""
+        column = market.sets.table[self.name]
+        if not isinstance(column, Labels):
+            return market.changed({self.name: np.where(rows, level, column)})
+        levels = list(dict.fromkeys([*column.levels, level]))
+        codes = np.where(rows, levels.index(level), column.codes)
+        return market.changed({self.name: replace(column, codes=codes, levels=levels)})
+
+    def derivative(
+        self,
+        predictor: SetPredictor,
+        market: Market,
+        rows: Array,
+        relative: bool,
+        logs: bool = False,
+    ) -> Array:
+        """Σ weight · ∂p/∂x, or by log x if ``relative``, with gradients: (J, 1 + k)."""
+        sets, table = market.sets, market.sets.table
+        x = table.numbers(self.name)
+        step = _STEP * np.clip(np.abs(x), 1e-4 * self.spread, self.spread)
+        step[x == 0] = _STEP * self.spread
+        held = {factor.key: factor.values(table) for factor in self.steps}  # they have no slope
+        columns, ends = predictor.spec.encoder.columns, []
+        for sign in (1, -1):
+            moved = x + sign * step * rows
+            design = columns.matrix(market.changed(held | {self.name: moved}).sets.table, sets.alt)
+            # At the end of a spline or of a root, go one way only.
+            ends.append(np.where(np.isfinite(design).all(axis=0), moved, x))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scale = np.where(rows, (x if relative else 1.0) / (ends[0] - ends[1]), 0.0)
+        weights = sets.weights * sets.count(scale) / np.maximum(sets.count(rows), 1)
+        above, below = (
+            predictor.totals(market.changed(held | {self.name: end}), weights, logs) for end in ends
+        )
+        return above - below
+
+
+def elasticities(
+    predictor: SetPredictor, market: Market, name: str, of_individuals: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Estimates and standard errors: whose variable changes, by whose probability responds."""
+    lever, sets = Lever(predictor.spec, name), market.sets
+    if not lever.numeric:
+        raise ModelError(
+            f"{name!r} is a factor, which has no percentage change. Use get_margeff()."
+        )
+    targets, totals, found = lever.targets(market), predictor.totals(market, sets.weights), []
+    for _, rows in targets:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            change = lever.derivative(predictor, market, rows, relative=True, logs=of_individuals)
+            if of_individuals:  # over the sets that offer both alternatives
+                both = (sets.weights * (sets.count(rows) > 0))[sets.set_of_row]
+                found.append(change / np.bincount(market.shown, both, len(change))[:, None])
+            else:
+                ratio = change / totals[:, :1]
+                ratio[:, 1:] -= ratio[:, :1] * totals[:, 1:] / totals[:, :1]
+                found.append(ratio)
+    values = np.array(found)
+    index = pd.Index([label for label, _ in targets], name=f"{name} of", tupleize_cols=False)
+    errors = predictor.estimates.std_errors(values[..., 1:])
+    return pd.DataFrame(values[..., 0], index, market.labels), pd.DataFrame(
+        errors, index, market.labels
+    )
+
+
+def marginal_effects(predictor: SetPredictor, market: Market, names: list[str]) -> pd.DataFrame:
+    """A row for each variable, contrast, alternative that changes, and alternative that responds."""
+    sample, weights = predictor.spec.sample, market.sets.weights
+    rows_of_frame, sums = [], []
+    for name in names or [v for v in sample.factors.variables if v != sample.alt]:
+        lever = Lever(predictor.spec, name)
+        for whose, rows in lever.targets(market):
+            if lever.levels is None:
+                changes = {"dy/dx": lever.derivative(predictor, market, rows, relative=False)}
+            else:
+                first, *rest = (
+                    predictor.totals(lever.set_to(market, rows, v), weights) for v in lever.levels
+                )
+                contrasts = (f"{level} - {lever.levels[0]}" for level in lever.levels[1:])
+                changes = {c: total - first for c, total in zip(contrasts, rest, strict=True)}
+            rows_of_frame += [(name, c, label, whose) for c in changes for label in market.labels]
+            sums += changes.values()
+    if not sums:
+        raise ModelError("The model has no covariate, so it has no marginal effects.")
+    means = np.concatenate(sums) / weights.sum()
+    frame = pd.DataFrame(rows_of_frame, columns=["variable", "contrast", "category", "changed"])
+    return frame.assign(estimate=means[:, 0], std_err=predictor.estimates.std_errors(means[:, 1:]))

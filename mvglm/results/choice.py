@@ -1,0 +1,406 @@
+"""What a choice fit adds."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from mvglm.errors import ModelError, check_option
+from mvglm.inference import choice_effects, iia, welfare
+from mvglm.inference.choice_comparison import ChoiceComparison, test_against_logit
+from mvglm.inference.choice_prediction import (
+    Market,
+    SetPredictor,
+    fitted_market,
+    read_market,
+    typical_market,
+)
+from mvglm.inference.comparison import Comparison
+from mvglm.inference.estimates import Estimates
+from mvglm.inference.goodness import column_names
+from mvglm.inference.observations import classification
+from mvglm.inference.prediction import (
+    complements,
+    failure_cautions,
+    long_frame,
+    probability_intervals,
+)
+from mvglm.report.choice import choice_summary
+from mvglm.report.document import Part, Summary
+from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.results.base import Results, issue
+from mvglm.results.frames import Effects, Elasticities, Prediction
+from mvglm.specs.choice import ChoiceSpec
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_ELASTICITIES = {
+    "aggregate": "the column's predicted share",
+    "individual": "the column's probability, averaged over the sets that offer both",
+    "mean": "the column's probability, at the means of the variables",
+}
+
+
+class ChoiceResults(Results):
+    """The fit of a choice model. It has everything in `Results` too.
+
+    New data are long, like those of the fit, and need no response. An alternative is removed
+    by leaving out its rows, and added by adding rows. A new one has no constant, chooser
+    coefficients or nest of its own, so ``like={"new": "old"}`` lends it those of another.
+    """
+
+    _spec: ChoiceSpec
+
+    @contextmanager
+    def _predictor(self, what: str = "Some results") -> Iterator[SetPredictor]:
+        predictor = SetPredictor(self._estimates)
+        yield predictor
+        issue(failure_cautions(predictor.failures, what, "set"))
+
+    def _population(self, newdata: Any, like: Any, at_means: bool = False) -> Market:
+        if at_means and newdata is not None:
+            raise ModelError("The means are those of the fit's own data. Leave out newdata.")
+        return (
+            typical_market(self._spec) if at_means else read_market(self._spec, newdata, like, True)
+        )
+
+    @property
+    def deviance(self) -> float:
+        """−2·llf. It tests nothing, but deviances subtract."""
+        self._estimates.require_likelihood("The deviance")
+        return -2 * self.llf
+
+    @property
+    def df_resid(self) -> float:
+        """The alternatives beyond the first in each set, less the parameters."""
+        sets = self._spec.sets
+        df = float(sets.frequencies @ (sets.sizes - 1)) - self.n_params
+        return int(df) if df.is_integer() else df
+
+    # Prediction
+
+    def predict(
+        self, newdata: Any = None, which: str = "prob", *, like: Mapping[Any, Any] | None = None
+    ) -> pd.DataFrame | pd.Series:
+        """Predict for every case; NaN where an attribute is missing.
+
+        Parameters
+        ----------
+        newdata : DataFrame, optional
+            By default the data of the fit.
+        which : {"prob", "cumulative", "linear", "class"}
+            Probabilities of being chosen (or ranked first), 0 where unavailable; their running
+            sum; the utilities; or the most probable alternative.
+        like : dict, optional
+            For each new alternative, the one whose parameters it takes.
+
+        Returns
+        -------
+        DataFrame or Series
+            A row for each case, in sorted order, and a column for each alternative.
+        """
+        check_option("which", which, ("prob", "cumulative", "linear", "class"))
+        market = read_market(self._spec, newdata, like)
+        with self._predictor("Predictions for {}") as predictor:
+            if which == "linear":
+                values = market.wide(predictor.utilities(market), np.nan)
+            else:
+                values = market.wide(predictor.probabilities(market))
+        if which == "class":
+            codes = np.where(np.isnan(values[:, 0]), -1, values.argmax(axis=1))
+            labels = pd.Categorical.from_codes(codes, market.labels)
+            return pd.Series(labels, market.sets.cases, name=self._spec.sample.alt)
+        if which == "cumulative":
+            values = np.minimum(np.cumsum(values, axis=1), 1.0)
+        return pd.DataFrame(values, market.sets.cases, market.labels)
+
+    def get_prediction(
+        self, newdata: Any = None, *, like: Mapping[Any, Any] | None = None
+    ) -> Prediction:
+        """Probabilities with delta-method standard errors and intervals, by case.
+
+        Parameters
+        ----------
+        newdata, like
+            As in `predict`.
+        """
+        market = read_market(self._spec, newdata, like)
+        found = np.full((2, len(market.shown)), np.nan)
+        with self._predictor("Predictions for {}") as predictor:
+            for rows, p, gradients in predictor.gradients(market):
+                found[:, rows] = p, self._estimates.std_errors(gradients)
+        p, errors = (market.wide(values).T for values in found)
+
+        def frame(which: str, alpha: float) -> pd.DataFrame:
+            check_option("which", which, ("prob",))
+            columns = probability_intervals(p, complements(p), errors, alpha)
+            return long_frame(columns, list(market.labels), pd.DataFrame(index=market.sets.cases))
+
+        return Prediction(frame)
+
+    def shares(
+        self, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, alpha: float = 0.05
+    ) -> ResultTable:
+        """Market shares: the weighted mean probabilities, with intervals.
+
+        Parameters
+        ----------
+        newdata, like
+            As in `predict`. New data must have the model's columns of weights, if any.
+        alpha : float
+            One minus the level.
+
+        Returns
+        -------
+        ResultTable
+            A DataFrame by alternative, with ``estimate std_err lower upper``.
+        """
+        market = self._population(newdata, like)
+        with self._predictor() as predictor:
+            frame = choice_effects.shares(predictor, market, alpha)
+        used, given = len(market.sets), len(market.sets.cases)
+        note = f"Over {used:,} sets{f' of {given:,}, the others being incomplete' * (used < given)}"
+        return ResultTable.of(
+            frame, "Predicted shares", f"{note}; {100 * (1 - alpha):g}% intervals."
+        )
+
+    # Effects
+
+    def elasticities(
+        self,
+        variable: str,
+        kind: str = "aggregate",
+        *,
+        newdata: Any = None,
+        like: Mapping[Any, Any] | None = None,
+    ) -> Elasticities:
+        """Own and cross elasticities, with standard errors.
+
+        Parameters
+        ----------
+        variable : str
+            A numeric column. It is followed through every term that uses it.
+        kind : {"aggregate", "individual", "mean"}
+            Of the predicted shares; the average of each set's own; or at the means.
+        newdata, like
+            As in `shares`.
+
+        Returns
+        -------
+        Elasticities
+            A DataFrame: a row for the alternative whose variable rises by 1%, and a column for
+            the one whose probability responds. A chooser's variable has the one row ``"all"``.
+        """
+        check_option("kind", kind, _ELASTICITIES)
+        market = self._population(newdata, like, kind == "mean")
+        with self._predictor() as predictor:
+            values, errors = choice_effects.elasticities(
+                predictor, market, variable, kind == "individual"
+            )
+        note = f"When the row's {variable} rises by 1%: the % change in {_ELASTICITIES[kind]}."
+        return Elasticities.with_errors(values, errors, f"Elasticities for {variable}", note)
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        *,
+        variables: str | Sequence[str] | None = None,
+        newdata: Any = None,
+        like: Mapping[Any, Any] | None = None,
+    ) -> Effects:
+        """The effect of each variable on each probability.
+
+        An attribute is changed for one alternative at a time, named in the column ``changed``.
+
+        Parameters
+        ----------
+        at : {"overall", "mean"}
+            Average over the sets, or take one set with each alternative's mean attributes.
+        variables : str or list of str, optional
+            Only these.
+        newdata, like
+            Other sets to average over, as in `shares`.
+        """
+        check_option("at", at, ("overall", "mean"))
+        market = self._population(newdata, like, at == "mean")
+        with self._predictor() as predictor:
+            frame = choice_effects.marginal_effects(
+                predictor, market, column_names("variables", variables)
+            )
+        return Effects(frame, "Averaged over the sets." if at == "overall" else "At the means.")
+
+    def wtp(
+        self, numerator: str | Sequence[str], cost: str, *, units: float = 1.0, alpha: float = 0.05
+    ) -> ResultTable:
+        """Willingness to pay for one more unit: −β_numerator / β_cost.
+
+        Parameters
+        ----------
+        numerator : str or list of str
+            Labels of `params`.
+        cost : str
+            The label of the cost's coefficient.
+        units : float
+            The change to price. For the value of an hour saved, with time in minutes, −60.
+        alpha : float
+            One minus the level.
+
+        Returns
+        -------
+        ResultTable
+            A DataFrame by numerator, with ``estimate std_err lower upper``.
+        """
+        numerators = column_names("numerator", numerator)
+        return welfare.willingness_to_pay(self._estimates, numerators, cost, units, alpha)
+
+    def consumer_surplus(
+        self,
+        newdata: Any,
+        cost: str,
+        *,
+        before: Any = None,
+        like: Mapping[Any, Any] | None = None,
+        alpha: float = 0.05,
+    ) -> ResultTable:
+        """The mean change in consumer surplus, when the same cases face other sets.
+
+        Parameters
+        ----------
+        newdata : DataFrame
+            The sets after the change.
+        cost : str
+            The label of the cost's coefficient, which turns utility into money.
+        before : DataFrame, optional
+            The sets before it; by default those of the fit.
+        like : dict, optional
+            As in `predict`.
+        alpha : float
+            One minus the level.
+        """
+        markets = self._population(before, like), read_market(self._spec, newdata, like)
+        with self._predictor() as predictor:
+            return welfare.surplus_change(predictor, *markets, cost, alpha)
+
+    # Tests
+
+    def test_iia(self, drop: Any) -> HypothesisTest:
+        """Hausman and McFadden's test of the independence of irrelevant alternatives.
+
+        Parameters
+        ----------
+        drop : label or list of labels
+            The alternatives to leave out of a second conditional logit fit.
+
+        Returns
+        -------
+        HypothesisTest
+            It has no p-value where the difference of the covariances is not positive definite.
+        """
+        return iia.test_iia(self._estimates, drop)
+
+    def test_against_logit(self) -> HypothesisTest:
+        """The likelihood-ratio test of the conditional logit within a GEV or mixed logit model."""
+        return test_against_logit(self._estimates)
+
+    @staticmethod
+    def _compare(fits: Sequence[Estimates], by: list[str]) -> Comparison:
+        return ChoiceComparison(fits, by)
+
+    # Row by row
+
+    def _on_all_rows(self, values: Any, name: str) -> pd.Series:
+        table = self._spec.sets.table
+        return pd.Series(table.scattered(values), self._spec.sample.source.index, name=name)
+
+    def simulate(self, rng: Any = None) -> pd.Series:
+        """Draw new responses for the sets of the fit.
+
+        Parameters
+        ----------
+        rng : int or Generator, optional
+
+        Returns
+        -------
+        Series
+            With the data's index: 1 for a chosen row, or ranks, or with ``freq_weights`` how
+            many chose the row. NaN in sets that were dropped.
+        """
+        drawn = self._spec.draw(self._estimates.optimum, np.random.default_rng(rng))
+        series = self._on_all_rows(drawn, self._spec.response_name)
+        return series if series.hasnans else series.astype(np.int64)
+
+    def residuals(self) -> pd.Series:
+        """For each row of the data, 1 if it was chosen or ranked first, less its probability."""
+        with self._predictor() as predictor:
+            values = -predictor.probabilities(fitted_market(self._spec))
+        values[self._spec.sets.starts] += 1
+        return self._on_all_rows(values, "response")
+
+    def pred_table(self) -> ResultTable:
+        """The classification table: chosen alternatives by the most probable ones."""
+        market, size = fitted_market(self._spec), len(self._spec.labels)
+        sets = market.sets
+        with self._predictor() as predictor:
+            best = market.wide(predictor.probabilities(market))[sets.number].argmax(axis=1)
+        counts = np.bincount(
+            sets.alt[sets.starts] * np.int64(size) + best, sets.weights, size * size
+        )
+        return classification(counts.reshape(size, size), market.labels)
+
+    # Showing
+
+    def _extra_summary(self) -> list[Part]:
+        """Tables that a model adds below its coefficients."""
+        return []
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        cautions = [caution.message for caution in self._cautions]
+        return choice_summary(
+            self._estimates, self.tidy(alpha), self._null, self._extra_summary(), cautions, alpha
+        )
+
+    def plot_probabilities(
+        self,
+        x: str,
+        by: str | None = None,
+        *,
+        alt: Any = None,
+        alpha: float | None = 0.05,
+        ax: Axes | Sequence[Axes] | None = None,
+    ) -> Figure:
+        """Plot the probabilities against a variable, with the others at their means.
+
+        Parameters
+        ----------
+        x : str
+        by : str, optional
+            A panel for each level of this variable, or for three of its values.
+        alt : label, optional
+            Change the attribute of this alternative, and show how all respond. By default each
+            curve is an alternative's probability against its own attribute.
+        alpha : float or None
+            One minus the level of the bands; None for no bands.
+        ax : Axes or list of Axes, optional
+        """
+        from mvglm.report.plots import choice
+
+        with self._predictor() as predictor:
+            return choice.plot_probabilities(predictor, x, by, alt, alpha, ax)
+
+    def plot_residuals(self, *, ax: Axes | None = None) -> Figure:
+        """Plot observed less predicted shares, in groups of similar predicted probability.
+
+        Parameters
+        ----------
+        ax : Axes, optional
+        """
+        from mvglm.report.plots import choice
+
+        with self._predictor() as predictor:
+            return choice.plot_residuals(predictor, ax)
