@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Array: TypeAlias = np.ndarray[Any, Any]
 
 
 def slices(length: int, size: int) -> Iterator[slice]:
