@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,7 +13,7 @@ import patsy
 
 from mvglm.arrays import Array
 from mvglm.data.expression import Scope, parse_expression
-from mvglm.data.factor import Factor, Weighted
+from mvglm.data.factor import Factor, Survey, Weighted, learn_states
 from mvglm.data.formula import Formula, Term
 from mvglm.data.table import Labels, Table
 from mvglm.errors import DataError, ModelError, listing, suggestion
@@ -34,18 +35,19 @@ class Factors:
 
     def learn(self, parts: Parts[Weighted]) -> Parts[Weighted]:
         """Settle transforms and levels. The rows come back with row-dependent factors fixed."""
-        for factor in self:
-            factor.learn_state(parts)
+        factors = list(self)
+        learn_states(factors, parts)
+        for factor in factors:
             if factor.row_dependent:
-                if not parts.in_memory:
-                    factor.refuse_row_dependence("which lie in other partitions")
-                if any(parts.collect(lambda part: bool((part.frequencies != 1).any()))):
+                if parts.first(lambda part: (part.frequencies != 1).any()):
                     factor.refuse_row_dependence("and so ignores their counts")
-                parts = parts.expand(lambda part, f=factor: [_with_fixed(f, part)])  # type: ignore[misc]
-            factor.learn_levels(parts)
+                parts = parts.expand(partial(_with_fixed, factor))
+        surveys = parts.total(lambda part: [f.survey(part) for f in factors], _add_each)
+        for factor, survey in zip(factors, surveys, strict=True):
+            factor.learn_levels(survey)
         computed = {name for f in self if f.expression.column is None for name in f.columns}
         if computed:
-            self.declared = parts.collect(lambda part: _declared(computed, part.table))[0]
+            self.declared = parts.first(lambda part: _declared(computed, part.table))
         return parts
 
     def read_new(self, source: Any, extra: Sequence[str] = ()) -> Table:
@@ -69,9 +71,13 @@ class Factors:
         return table
 
 
-def _with_fixed(factor: Factor, part: Weighted) -> Weighted:
+def _add_each(one: list[Survey], other: list[Survey]) -> list[Survey]:
+    return [a + b for a, b in zip(one, other, strict=True)]
+
+
+def _with_fixed(factor: Factor, part: Weighted) -> list[Weighted]:
     fixed = part.table.scattered(factor.values(part.table))
-    return replace(part, table=part.table.joined({factor.key: fixed}))
+    return [replace(part, table=part.table.joined({factor.key: fixed}))]
 
 
 def _declared(names: Iterable[str], table: Table) -> dict[str, Labels]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -34,26 +34,39 @@ class Weighted:
 class Survey:
     """What a factor's values look like; it adds over partitions."""
 
+    name: str
     width: int
     levels: dict[Any, None] | None  # those that occur; None for numbers
-    declared: dict[Any, None] | None  # every level in the user's order, if there is one
+    declared: list[Any] | None  # every level in the user's order, if there is one
     ordered: bool
     subjects: float
 
     def __add__(self, other: Survey) -> Survey:
-        def union(one: dict[Any, None] | None, two: dict[Any, None] | None) -> Any:
-            return None if one is None and two is None else (one or {}) | (two or {})
-
-        declared = union(self.declared, other.declared)
-        if declared is not None and list(declared) != list(self.declared or ()):
-            declared = dict.fromkeys(sorted_levels(declared))  # partitions with their own lists
-        return Survey(
-            self.width,
-            union(self.levels, other.levels),
-            declared,
-            self.ordered and other.ordered,
-            self.subjects + other.subjects,
+        if (self.levels is None) != (other.levels is None):
+            raise DataError(
+                f"{self.name!r} holds numbers in some partitions and labels in others. Give it "
+                "one dtype."
+            )
+        declared, consistent = _common_order(self.declared, other.declared)
+        return replace(
+            self,
+            levels=None if self.levels is None else self.levels | (other.levels or {}),
+            declared=declared,
+            ordered=self.ordered and other.ordered and consistent,
+            subjects=self.subjects + other.subjects,
         )
+
+
+def _common_order(one: list[Any] | None, other: list[Any] | None) -> tuple[list[Any] | None, bool]:
+    """The levels of two partitions' Categoricals, and whether that keeps the order of both."""
+    if one is None or other is None:
+        return None, False
+    for longer, shorter in ((one, other), (other, one)):
+        members = set(shorter)
+        if [level for level in longer if level in members] == shorter:
+            return longer, True
+    both_sorted = one == sorted_levels(one) and other == sorted_levels(other)
+    return sorted_levels({*one, *other}), both_sorted
 
 
 def sorted_levels(levels: Any) -> list[Any]:
@@ -114,7 +127,7 @@ class Factor:
     # Learning
 
     def learn_state(self, parts: Parts[Weighted]) -> None:
-        """Fix the stateful transforms, and find whether anything else looks at other rows."""
+        """Fix the stateful transforms and the options of C()."""
         expression = self.expression
         for name, function, arguments in expression.stateful:
             over = partial(self._over, parts, arguments)
@@ -128,10 +141,8 @@ class Factor:
                 expression.names[name] = learn(over)
         if expression.coding is not None:
             with self._explained(None):
-                args, kwargs = parts.collect(partial(self._arguments, expression.coding))[0]
+                args, kwargs = parts.first(partial(self._arguments, expression.coding))
                 self._set_coding(*args, **kwargs)
-        if expression.column is None:
-            self.row_dependent = any(parts.collect(self._looks_at_other_rows))
 
     def _set_coding(self, contrast: Any = None, levels: Any = None) -> None:
         self.contrast = contrast
@@ -149,7 +160,7 @@ class Factor:
 
         return parts.collect(on)
 
-    def _looks_at_other_rows(self, part: Weighted) -> bool:
+    def looks_at_other_rows(self, part: Weighted) -> bool:
         """Whether some row's value changes when the row stands alone."""
         table, together = part.table, self.values(part.table)
         order = together.codes if isinstance(together, Labels) else together
@@ -173,13 +184,14 @@ class Factor:
         self.check_finite(values, table)
         subjects = max(float(part.frequencies.sum()), len(table))
         if not isinstance(values, Labels):
-            return Survey(1 if values.ndim == 1 else values.shape[1], None, None, False, subjects)
-        declared = dict.fromkeys(values.levels) if values.declared else None
-        return Survey(1, dict.fromkeys(values.used()), declared, values.ordered, subjects)
+            width = 1 if values.ndim == 1 else values.shape[1]
+            return Survey(self.name, width, None, None, False, subjects)
+        declared = values.levels if values.declared else None
+        levels = dict.fromkeys(values.used())
+        return Survey(self.name, 1, levels, declared, values.ordered, subjects)
 
-    def learn_levels(self, parts: Parts[Weighted]) -> None:
+    def learn_levels(self, survey: Survey) -> None:
         """Fix the number of columns, or the levels that occur."""
-        survey = parts.total(self.survey)
         self.width = survey.width
         if survey.levels is None:
             return
@@ -279,6 +291,18 @@ class Factor:
                 f"The term {self.code} depends on the other rows of {listing(self.columns)}, "
                 f"{reason}. Use center(), standardize() or a fixed number, or make it a column."
             )
+
+
+def learn_states(factors: Sequence[Factor], parts: Parts[Weighted]) -> None:
+    """Fix the factors' transforms, and find which of them still look at other rows."""
+    for factor in factors:
+        factor.learn_state(parts)
+    if computed := [factor for factor in factors if factor.expression.column is None]:
+        found = parts.total(lambda part: np.array([f.looks_at_other_rows(part) for f in computed]))
+        for factor, dependent in zip(computed, found, strict=True):
+            factor.row_dependent = bool(dependent)
+            if not parts.in_memory:
+                factor.refuse_row_dependence("which lie in other partitions")
 
 
 def _same_value(one: Column, other: Column) -> bool:

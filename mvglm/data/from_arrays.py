@@ -11,6 +11,8 @@ from mvglm.errors import DataError, ModelError
 
 
 def _as_columns(values: Any, stem: str) -> pd.DataFrame:
+    if hasattr(values, "dask"):
+        raise DataError("Dask data need a formula: call .from_formula('y ~ x', frame).")
     if isinstance(values, pd.DataFrame) or hasattr(values, "get_columns"):
         frame = as_frame(values)
         unnamed = list(frame.columns) == list(range(frame.shape[1]))

@@ -12,7 +12,7 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data import text
 from mvglm.data.expression import Scope, parse_expression
-from mvglm.data.factor import Factor, Survey, Weighted, sorted_levels
+from mvglm.data.factor import Factor, Survey, Weighted, learn_states, sorted_levels
 from mvglm.data.screening import weight_column
 from mvglm.data.table import Labels, Table, as_labels
 from mvglm.errors import DataError, ModelError, listing, plain, suggestion
@@ -55,10 +55,7 @@ class Response:
     def learn(self, parts: Parts[Weighted], categories: Any, ordinal: bool) -> None:
         """Settle the categories and their order."""
         given = None if categories is None else label_list("categories", categories)
-        for factor in self.factors:
-            factor.learn_state(parts)
-            if not parts.in_memory:
-                factor.refuse_row_dependence("which lie in other partitions")
+        learn_states(self.factors, parts)
         if self.is_counts:
             self._order_columns(given)
         else:

@@ -35,9 +35,13 @@ class Parts(ABC, Generic[T]):
     def total(self, function: Callable[[T], R], add: Callable[[R, R], R] = operator.add) -> R:
         """Add up the function's values; there must be a piece."""
 
+    @abstractmethod
+    def first(self, function: Callable[[T], R]) -> R:
+        """The function's value on the first piece."""
+
     def collect(self, function: Callable[[T], R]) -> list[R]:
         """The function's value on each piece."""
-        return self.total(lambda piece: [function(piece)], operator.iadd)
+        return self.total(lambda piece: [function(piece)], operator.add)
 
     def with_threads(self, worthwhile: bool) -> Parts[T]:
         """The same pieces, shared among threads if there is enough work."""
@@ -64,6 +68,9 @@ class InMemory(Parts[T]):
     def total(self, function: Callable[[T], R], add: Callable[[R, R], R] = operator.add) -> R:
         with single_threaded_blas() as threads:
             return reduce(add, self._map(function, threads))
+
+    def first(self, function: Callable[[T], R]) -> R:
+        return function(self.pieces[0])
 
     def _map(self, function: Callable[[T], R], threads: int) -> Iterator[R]:
         if not self.threaded or threads == 1 or len(self.pieces) == 1:

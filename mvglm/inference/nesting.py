@@ -67,7 +67,7 @@ def _lined_up(specs: Sequence[RegressionSpec], by: list[str]) -> Parts[Cells]:
     holder = next((s for s in specs if set(by) <= set(s.source.names)), specs[0])
     extended = holder.sample.cells_with(by, "by=")
     checked_table_columns(holder, by, extended)
-    columns = {f"by:{name}": extended.collect(lambda c: c.table)[0][name] for name in by}
+    columns = {f"by:{name}": extended.first(lambda c: c.table)[name] for name in by}
     first = specs[0].sample.local_cells("")
     for i, spec in enumerate(specs):
         cells = spec.sample.local_cells("")

@@ -67,7 +67,7 @@ class Variable:
 def _describe(sample: Sample, name: str, factor: Factor | None = None) -> Variable:
     key = name if factor is None else factor.key
     read = partial(_values, name, factor)
-    example = sample.cells.collect(lambda cells: read(cells.take(slice(0, 1))))[0]
+    example = sample.cells.first(lambda cells: read(cells.take(slice(0, 1))))
     if not isinstance(example, Labels) and example.ndim > 1:
         raise ModelError(f"{name!r} is a matrix, which has no one value to set. Use its columns.")
     coded = [f for f in sample.factors if f.levels and f.expression.column == name]
