@@ -16,21 +16,27 @@ from mvglm.fitting.newton import STEP_TOLERANCE, Objective, line_search
 
 
 def approach(
-    objective: Objective, rough_information: Callable[[Array], Array], start: Array, most: int
-) -> Array:
-    """A point near the maximum, after at most ``most`` gradient steps."""
+    objective: Objective,
+    rough_information: Callable[[Array], Array],
+    start: Array,
+    most: int,
+    tolerance: float = STEP_TOLERANCE,
+) -> Array | None:
+    """A point near the maximum, after at most ``most`` gradient steps; None from a bad start."""
     theta, sums = start, objective(start, 1)
     if not np.isfinite(sums.llf):
-        return start
-    anchor, factor = theta, None
+        return None
+    anchor, factor, last_size = theta, None, 0.0
     history: list[tuple[Array, Array]] = []
     for _ in range(most):
-        if factor is None or np.linalg.norm(theta - anchor) > 0.3 * (1 + np.linalg.norm(anchor)):
+        if factor is None or np.linalg.norm(theta - anchor) > 0.5 * (1 + np.linalg.norm(anchor)):
             anchor, factor, history = theta, _factor(rough_information(theta)), []
         if factor is None:
             break
         step = _quasi_newton_step(factor, history, sums.score)
-        if np.abs(step).max() < STEP_TOLERANCE:
+        size = np.abs(step).max()
+        # The steps shrink at a steady rate, which tells what will be left after this one.
+        if size < tolerance or 1.5 * size**2 < tolerance * last_size:
             return theta + step
         found = line_search(objective, theta, sums, step, 1)
         if found is None:
@@ -38,7 +44,7 @@ def approach(
         step, change = found[0], sums.score - found[1].score
         if step @ change > 0:
             history.append((step, change))
-        theta, sums = theta + step, found[1]
+        theta, sums, last_size = theta + step, found[1], np.abs(step).max()
     return theta
 
 
@@ -46,7 +52,7 @@ def _factor(information: Array) -> Array | None:
     if not information.size:
         return None
     # The ridge stands in for rare levels that the subsample missed.
-    ridge = 1e-3 * np.median(np.diag(information))
+    ridge = 1e-4 * np.median(np.diag(information))
     factor, failed = lapack.dpotrf(information + ridge * np.eye(len(information)))
     return None if failed else factor
 

@@ -52,6 +52,7 @@ class Problem:
         if stride < 3:
             return None
         sample = [block.take(np.arange(0, len(block), stride)) for block in self.blocks.pieces]
+        sample = type(sample[0]).gathered(sample)
         weight = [sum(b.weights.sum() for b in part) for part in (sample, self.blocks.pieces)]
         return replace(self, blocks=InMemory(sample)), weight[0] / weight[1]
 
@@ -113,11 +114,24 @@ def _best_start(problem: Problem) -> Array:
 
 
 def _approach(problem: Problem, start: Array, maxiter: int) -> Array:
-    thinned = problem.thinned(3000 + 15 * len(start)) if len(start) else None
+    """Far from the maximum a subsample's gradients do as well as those of all the data."""
+    size = 3000 + 15 * len(start)
+    thinned = problem.thinned(size) if len(start) else None
     if thinned is None or maxiter < _PATIENCE:
         return start
-    sample, share = thinned[0].objective(), thinned[1]
-    return approach(problem.objective(), lambda at: sample(at, 2).information / share, start, 40)
+    sample, share = thinned
+    smaller = sample.thinned(size // 4) or (sample, 1.0)
+    near = approach(sample.objective(), partial(_scaled_information, *smaller), start, 8, 0.01)
+    for point in (near, start):
+        if point is not None:
+            rough = partial(_scaled_information, sample, share)
+            if (found := approach(problem.objective(), rough, point, 40)) is not None:
+                return found
+    return start
+
+
+def _scaled_information(sample: Problem, share: float, free: Array) -> Array:
+    return sample.objective()(free, 2).information / share
 
 
 def _nearly_singular(sums: Sums) -> bool:

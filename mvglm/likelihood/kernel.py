@@ -62,6 +62,11 @@ class Block:
         }
         return replace(self, **taken)
 
+    @classmethod
+    def gathered(cls, blocks: list[Self]) -> list[Self]:
+        """The units of small blocks in fewer blocks, if they can share any."""
+        return blocks
+
 
 @dataclass(frozen=True, kw_only=True)
 class Kernel(ABC):

@@ -37,11 +37,12 @@ class Logit(Link):
     variance = np.pi**2 / 3
 
     def tails(self, t: Array) -> Tails:
-        small = np.exp(-np.abs(t))
-        shared = np.log1p(small)
-        log_cdf = np.minimum(t, 0.0) - shared
-        log_sf = -np.maximum(t, 0.0) - shared
-        return Tails(log_cdf, log_sf, log_cdf + log_sf, np.copysign((1 - small) / (1 + small), -t))
+        low, high = np.minimum(t, 0.0), np.maximum(t, 0.0)
+        total = np.exp(low - high)
+        total += 1
+        shared = np.log(total)  # log1p is slower, and would change no probability
+        log_cdf, log_sf = low - shared, -high - shared
+        return Tails(log_cdf, log_sf, log_cdf + log_sf, -np.copysign(2 / total - 1, t))
 
     def quantile(self, below: Array, above: Array) -> Array:
         return np.log(below) - np.log(above)

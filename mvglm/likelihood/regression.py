@@ -7,7 +7,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from mvglm.likelihood.ratios import Ratio
 from mvglm.likelihood.slots import Bands, EveryEquation, Slots, bands_times
 
 _CACHED_NUMBERS = 2**17
+_MOST_ROWS = 8192
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,16 @@ class RowBlock(Block):
     x: Array  # (a + p + r, n): the own, shared and scale columns
     y: Array
     offset: Array | None = None
+
+    @classmethod
+    def gathered(cls, blocks: list[Self]) -> list[Self]:
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(block, name) for block in blocks], axis=-1)
+            for name, value in vars(blocks[0]).items()
+            if value is not None
+        }
+        whole, order = cls(**arrays), np.argsort(arrays["y"], kind="stable")
+        return [whole.take(order[rows]) for rows in slices(len(order), _MOST_ROWS // 2)]
 
 
 class RowDerivatives(NamedTuple):
@@ -70,7 +82,7 @@ class RegressionKernel(Kernel):
     def rows_per_block(self) -> int:
         """Enough rows to hide NumPy's overhead, few enough to stay in the cache."""
         work = self.ratio.work_per_row(self.n_equations)
-        return int(np.clip(8 * _CACHED_NUMBERS // work, 32, 8192))
+        return int(np.clip(8 * _CACHED_NUMBERS // work, 32, _MOST_ROWS))
 
     def split(self, theta: Array) -> tuple[Array, Array, Array]:
         """B (q, a), β and γ."""
@@ -202,10 +214,9 @@ class RegressionKernel(Kernel):
         stacked *= weights
         left = np.concatenate([np.arange(q - gap) for gap in range(len(rows.curvature))])
         right = np.concatenate([np.arange(gap, q) for gap in range(len(rows.curvature))])
-        pairs = np.empty((len(left), a, a))
-        for i in range(a):
-            totals = rows.slots.total_bands(stacked, own[i] * own[i:])
-            pairs[:, i, i:] = pairs[:, i:, i] = totals
+        upper = np.hstack([rows.slots.total_bands(stacked, part) for part in _products(own)])
+        pairs, (i, j) = np.empty((len(left), a, a)), _upper_triangle(a)
+        pairs[:, i, j] = pairs[:, j, i] = upper
         out = np.zeros((q, a, q, a))
         out[left, :, right] = out[right, :, left] = pairs
         return out.reshape(q * a, q * a)
@@ -285,3 +296,19 @@ class RegressionKernel(Kernel):
 
     def margin_rows(self, block: RowBlock) -> Array:
         return self.ratio.margins(self.stacked_design(block), block.y)
+
+
+_upper_triangle = cache(np.triu_indices)
+
+
+def _products(columns: Array) -> Iterator[Array]:
+    """x_i·x_j for i ≤ j, in groups large enough for BLAS to run fast. They share one buffer."""
+    a, n = columns.shape
+    buffer, filled = np.empty((min(max(a, 64), a * (a + 1) // 2), n)), 0
+    for i in range(a):
+        if filled + a - i > len(buffer):
+            yield buffer[:filled]
+            filled = 0
+        np.multiply(columns[i], columns[i:], out=buffer[filled : filled + a - i])
+        filled += a - i
+    yield buffer[:filled]

@@ -62,7 +62,7 @@ class EveryEquation(Slots):
         return coefficients * columns if len(columns) == 1 else coefficients @ columns
 
     def total(self, values: Array, columns: Array) -> Array:
-        return values @ columns.T
+        return (columns @ values.T).T
 
     total_bands = total
 

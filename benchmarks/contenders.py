@@ -1,0 +1,98 @@
+"""Each Python package's way from a DataFrame to standard errors.
+
+A contender takes the data and returns the log-likelihood that it reached, or a function that
+computes it outside the timing. Imports are inside, so that a process holds one package only.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Contender = Callable[[pd.DataFrame], Any]
+
+
+def covariates(data: pd.DataFrame, prefix: str = "x") -> list[str]:
+    return [name for name in data.columns if name.startswith(prefix)]
+
+
+def formula(data: pd.DataFrame) -> str:
+    return "y ~ " + " + ".join(covariates(data))
+
+
+def ours(model: str, text: str | None = None, summary: bool = False, **options: Any) -> Contender:
+    def run(data: pd.DataFrame) -> float:
+        import mvglm
+
+        fit = getattr(mvglm, model).from_formula(text or formula(data), data, **options).fit()
+        assert fit.converged
+        assert np.isfinite(fit.bse).all()
+        if summary:
+            str(fit.summary())
+        return fit.llf
+
+    return run
+
+
+def mnlogit(summary: bool = False) -> Contender:
+    def run(data: pd.DataFrame) -> float:
+        from statsmodels.discrete.discrete_model import MNLogit
+
+        coded = data.assign(y=pd.factorize(data["y"])[0])  # it takes no text response
+        fit = MNLogit.from_formula(formula(data), coded).fit(disp=False)
+        assert np.isfinite(fit.bse).all(axis=None)
+        if summary:
+            str(fit.summary())
+        return fit.llf
+
+    return run
+
+
+def ordered_model(data: pd.DataFrame) -> float:
+    from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+    model = OrderedModel.from_formula(formula(data), data, distr="logit")
+    fit = model.fit(method="bfgs", maxiter=1000, disp=False)
+    assert np.isfinite(fit.bse).all()
+    return fit.llf
+
+
+def scikit_learn(solver: str, tol: float) -> Contender:
+    def run(data: pd.DataFrame) -> Callable[[], float]:
+        from sklearn.linear_model import LogisticRegression
+
+        x, y = data[covariates(data)], data["y"].to_numpy()
+        fit = LogisticRegression(C=np.inf, solver=solver, tol=tol, max_iter=1000).fit(x, y)
+        return lambda: fit.predict_log_proba(x)[np.arange(len(y)), y].sum()
+
+    return run
+
+
+def xlogit_conditional(data: pd.DataFrame) -> float:
+    from xlogit import MultinomialLogit
+
+    # It needs a row for every alternative, and a column that says which are available.
+    full = data.assign(available=1).set_index(["case", "alt"]).unstack(fill_value=0)
+    full = full.stack(future_stack=True).reset_index()
+    chooser = covariates(data, "z")
+    names, model = covariates(data) + chooser, MultinomialLogit()
+    model.fit(
+        full[names], full["chosen"], names, full["alt"], full["case"], isvars=chooser,
+        avail=full["available"], fit_intercept=True, verbose=0,
+    )  # fmt: skip
+    return model.loglikelihood
+
+
+def xlogit_mixed(random: list[str]) -> Contender:
+    def run(data: pd.DataFrame) -> float:
+        from xlogit import MixedLogit
+
+        model = MixedLogit()
+        model.fit(
+            data[random], data["chosen"], random, data["alt"], data["case"],
+            dict.fromkeys(random, "n"), panels=data["person"], n_draws=600, verbose=0,
+        )  # fmt: skip
+        return model.loglikelihood
+
+    return run

@@ -1,0 +1,35 @@
+# Rscript peers.R <contender> <data.csv>: prints CPU seconds and the log-likelihood.
+arguments <- commandArgs(trailingOnly = TRUE)
+contender <- arguments[1]
+package <- sub("_.*", "", contender)
+if (!requireNamespace(package, quietly = TRUE)) quit(status = 3)
+suppressMessages(library(package, character.only = TRUE))
+
+data <- read.csv(arguments[2])
+if ("y" %in% names(data)) {
+  data$y <- ordered(data$y)
+  model <- reformulate(grep("^x", names(data), value = TRUE), "y")
+}
+long <- function() dfidx::dfidx(data, idx = c("case", "alt"), choice = "chosen")
+
+run <- switch(contender,
+  ordinal_cumulative = function() clm(model, data = data),
+  VGAM_adjacent = function() vglm(model, acat(parallel = TRUE), data = data),
+  VGAM_continuation = function() vglm(model, sratio(parallel = TRUE), data = data),
+  mlogit_nested = function() mlogit(
+    chosen ~ x0 + x1 + x2 + x3 | z0 + z1, long(), un.nest.el = TRUE,
+    nests = list(public = c("bus", "train"), other = c("air", "car"))
+  ),
+  mlogit_probit = function() mlogit(chosen ~ gc + ttme | hinc, long(), probit = TRUE, R = 100)
+)
+
+# The least of up to three runs, as for the Python contenders.
+seconds <- c()
+while (length(seconds) < 3 && sum(seconds) < 5) {
+  used <- system.time({
+    fit <- run()
+    errors <- sqrt(diag(vcov(fit)))
+  })
+  seconds <- c(seconds, used[["user.self"]] + used[["sys.self"]])
+}
+cat(sprintf('{"seconds": %.6f, "llf": %.8f}\n', min(seconds), as.numeric(logLik(fit))))

@@ -1,0 +1,76 @@
+"""mvglm and its peers on the same data, each in a process of its own.
+
+Run as a module, it is that process: ``side_by_side <work> <peer> <way>``, with peer -1 for mvglm.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from benchmarks.timing import NOT_INSTALLED, fastest, in_process, print_head, print_row, verdict
+from benchmarks.works import WORKS, Work
+
+# A likelihood this close to the maximum leaves the estimates within 0.05 standard errors.
+SAME_MAXIMUM = 1e-3
+
+
+def compare(names: list[str]) -> bool:
+    """Print the table; say whether every goal was met."""
+    print_head("Work", "mvglm", "Peer", "Its time", "Ratio", "Goal", "Its llf − ours", "Peak MB")
+    return all([_compare(name, WORKS[name]) for name in names])  # noqa: C419  run them all
+
+
+def _compare(name: str, work: Work) -> bool:
+    ours, every_goal = _measure(name, -1, 0), True
+    assert ours is not None
+    for number, peer in enumerate(work.peers):
+        lead = work.title, f"{ours['seconds']:.3g} s", peer.name
+        runs = list(filter(None, (_measure(name, number, way) for way in range(len(peer.ways)))))
+        if not runs:
+            print_row(*lead, "skipped: not installed", "", "", "", "")
+            continue
+        reached = [run for run in runs if abs(run["llf"] - ours["llf"]) < SAME_MAXIMUM]
+        best = min(reached or runs, key=lambda run: run["seconds"])
+        ratio, gap = best["seconds"] / ours["seconds"], best["llf"] - ours["llf"]
+        agrees = peer.simulated or bool(reached)
+        every_goal &= ratio >= peer.goal and agrees
+        print_row(
+            *lead,
+            f"{best['seconds']:.3g} s",
+            f"{ratio:.3g}×{verdict(ratio >= peer.goal)}",
+            f"{peer.goal:g}×",
+            f"{gap:.2g}" + (" (simulated)" if peer.simulated else "" if agrees else " **differs**"),
+            f"{ours['peak_mb']:.0f} / {best['peak_mb']:.0f}",
+        )
+    return every_goal
+
+
+def _measure(name: str, peer: int, way: int) -> dict[str, Any] | None:
+    contender = WORKS[name].ours if peer < 0 else WORKS[name].peers[peer].ways[way]
+    if not isinstance(contender, str):
+        return in_process([sys.executable, "-m", __name__, name, str(peer), str(way)])
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "data.csv")
+        WORKS[name].data().to_csv(file, index=False)
+        script = Path(__file__).with_name("peers.R")
+        return in_process(["Rscript", str(script), contender, str(file)])
+
+
+def _contend(name: str, peer: int, way: int) -> None:
+    work = WORKS[name]
+    contender, data = work.ours if peer < 0 else work.peers[peer].ways[way], work.data()
+    assert not isinstance(contender, str)
+    try:
+        contender(data.head(0))
+    except ModuleNotFoundError:
+        sys.exit(NOT_INSTALLED)
+    except Exception:  # no package fits no rows, but it has now been imported
+        pass
+    seconds, llf = fastest(lambda: contender(data))
+    print(json.dumps({"seconds": seconds, "llf": float(llf() if callable(llf) else llf)}))
+
+
+if __name__ == "__main__":
+    _contend(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

@@ -1,0 +1,112 @@
+"""The comparisons: their data, mvglm's call, the peers and the goals."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import pandas as pd
+
+from benchmarks import contenders, data
+from benchmarks.contenders import Contender, ours
+
+
+@dataclass(frozen=True)
+class Peer:
+    """A package. Of several ways to call it, the fastest that reaches the maximum counts."""
+
+    name: str
+    goal: float  # how many times as fast mvglm is to be
+    ways: tuple[Contender | str, ...]  # text names a contender of peers.R
+    simulated: bool = False  # its likelihood is too noisy to be held to the maximum
+
+
+@dataclass(frozen=True)
+class Work:
+    title: str
+    data: Callable[[], pd.DataFrame]
+    ours: Contender
+    peers: tuple[Peer, ...]
+
+
+def _mnlogit(goal: float, summary: bool = False) -> Peer:
+    return Peer("statsmodels MNLogit", goal, (contenders.mnlogit(summary),))
+
+
+def _scikit_learn(goal: float) -> Peer:
+    ways = tuple(
+        contenders.scikit_learn(solver, tol)
+        for solver in ("lbfgs", "newton-cg", "newton-cholesky")
+        for tol in (1e-4, 1e-5, 1e-6)
+    )
+    return Peer("scikit-learn, no standard errors", goal, ways)
+
+
+def _travelmode() -> pd.DataFrame:
+    import mvglm
+
+    return mvglm.datasets.load("travelmode")
+
+
+_ORDINAL = partial(data.ordinal, 100_000, 20, 5)
+_TRIPS = {"text": "chosen ~ x0 + x1 + x2 + x3", "case": "case", "alt": "alt", "chooser": "~ z0 + z1"}
+_NESTS = {"public": ["bus", "train"], "other": ["air", "car"]}
+
+WORKS = {
+    "long": Work(
+        "Baseline, 500,000 × 20 × 5",
+        partial(data.nominal, 500_000, 20, 5),
+        ours("BaselineCategory"),
+        (_mnlogit(8), _scikit_learn(3)),
+    ),
+    "wide": Work(
+        "Baseline, 50,000 × 50 × 10",
+        partial(data.nominal, 50_000, 50, 10),
+        ours("BaselineCategory"),
+        (_mnlogit(8), _scikit_learn(1)),
+    ),
+    "factors": Work(
+        "Baseline, 500,000 rows, five text factors",
+        partial(data.text_factors, 500_000, (3, 4, 5, 6, 4), 5),
+        ours("BaselineCategory"),
+        (_mnlogit(50),),
+    ),
+    "cumulative": Work(
+        "Cumulative, 100,000 × 20 × 5",
+        _ORDINAL,
+        ours("Cumulative"),
+        (
+            Peer("ordinal clm", 10, ("ordinal_cumulative",)),
+            Peer("statsmodels OrderedModel", 60, (contenders.ordered_model,)),
+        ),
+    ),
+    "adjacent": Work(
+        "Adjacent, 100,000 × 20 × 5",
+        _ORDINAL,
+        ours("AdjacentCategory"),
+        (Peer("VGAM", 30, ("VGAM_adjacent",)),),
+    ),
+    "continuation": Work(
+        "Continuation, 100,000 × 20 × 5",
+        _ORDINAL,
+        ours("ContinuationRatio"),
+        (Peer("VGAM", 30, ("VGAM_continuation",)),),
+    ),
+    "small": Work(
+        "219 rows, two factors, to the printed summary",
+        partial(data.text_factors, 219, (4, 2), 5),
+        ours("BaselineCategory", summary=True),
+        (_mnlogit(4, summary=True),),
+    ),
+    "conditional": Work(
+        "Conditional logit, 4,300 sets, 13 parameters",
+        partial(data.trips, 4300),
+        ours("ConditionalLogit", **_TRIPS),
+        (Peer("xlogit", 3, (contenders.xlogit_conditional,)),),
+    ),
+    "nested": Work(
+        "Nested logit, the same",
+        partial(data.trips, 4300),
+        ours("NestedLogit", **_TRIPS, nests=_NESTS, shared_lambda=True),
+        (Peer("mlogit", 5, ("mlogit_nested",)),),
+    ),
+}
