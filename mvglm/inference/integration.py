@@ -1,0 +1,95 @@
+"""How far a fit is from the one that exact integrals would give."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mvglm.arrays import Array
+from mvglm.fitting.maximise import Optimum
+from mvglm.inference.covariance import inverse
+from mvglm.likelihood.kernel import Sums
+from mvglm.report.document import Part, Printable, Summary, paragraphs
+from mvglm.specs.base import Caution
+
+# Past these, the integration error is no longer small beside the sampling error.
+_TOLERABLE_ESTIMATES = 0.2
+_TOLERABLE_LLF = 1.0
+
+
+@dataclass(frozen=True, repr=False)
+class Integration(Printable):
+    """How the likelihood's integrals were computed, and with what error.
+
+    Attributes
+    ----------
+    method : str
+    points : int
+        The points in one integral; their mean, if the number varies.
+    llf_error : float
+        The root-mean-square error of the log-likelihood, measured with independent points.
+    estimate_error : float
+        That of the worst estimate, as a fraction of its standard error. NaN without a maximum.
+    """
+
+    method: str
+    points: int
+    llf_error: float
+    estimate_error: float
+
+    @classmethod
+    def measure(
+        cls, method: str, points: int, optimum: Optimum, jacobian: Array, repeats: Sequence[Sums]
+    ) -> Integration:
+        """From the log-likelihood and score at the optimum, by other sets of as many points.
+
+        ``jacobian`` is ∂ public / ∂θ. A repeat's score gives the Newton step to its own maximum.
+        A repeat and the fit err alike, so their mean squared gap is twice the fit's error.
+        """
+        llf_error = np.sqrt(np.mean([(sums.llf - optimum.llf) ** 2 for sums in repeats]) / 2)
+        if not (optimum.converged and np.isfinite(llf_error)):
+            return cls(method, points, float(llf_error), np.nan)
+        scores = np.array([sums.score for sums in repeats])
+        moves = standardised_influence(optimum, jacobian) @ scores.T
+        worst = np.sqrt((moves**2).mean(axis=1) / 2).max(initial=0.0)
+        return cls(method, points, float(llf_error), float(worst))
+
+    def summary_lines(self) -> list[Part]:
+        """What a summary says of the integration."""
+        error = f"{_rounded(self.llf_error)} in the log-likelihood"
+        if not np.isnan(self.estimate_error):
+            error += f" and {_rounded(self.estimate_error)} standard errors in the worst estimate"
+        return [
+            *paragraphs(
+                f"Integration: {self.method}, {self.points:,} points. Its error, measured with "
+                f"independent points, is {error}."
+            )
+        ]
+
+    def cautions(self) -> list[Caution]:
+        """A warning if the error matters."""
+        if not (self.estimate_error > _TOLERABLE_ESTIMATES or self.llf_error > _TOLERABLE_LLF):
+            return []
+        message = (
+            f"With {self.points:,} points the integration error is not small: about "
+            f"{self.llf_error:.2g} in the log-likelihood and {self.estimate_error:.2g} standard "
+            "errors in the estimates. Pass a larger draws=, or leave it out to have it chosen."
+        )
+        return [Caution("ConvergenceWarning", message)]
+
+    def _document(self) -> Summary:
+        return Summary("Integration error", self.summary_lines())
+
+
+def standardised_influence(optimum: Optimum, jacobian: Array) -> Array:
+    """(K, k): how an error in the score moves each estimate, in its standard errors."""
+    reduced = jacobian @ optimum.basis
+    influence = reduced @ inverse(optimum.information)
+    variance = np.einsum("ij,ij->i", influence, reduced)
+    return influence @ optimum.basis.T / np.sqrt(np.where(variance > 0, variance, np.inf))[:, None]
+
+
+def _rounded(error: float) -> str:
+    return "below 1e-06" if error < 1e-6 else f"about {float(f'{error:.2g}'):g}"

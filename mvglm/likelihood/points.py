@@ -1,0 +1,126 @@
+"""Scrambled Sobol points for simulated likelihoods, and the options that choose them.
+
+Points are a pure function of a ``seed`` and a ``stream``. The streams of one seed are
+independent: a fit uses one, and measures its error with others.
+"""
+
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy
+
+from mvglm.arrays import Array
+from mvglm.errors import ModelError
+
+MIN_DRAWS = 8
+MAX_DRAWS = 2**17
+_BITS = 30
+
+
+def read_seed(rng: Any) -> int:
+    """The option ``rng=`` as a plain seed. None is a fixed seed, so that fits repeat."""
+    if rng is None:
+        return 0
+    if isinstance(rng, int | np.integer) and not isinstance(rng, bool) and rng >= 0:
+        return int(rng)
+    if isinstance(rng, np.random.RandomState):
+        return int(rng.randint(2**31))
+    if isinstance(rng, np.random.Generator | np.random.BitGenerator | np.random.SeedSequence):
+        return int(np.random.default_rng(rng).integers(2**63))
+    raise ModelError(f"rng={rng!r} must be a seed (a whole number, not negative) or a Generator.")
+
+
+def read_draws(draws: Any) -> int | None:
+    """The option ``draws=`` as a plain number of points, or None to have it chosen."""
+    if draws is None:
+        return None
+    if not isinstance(draws, int | np.integer) or not MIN_DRAWS <= draws <= MAX_DRAWS:
+        raise ModelError(
+            f"draws={draws!r} must be a whole number from {MIN_DRAWS} to {MAX_DRAWS:,}. Leave it "
+            "out to have it chosen for accuracy."
+        )
+    return int(draws)
+
+
+def uniform_points(count: int, dimension: int, seed: int, stream: int = 0) -> Array:
+    """(dimension, count) points strictly inside the unit cube.
+
+    More points extend fewer, and a power of two is the most even.
+    """
+    return _to_unit(_scrambled(count, dimension, seed, stream))
+
+
+def unit_points(count: int, dimension: int, seed: int, stream: int, units: Array) -> Array:
+    """(len(units), dimension, count): those points, shifted afresh for each numbered unit.
+
+    The units' errors are then uncorrelated, and so cancel in a sum instead of adding up.
+    """
+    key = np.random.SeedSequence([seed, stream, 1]).generate_state(dimension, np.uint64)
+    shifts = _hashed(_hashed(np.asarray(units).astype(np.uint64))[:, None] + key)
+    shifts = (shifts >> np.uint64(64 - _BITS)).astype(np.int32)
+    return _to_unit(_scrambled(count, dimension, seed, stream) ^ shifts[:, :, None])
+
+
+def _to_unit(digits: Array) -> Array:
+    points = digits + 0.5
+    points *= 2.0**-_BITS
+    return points
+
+
+def _hashed(numbers: Array) -> Array:
+    """The SplitMix64 bijection: a unit's shift then needs no other unit's."""
+    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        numbers = (numbers ^ (numbers >> np.uint64(shift))) * np.uint64(factor)
+    return numbers ^ (numbers >> np.uint64(31))
+
+
+@lru_cache(maxsize=8)
+def _scrambled(count: int, dimension: int, seed: int, stream: int) -> Array:
+    """The digits of the points after Matoušek's linear scramble and a digital shift."""
+    rng = np.random.default_rng([seed, stream])
+    places = np.arange(_BITS - 1, -1, -1)
+    mixing = np.tril(rng.integers(0, 2, (dimension, _BITS, _BITS)), -1) + np.eye(_BITS, dtype=int)
+    bits = (_directions(dimension)[:, None, :] >> places[:, None]) & 1
+    directions = ((1 << places) @ (mixing @ bits % 2)).astype(np.int32)
+    digits = rng.integers(0, 2**_BITS, (dimension, 1)).astype(np.int32)
+    for level in range((count - 1).bit_length()):
+        digits = np.hstack([digits, digits ^ directions[:, level, None]])
+    digits = digits[:, :count]
+    digits.flags.writeable = False
+    return digits
+
+
+@cache
+def _directions(dimension: int) -> Array:
+    """Joe and Kuo's direction numbers, (dimension, levels), for as many points as are allowed."""
+    levels = MAX_DRAWS.bit_length() + 2
+    try:
+        # Reading SciPy's table spares the import of scipy.stats, which outlasts most fits.
+        with np.load(Path(scipy.__file__).parent / "stats/_sobol_direction_numbers.npz") as table:
+            polynomials, initial = table["poly"][:dimension], table["vinit"][:dimension]
+    except (OSError, KeyError):
+        return _directions_from_points(dimension, levels)
+    numbers = np.ones((dimension, levels), np.int64)
+    for row, polynomial, first in zip(numbers[1:], polynomials[1:], initial[1:], strict=True):
+        degree = int(polynomial).bit_length() - 1
+        row[:degree] = first[:degree]
+        for i in range(degree, levels):
+            row[i] = row[i - degree]
+            for back in range(1, degree + 1):
+                if (polynomial >> (degree - back)) & 1:
+                    row[i] ^= row[i - back] << back
+    return numbers << (_BITS - 1 - np.arange(levels))
+
+
+def _directions_from_points(dimension: int, levels: int) -> Array:
+    """The same numbers through SciPy's public interface, whose point 2^(i+1) − 1 is number i."""
+    from scipy.stats import qmc
+
+    engine, found = qmc.Sobol(dimension, scramble=False, bits=_BITS), []
+    for level in range(levels):
+        engine.fast_forward(2 ** (level + 1) - 1 - engine.num_generated)
+        found.append(engine.random(1)[0])
+    return (np.array(found).T * 2**_BITS).astype(np.int64)
