@@ -33,6 +33,7 @@ class ChoiceSpec(Specification):
     separation_remedy = "For finite estimates drop or merge those alternatives, levels or terms."
     # Whether the errors' distribution tells the alternatives apart, as nests do.
     errors_by_alternative = False
+    ordered = False  # whether the order of the alternatives is part of the model
 
     def __init__(self, sample: ChoiceSample, formulas: dict[str, Formula], ref: Any) -> None:
         """``formulas`` has the main one under "", and any under "chooser" and "alt_specific"."""

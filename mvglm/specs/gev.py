@@ -164,6 +164,7 @@ class OrderedSpec(GevSpec):
     """Small (1987): a nest for each run of ``overlap`` + 1 neighbours, all with one ρ."""
 
     title = "Ordered GEV model"
+    ordered = True
 
     def __init__(
         self, sample: ChoiceSample, formulas: dict[str, Formula], ref: Any, overlap: Any

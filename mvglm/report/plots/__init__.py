@@ -1,0 +1,1 @@
+"""Plots. This package is imported on first use, and matplotlib with it."""

@@ -1,0 +1,227 @@
+"""The regression families as a scikit-learn classifier. Needs the extra ``mvglm[sklearn]``."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from mvglm.arrays import Array
+from mvglm.data.response import label_list
+from mvglm.errors import DataError, ModelError, check_option, counted, listing
+from mvglm.fitting.maximise import MAXITER
+from mvglm.inference.goodness import expected_counts
+from mvglm.inference.prediction import Predictor
+from mvglm.models.families import AdjacentCategory, BaselineCategory, ContinuationRatio, Cumulative
+from mvglm.models.regression import RegressionModel
+from mvglm.results.predicting import new_rows
+
+try:
+    from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.multiclass import check_classification_targets
+    from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "mvglm.sklearn needs scikit-learn 1.6 or later. Install it with: "
+        "pip install 'scikit-learn>=1.6'"
+    ) from error
+
+__all__ = ["GLMClassifier"]
+
+_FAMILIES: dict[str, type[RegressionModel]] = {
+    "baseline": BaselineCategory,
+    "cumulative": Cumulative,
+    "adjacent": AdjacentCategory,
+    "continuation": ContinuationRatio,
+}
+
+
+class GLMClassifier(ClassifierMixin, BaseEstimator):
+    """An unpenalised regression for a nominal or an ordinal response.
+
+    Parameters
+    ----------
+    family : {"baseline", "cumulative", "adjacent", "continuation"}
+        `BaselineCategory`, `Cumulative`, `AdjacentCategory` or `ContinuationRatio`.
+    link : {"logit", "probit", "cloglog", "loglog", "cauchit"}
+        The baseline and adjacent families have only the logit.
+    nonparallel : bool or list of str
+        All features, or these, get a slope in each equation, as they always do in the baseline
+        family. The features of an array are called x0, x1, ...
+    categories : list, optional
+        The labels in order. An ordinal family needs it, unless ``y`` holds numbers or is an
+        ordered Categorical. The last is the reference of the baseline family.
+    method : {"ml", "firth"}
+        Bias reduction keeps probabilities off 0 and 1 where the classes are separated.
+    maxiter : int
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels in sorted order, which scikit-learn's metrics expect of `predict_proba`.
+    categories_ : list
+        The labels in the model's order.
+    coef_ : array
+        Equations by features; NaN for an aliased feature, which predictions leave out.
+    intercept_ : array
+        One for each equation.
+    results_ : RegressionResults
+        The fit, with its summary, tests and plots.
+    n_iter_, n_features_in_, feature_names_in_
+        As everywhere in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        family: str = "baseline",
+        *,
+        link: str = "logit",
+        nonparallel: bool | Sequence[str] = False,
+        categories: Sequence[Any] | None = None,
+        method: str = "ml",
+        maxiter: int = MAXITER,
+    ) -> None:
+        self.family = family
+        self.link = link
+        self.nonparallel = nonparallel
+        self.categories = categories
+        self.method = method
+        self.maxiter = maxiter
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+            Numbers, without missing values. There is always an intercept.
+        y : array or Series
+            A label for each row.
+        sample_weight : array, optional
+            Whole numbers count repeated rows. Any others are sampling weights, which give the
+            same estimates with a sandwich covariance.
+        """
+        options = self._family_options()
+        declared = _declared_order(y)
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        options |= _weight_options(sample_weight, len(y))
+        classes, codes = np.unique(y, return_inverse=True)
+        weights = options.get("freq_weights", options.get("weights"))
+        if np.count_nonzero(np.bincount(codes, weights)) < 2:
+            raise DataError("y has only one class, and a classifier needs two.")
+        categories = self._order(classes.tolist(), declared)
+        features, name = self._frame(X), "y"
+        while name in features:
+            name += "_"
+        labels = pd.Series(pd.Categorical.from_codes(codes, classes.tolist()), name=name)
+        model = _FAMILIES[self.family](labels, features, categories=categories, **options)
+        self.results_ = model.fit(self.method, maxiter=self.maxiter)
+        self.classes_, self.categories_, self.n_iter_ = classes, categories, self.results_.n_iter
+        # A column of ones is taken for the intercept, so it has no slope of its own.
+        table = self.results_.coef_table()
+        self.intercept_ = table.iloc[:, 0].to_numpy()
+        self.coef_ = table.iloc[:, 1:].reindex(columns=features.columns).to_numpy()
+        return self
+
+    def predict_proba(self, X: Any) -> Array:
+        """The probabilities, with a column for each of `classes_`.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+        """
+        check_is_fitted(self, "results_")
+        X = validate_data(self, X, dtype=np.float64, reset=False)
+        estimates = self.results_._estimates
+        table = new_rows(estimates.spec.sample.factors, None, self._frame(X), None)[0]
+        # A classifier must answer for every row. Where aliasing or separation leave a choice of
+        # equally good fits, it takes the one that the search found.
+        one_subject = np.eye(len(self.categories_), 1) * np.ones(len(X))
+        with np.errstate(invalid="ignore"):
+            p = expected_counts(Predictor.of(estimates), table, one_subject)
+        if (crossed := np.isnan(p).any(axis=0)).any():
+            raise ModelError(
+                f"The non-parallel cumulative curves cross in {counted(crossed.sum(), 'row')} of "
+                "X, which would make a probability negative. Use nonparallel=False, or the "
+                "adjacent or continuation family, which cannot cross."
+            )
+        return p[[self.categories_.index(label) for label in self.classes_.tolist()]].T
+
+    def predict(self, X: Any) -> Array:
+        """The most probable class.
+
+        Parameters
+        ----------
+        X : array or DataFrame
+        """
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def _family_options(self) -> dict[str, Any]:
+        check_option("family", self.family, _FAMILIES)
+        known = _FAMILIES[self.family]._defaults
+        if "link" not in known and self.link != "logit":
+            raise ModelError(
+                f"The {self.family} family has only the logit link. For link={self.link!r} use "
+                "family='cumulative' or 'continuation'."
+            )
+        options = {"link": self.link, "nonparallel": self.nonparallel}
+        return {name: value for name, value in options.items() if name in known}
+
+    def _order(self, classes: list[Any], declared: list[Any] | None) -> list[Any]:
+        numeric = all(isinstance(label, Real) for label in classes)
+        if self.categories is not None:
+            order = label_list("categories", self.categories)
+            if unlisted := [label for label in classes if label not in order]:
+                recoded = numeric and any(isinstance(label, str) for label in order)
+                hint = (
+                    " cross_val_predict and ensembles renumber text labels alphabetically, so "
+                    "give them y as numbers in the right order, and leave out categories=."
+                )
+                raise DataError(
+                    f"y has {listing(unlisted)}, which categories= does not list "
+                    f"({listing(order, 12)}).{hint * recoded}"
+                )
+            return order
+        if declared is None and not numeric and _FAMILIES[self.family]._family.ordinal:
+            raise DataError(
+                f"The order of the labels is not given, and the {self.family} family needs it. "
+                f"Pass categories=[...] with {listing(classes, 12)} from lowest to highest, or "
+                "make y an ordered Categorical."
+            )
+        return declared or classes
+
+    def _frame(self, X: Array) -> pd.DataFrame:
+        names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
+        return pd.DataFrame(X, columns=list(names))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # Parallel slopes cannot tell apart classes that lie in no order.
+        tags.classifier_tags.poor_score = self.family != "baseline"
+        return tags
+
+
+def _declared_order(y: Any) -> list[Any] | None:
+    """The order of an ordered Categorical, which validation would lose."""
+    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+        return dtype.categories.tolist()
+    return None
+
+
+def _weight_options(sample_weight: Any, n_rows: int) -> dict[str, Array]:
+    if sample_weight is None:
+        return {}
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise DataError(f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows.")
+    if weights.min() < 0 or not weights.any():
+        raise DataError("sample_weight must not be negative, and not every weight can be zero.")
+    return {"weights" if (weights % 1).any() else "freq_weights": weights}
