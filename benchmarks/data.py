@@ -57,7 +57,7 @@ def trips(cases: int) -> pd.DataFrame:
     x = correlated(rng, 4 * cases, 4).reshape(4, cases, 4)
     person = correlated(rng, cases, 2)
     available = rng.uniform(size=(cases, 4)) < [0.85, 0.75, 1.0, 1.0]
-    v = np.tensordot([-0.8, -0.5, 0.4, -0.3], x, 1) + [0.3, -0.6, 0.2, 0.0]
+    v = np.tensordot([-0.8, -0.5, 0.4, -0.3], x, 1) + np.array([0.3, -0.6, 0.2, 0.0])
     v += person.T @ [[0.4, -0.3, 0.1, 0.0], [-0.2, 0.2, 0.3, 0.0]]
     nested, share = np.array([False, True, False, True]), 0.7
     weight = available * np.exp(np.where(nested, v / share, v))

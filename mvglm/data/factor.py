@@ -230,6 +230,7 @@ class Factor:
                 f"{self.name!r} holds dates or times, which have no unit. Convert it to a number, "
                 f"as in I({number}), or write C({name}) for one level each."
             )
+        bad: Any
         if isinstance(values, Labels):
             bad = is_missing(values)
         elif np.isfinite(values.sum()):

@@ -144,6 +144,6 @@ def _combination(row: Array, labels: Sequence[str]) -> str:
     terms = (
         f"{'-' if row[i] < 0 else '+'} {'' if abs(row[i]) == 1 else f'{abs(row[i]):g} * '}"
         + labels[i]
-        for i in np.flatnonzero(row)
+        for i in np.flatnonzero(row).tolist()
     )
     return " ".join(terms).removeprefix("+ ")

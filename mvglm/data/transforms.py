@@ -85,7 +85,8 @@ class Spline:
 def learn_bs(over: Over) -> Spline:
     """Put the knots at the quantiles of the rows repeated by their frequencies."""
     ends = np.array(over(lambda w, x, *_, **__: (np.min(x), np.max(x), w.sum(), len(w))), float)
-    low, high, total, n_rows = ends[:, 0].min(), ends[:, 1].max(), *ends[:, 2:].sum(axis=0)
+    low, high = ends[:, 0].min(), ends[:, 1].max()
+    total, n_rows = ends[:, 2].sum(), ends[:, 3].sum()
     repeat = max(1.0, n_rows / total)  # proportions count as weights with mean one
 
     def quantile(level: float) -> float:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.linalg import lapack
@@ -27,7 +28,7 @@ class Problem:
     """A likelihood over a subspace of working parameters, which are of order one."""
 
     kernel: Kernel
-    blocks: Parts[Block]
+    blocks: Parts[Any]  # of the kernel's own kind of Block
     space: Subspace
     starts: tuple[Array, ...]  # the best of them is used
     # For a likelihood with several maxima: further starts, given the first maximum.

@@ -99,12 +99,15 @@ def _gram(columns: Columns, piece: Any) -> tuple[Array, float]:
 
 
 def _triangle(columns: Columns, piece: Any) -> Array:
-    triangles = (np.linalg.qr(_weighted(*pair).T, mode="r") for pair in columns(piece))
-    return reduce(_stack_triangles, triangles)
+    return reduce(_stack_triangles, (_r_factor(_weighted(*pair).T) for pair in columns(piece)))
 
 
 def _stack_triangles(one: Array, other: Array) -> Array:
-    return np.linalg.qr(np.concatenate([one, other]), mode="r")
+    return _r_factor(np.concatenate([one, other]))
+
+
+def _r_factor(rows: Array) -> Array:
+    return np.asarray(np.linalg.qr(rows, mode="r"))
 
 
 def _drop_dependent(triangle: Array, tolerance: Array) -> tuple[Array, Array]:

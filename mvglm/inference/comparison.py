@@ -82,7 +82,8 @@ class Comparison(ABC):
     def table(self, names: Sequence[str] | None) -> ResultTable:
         """A row for each fit."""
         goodness, described = self.goodness()
-        rows, remarks = [], []
+        rows = []
+        remarks: list[str] = []
         for i, fit in enumerate(self.fits):
             test = (np.nan, np.nan, np.nan)
             pair = next((p for p in ((i, i - 1), (i - 1, i)) if i and self.contains(*p)), None)

@@ -195,11 +195,11 @@ class GoodnessOfFit(Printable):
 
     def _document(self) -> Summary:
         rows = [
-            ["G² (likelihood ratio)", self.g2, self.g2_pvalue, self.g2_simulated_pvalue],
-            ["X² (Pearson)", self.x2, self.x2_pvalue, self.x2_simulated_pvalue],
+            ("G² (likelihood ratio)", self.g2, self.g2_pvalue, self.g2_simulated_pvalue),
+            ("X² (Pearson)", self.x2, self.x2_pvalue, self.x2_simulated_pvalue),
         ]
         width = 5 if self.n_simulated else 4
-        cells = [[n, f"{s:.4f}", f"{self.df:,}", p_value(p), p_value(b)] for n, s, p, b in rows]  # type: ignore[arg-type]
+        cells = [[n, f"{s:.4f}", f"{self.df:,}", p_value(p), p_value(b)] for n, s, p, b in rows]
         grid: Part = Grid(
             ["", "statistic", "df", "p-value", "simulated p"][:width], [c[:width] for c in cells]
         )

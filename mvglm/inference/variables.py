@@ -110,7 +110,7 @@ def _moments(column: Column, cells: Cells, origin: float) -> list[float]:
     return [
         cells.weights.sum(),
         weighted.sum(),
-        weighted @ (x - origin),
+        float(weighted @ (x - origin)),
         not_binary,
         x.min(),
         x.max(),

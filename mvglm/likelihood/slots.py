@@ -64,7 +64,8 @@ class EveryEquation(Slots):
     def total(self, values: Array, columns: Array) -> Array:
         return (columns @ values.T).T
 
-    total_bands = total
+    def total_bands(self, stacked: Array, columns: Array) -> Array:
+        return self.total(stacked, columns)
 
 
 class BoundingEquations(Slots):

@@ -155,8 +155,8 @@ class Model(ABC):
         if self._spec.has_sampling_weights and kind != "cluster":
             if kind in ("eim", "opg"):
                 raise ModelError(
-                    f"cov_type={kind!r} is not valid with sampling weights. Use 'HC0' or 'cluster'; "
-                    "if the weights count subjects, pass them as freq_weights=."
+                    f"cov_type={kind!r} is not valid with sampling weights. Use 'HC0' or "
+                    "'cluster'; if the weights count subjects, pass them as freq_weights=."
                 )
             return "HC0", None
         return kind, self._spec.read_groups(options["groups"]) if kind == "cluster" else None

@@ -34,7 +34,7 @@ class Equation:
 
 
 def _sum(terms: Sequence[Product], digits: int, latex: bool) -> list[str]:
-    pieces = []
+    pieces: list[str] = []
     for value, column in terms:
         size = "?" if math.isnan(value) else f"{abs(value):.{digits}g}"
         if latex:

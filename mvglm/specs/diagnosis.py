@@ -75,7 +75,8 @@ def impossible_categories(
     where = None if cells is None else vanished(cells)
     reasons = []
     for j in affected[:8]:
-        places, covered = [], False
+        places: list[str] = []
+        covered = False
         if cells is not None and where is not None:
             places, covered = describe_rows(cells.table, discrete, where[j])
         if places:

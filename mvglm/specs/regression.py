@@ -282,8 +282,8 @@ class RegressionSpec(Specification):
             found.append(Caution("DataWarning", message))
         if name := forgotten_counts(sample):
             message = (
-                f"The data look like a table of counts, but each of its {sample.census.n_rows} rows "
-                f"was taken for one subject. Pass freq_weights={name!r}."
+                f"The data look like a table of counts, but each of its {sample.census.n_rows} "
+                f"rows was taken for one subject. Pass freq_weights={name!r}."
             )
             found.append(Caution("DataWarning", message))
         return found
