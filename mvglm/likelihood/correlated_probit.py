@@ -1,0 +1,189 @@
+"""The probit with a free covariance of the errors.
+
+The errors less that of the reference have the covariance Ω = L·L′. θ is the coefficients, then
+packed(L) without its first entry, which is √2. Slot 0 is chosen when the rivals' errors less
+its own, whose covariance is Σ = M·Ω·M′, stay below its leads V_0 − V_s.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mvglm.arrays import Array, slices
+from mvglm.likelihood.choice import SetBlock
+from mvglm.likelihood.ghk import log_simulated
+from mvglm.likelihood.kernel import INFEASIBLE, Sums
+from mvglm.likelihood.normal import LogProbability
+from mvglm.likelihood.orthant import MOST_DIMENSIONS, log_orthant
+from mvglm.likelihood.points import uniform_points, unit_points
+from mvglm.likelihood.probit import ProbitKernel
+from mvglm.likelihood.triangles import (
+    product_curvature,
+    product_jacobian,
+    triangle,
+    unpacked_slopes,
+)
+
+# In standard deviations, the lead over a rival that has vanished.
+_OUT_OF_REACH = 30.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class NumberedSets(SetBlock):
+    """Sets that each have points of their own, and whose rivals are integrated in slot order."""
+
+    numbers: Array  # (n,)
+
+
+def independent_covariance(size: int) -> Array:
+    """Of independent N(0, 1) errors, less one of them."""
+    return np.eye(size) + 1.0
+
+
+def packed_factor(covariance: Array) -> Array:
+    """The parameters of a covariance whose first entry is 2."""
+    return np.linalg.cholesky(covariance)[triangle(len(covariance))][1:]
+
+
+class _Piece(NamedTuple):
+    """Some sets of a block, with their rivals in the order of integration."""
+
+    block: SetBlock
+    rivals: Array  # (n, m): their slots
+    mixing: Array  # M, (n, m, q)
+    found: LogProbability  # by the leads and packed(Σ)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CorrelatedKernel(ProbitKernel):
+    """Sets of up to four are integrated exactly, and larger ones with ``points`` points.
+
+    A singular Ω makes the likelihood kinked, and its simulator rough. So where L has a zero on
+    its diagonal, or everywhere if ``cushioned``, the share ``cushion`` of Ω is independent noise.
+    """
+
+    contrasts: Array  # (J, q): which difference each alternative's error is; none for the reference
+    points: int
+    cushion: float
+    cushioned: bool = False
+    seed: int = 0
+    stream: int = 0
+
+    @property
+    def n_differences(self) -> int:
+        return self.contrasts.shape[1]
+
+    @property
+    def n_params(self) -> int:
+        return self.n_columns + len(triangle(self.n_differences)[0]) - 1
+
+    @property
+    def concave(self) -> bool:
+        return False
+
+    def factor(self, theta: Array) -> Array:
+        """L."""
+        factor = np.zeros((self.n_differences,) * 2)
+        factor[triangle(self.n_differences)] = np.append(np.sqrt(2), theta[self.n_columns :])
+        return factor
+
+    def _noise(self, theta: Array) -> float:
+        return self.cushion if self.cushioned or not self.factor(theta).diagonal().all() else 0.0
+
+    def covariance(self, theta: Array) -> Array:
+        """Ω."""
+        factor, noise = self.factor(theta), self._noise(theta)
+        return (1 - noise) * factor @ factor.T + noise * independent_covariance(len(factor))
+
+    def covariance_jacobian(self, theta: Array, mixing: Array) -> Array:
+        """∂ packed(M·Ω·M′) by the parameters of L."""
+        return (1 - self._noise(theta)) * product_jacobian(mixing, self.factor(theta))[..., 1:]
+
+    def _pieces(self, theta: Array, block: SetBlock, order: int) -> Iterator[_Piece]:
+        m, covariance = len(block.alt) - 1, self.covariance(theta)
+        size = m * (m + 3) // 2
+        for some in slices(len(block), 2**17 // (max(size, 1) * max(size, self.n_params))):
+            part = block.take(some)
+            alive, units = self.alive(part), np.arange(len(part))[:, None]
+            # Coming last, a vanished rival has no effect on the simulator.
+            rank = np.arange(m)[:, None] if isinstance(part, NumberedSets) else part.alt[1:]
+            rivals = 1 + np.argsort(np.where(alive[1:], rank, np.inf), axis=0, kind="stable").T
+            mixing = self.contrasts[part.alt[rivals, units]] - self.contrasts[part.alt[0], None]
+            among = mixing @ covariance @ mixing.swapaxes(1, 2)
+            utilities = self.utilities(theta, part)
+            leads = utilities[0, :, None] - utilities[rivals, units]
+            if self.direction is not None:
+                out_of_reach = _OUT_OF_REACH * np.sqrt(among.diagonal(0, 1, 2))
+                leads = np.where(alive[rivals, units] & alive[0, :, None], leads, out_of_reach)
+            found = self._integrate(leads, among, part, order)
+            found.value[~alive[0]] = -np.inf
+            yield _Piece(part, rivals, mixing, found)
+
+    def _integrate(self, leads: Array, among: Array, block: SetBlock, order: int) -> LogProbability:
+        m = leads.shape[1]
+        if m <= MOST_DIMENSIONS:
+            return log_orthant(leads, among, order)
+
+        def uniforms(some: slice) -> Array:
+            if isinstance(block, NumberedSets):
+                return unit_points(self.points, m - 1, self.seed, self.stream, block.numbers[some])
+            # With the same points for all, a prediction depends on nothing but its own set.
+            return uniform_points(self.points, m - 1, self.seed, self.stream)[None]
+
+        return log_simulated(leads, among, uniforms, self.points, order)
+
+    def _jacobian(self, theta: Array, piece: _Piece) -> Array:
+        """∂ (leads, packed Σ) / ∂θ, for each set."""
+        (n, m), k = piece.rivals.shape, self.n_columns
+        x = piece.block.x.transpose(2, 1, 0)
+        jacobian = np.zeros((n, m * (m + 3) // 2, self.n_params))
+        jacobian[:, :m, :k] = x[:, :1] - x[np.arange(n)[:, None], piece.rivals]
+        jacobian[:, m:, k:] = self.covariance_jacobian(theta, piece.mixing)
+        return jacobian
+
+    def log_chosen(self, theta: Array, block: SetBlock) -> Array:
+        return np.concatenate([piece.found.value for piece in self._pieces(theta, block, 0)])
+
+    def chosen_slopes(self, theta: Array, block: SetBlock) -> tuple[Array, Array, Array]:
+        parts = []
+        for piece in self._pieces(theta, block, 1):
+            (n, m), (value, first, _) = piece.rivals.shape, piece.found
+            by_utility = np.empty((n, m + 1))
+            by_utility[np.arange(n)[:, None], piece.rivals] = -first[:, :m]
+            by_utility[:, 0] = first[:, :m].sum(axis=1)
+            parts.append((value, by_utility, (first[:, None] @ self._jacobian(theta, piece))[:, 0]))
+        values, by_utilities, scores = map(np.concatenate, zip(*parts, strict=True))
+        return values, by_utilities, scores
+
+    def sums(self, theta: Array, block: SetBlock, order: int) -> Sums:
+        first, *rest = (self._sums(theta, p, order) for p in self._pieces(theta, block, order))
+        return sum(rest, first)
+
+    def _sums(self, theta: Array, piece: _Piece, order: int) -> Sums:
+        found, weights = piece.found, piece.block.weights
+        llf = float(found.value @ weights)
+        if not np.isfinite(llf):
+            return INFEASIBLE
+        if order == 0:
+            return Sums(llf)
+        jacobian, first = self._jacobian(theta, piece), found.first * weights[:, None]
+        flat = jacobian.reshape(-1, self.n_params)
+        score = first.ravel() @ flat
+        if order == 1:
+            return Sums(llf, score)
+        hessian = flat.T @ (found.second * weights[:, None, None] @ jacobian).reshape(flat.shape)
+        m, k = piece.rivals.shape[1], self.n_columns
+        slopes = unpacked_slopes(first[:, m:], m) @ piece.mixing
+        by_covariance = np.tensordot(piece.mixing, slopes, ((0, 1), (0, 1)))
+        hessian[k:, k:] += (1 - self._noise(theta)) * product_curvature(by_covariance)[1:, 1:]
+        return Sums(llf, score, -(hessian + hessian.T) / 2)
+
+    def _spread(self, theta: Array, block: SetBlock, slopes: Array) -> tuple[Array, Array]:
+        contrasts = self.contrasts[block.alt]
+        by_covariance = np.einsum("jnp,jnk,knq->npq", contrasts, slopes, contrasts, optimize=True)
+        factor, (i, j) = self.factor(theta), triangle(self.n_differences)
+        by_factor = (by_covariance + by_covariance.swapaxes(1, 2)) @ factor
+        value = (by_covariance * self.covariance(theta)).sum(axis=(1, 2))
+        return value, (1 - self._noise(theta)) * by_factor[:, i[1:], j[1:]]
