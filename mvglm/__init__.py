@@ -7,6 +7,7 @@ from mvglm.data.wide import wide_to_long
 from mvglm.errors import DataError, ModelError
 from mvglm.models.choice import ConditionalLogit, NestedLogit, OrderedGEV, RankOrderedLogit
 from mvglm.models.families import AdjacentCategory, BaselineCategory, ContinuationRatio, Cumulative
+from mvglm.models.probit import ConditionalProbit, MultinomialProbit
 from mvglm.results.base import compare
 from mvglm.storage import load
 
@@ -24,6 +25,7 @@ __all__ = [
     "AdjacentCategory",
     "BaselineCategory",
     "ConditionalLogit",
+    "ConditionalProbit",
     "ContinuationRatio",
     "ConvergenceWarning",
     "Cumulative",
@@ -31,6 +33,7 @@ __all__ = [
     "DataWarning",
     "IdentificationWarning",
     "ModelError",
+    "MultinomialProbit",
     "NestedLogit",
     "OrderedGEV",
     "RankOrderedLogit",

@@ -78,6 +78,7 @@ class Optimum:
     flat: Array  # (k, g): other directions along which the likelihood is level
     direction: Array | None = None
     runaway: Array | None = None  # where the search was still heading when it levelled off
+    points: int = 0  # of a simulated likelihood, where the search chose how many
 
 
 def maximise(problem: Problem, maxiter: int = MAXITER) -> Optimum:

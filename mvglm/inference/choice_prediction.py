@@ -112,6 +112,7 @@ def _with_stand_ins(
         old = spec.equations[find_label("like", like.get(label, spec.equations[0]), spec.equations)]
         stand_in[labels.index(label)] = labels.index(old)
     sets = replace(market.sets, alt=stand_in[market.shown])
+    spec.check_stand_ins(sets.alt, sets.set_of_row)
     as_seen = replace(
         as_labels(spec.sets.table[sample.alt]), codes=sets.alt, levels=spec.alternatives
     )

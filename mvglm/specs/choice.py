@@ -104,6 +104,9 @@ class ChoiceSpec(Specification):
         """The conditional logit fit, if this model contains it and more."""
         return None
 
+    def check_stand_ins(self, alt: Array, set_of_row: Array) -> None:
+        """Refuse new alternatives that cannot take the parameters of those coded in ``alt``."""
+
     def in_words(self, optimum: Optimum) -> list[str]:
         """The model's equation, for the summary."""
         return ["Model: P(j) = exp(V_j) / sum of exp(V_k) over the available alternatives k"]

@@ -1,0 +1,70 @@
+"""The error of a simulated probit likelihood, and how many points make it small.
+
+Each set has points of its own, so the sets' errors are uncorrelated. Two independent runs
+therefore give the variance of the total with as many degrees of freedom as there are sets.
+"""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mvglm.arrays import Array
+from mvglm.fitting.maximise import Problem
+from mvglm.likelihood.choice import SetBlock
+from mvglm.likelihood.correlated_probit import CorrelatedKernel
+
+# Root-mean-square errors to aim at: of the log-likelihood, and in standard errors.
+_LLF_ERROR = 0.15
+_ESTIMATE_ERROR = 0.04
+_FEWEST_POINTS = 64
+_MOST_POINTS = 8192
+_MOST_IN_ALL = 2**25  # over all sets: a pass then takes about a minute
+_RATE = 0.75  # the error falls about as this power of the points
+
+
+def simulation_errors(problem: Problem, theta: Array, stream: int) -> tuple[float, Array]:
+    """The log-likelihood's root-mean-square error, and the covariance of the score's error.
+
+    They are measured on the streams of points ``stream`` and ``stream + 1``.
+    """
+    kernels = [replace(problem.kernel, stream=stream + i) for i in (0, 1)]  # type: ignore[call-arg]
+    moments = problem.blocks.total(partial(_gap_moments, kernels, theta))
+    # The logarithm of an unbiased estimate falls short by half its variance.
+    return float(np.sqrt(moments[1, 1] + moments[0, 1] ** 2 / 4)), moments[2:, 2:]
+
+
+@np.errstate(all="ignore")
+def _gap_moments(kernels: list[CorrelatedKernel], theta: Array, block: SetBlock) -> Array:
+    one, other = (np.c_[kernel.chosen_slopes(theta, block)[::2]] for kernel in kernels)
+    weighted = (one - other) * block.weights[:, None]
+    gaps = np.c_[one[:, 0] - other[:, 0], weighted]
+    return gaps.T @ gaps / 2
+
+
+def enough_points(
+    problem: Problem, theta: Array, slack: float = 1.0, least: int = _FEWEST_POINTS
+) -> int:
+    """The power of two that brings the errors near θ within ``slack`` times the aims."""
+    n_sets = problem.blocks.total(len)
+    most = int(np.clip(2 ** int(np.log2(_MOST_IN_ALL / n_sets)), 4 * _FEWEST_POINTS, _MOST_POINTS))
+    if least >= most:
+        return least
+
+    def with_points(points: int) -> Problem:
+        return replace(problem, kernel=replace(problem.kernel, points=points))  # type: ignore[call-arg]
+
+    information = problem.space.reduce(with_points(_FEWEST_POINTS).sums(theta, 2).information)
+    if not np.isfinite(information).all():
+        return least
+    # Off the maximum the curvature can have either sign.
+    values, vectors = np.linalg.eigh(information)
+    vectors = problem.space.basis @ vectors
+    covariance = vectors / np.maximum(np.abs(values), 1e-3) @ vectors.T
+    variances = np.where(covariance.diagonal() > 1e-14, covariance.diagonal(), np.inf)
+    llf_error, score_error = simulation_errors(with_points(least), theta, stream=1)
+    moves = np.sqrt(np.abs(covariance @ score_error @ covariance).diagonal() / variances)
+    excess = max(llf_error / _LLF_ERROR, moves.max() / _ESTIMATE_ERROR)
+    if not excess > slack:
+        return least
+    return int(min(least * 2 ** np.ceil(np.log2(excess) / _RATE), most))

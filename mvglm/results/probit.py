@@ -1,0 +1,153 @@
+"""What a conditional probit fit adds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self
+
+import pandas as pd
+
+from mvglm.arrays import Array
+from mvglm.errors import ModelError, listing
+from mvglm.inference.estimates import Estimates
+from mvglm.inference.goodness import column_names
+from mvglm.inference.probit_errors import ErrorMoments, integration_error, test_independence
+from mvglm.report.choice import choice_summary
+from mvglm.report.document import Part, Summary, paragraphs
+from mvglm.report.summary import statistic_row, statistics_grid
+from mvglm.report.tables import HypothesisTest, ResultTable, grid_of
+from mvglm.results.choice import ChoiceResults
+from mvglm.specs.probit import CorrelatedSpec
+
+if TYPE_CHECKING:
+    from mvglm.models.base import Model
+
+
+class ErrorMatrix(ResultTable):
+    """A DataFrame of the covariances or the correlations of error differences.
+
+    Attributes
+    ----------
+    std_err : DataFrame
+        Their standard errors, laid out in the same way.
+    """
+
+    _metadata = [*ResultTable._metadata, "std_err"]  # noqa: RUF012  pandas' protocol
+
+    @classmethod
+    def _from_packed(
+        cls, moments: ErrorMoments, what: str, packed: tuple[Array, Array], note: str
+    ) -> Self:
+        spec = moments.spec
+        title = f"{what} of the errors, less the error of {spec.alternatives[spec.ref]}"
+        table = cls.of(moments.matrix(packed[0]), title, note)
+        table.std_err = moments.matrix(packed[1])
+        return table
+
+    def _document(self) -> Summary:
+        errors = self.std_err.rename_axis("standard errors")
+        return Summary(self.title, [grid_of(self), grid_of(errors), *paragraphs(*self.notes)])
+
+
+class ProbitResults(ChoiceResults):
+    """The fit of a `ConditionalProbit`. It has everything in `ChoiceResults` too.
+
+    Attributes
+    ----------
+    integration : Integration or None
+        The points and the error of a simulated fit; None if nothing was simulated.
+    """
+
+    def __init__(self, model: Model, estimates: Estimates) -> None:
+        super().__init__(model, estimates)
+        self.integration = integration_error(estimates)
+        explained = any(c.category == "IdentificationWarning" for c in self._cautions)
+        if isinstance(self._spec, CorrelatedSpec) and not explained:
+            self._cautions += ErrorMoments(estimates).cautions()
+        if self.integration is not None:
+            self._cautions += self.integration.cautions()
+
+    def error_covariance(self) -> ErrorMatrix:
+        """The covariance of each alternative's error less that of ``ref``.
+
+        Returns
+        -------
+        ErrorMatrix
+            A DataFrame, with delta-method standard errors in ``std_err``.
+        """
+        moments = ErrorMoments(self._estimates)
+        note = "The first is fixed. Independent errors would give 2 on the diagonal and 1 off it."
+        return ErrorMatrix._from_packed(moments, "Covariance", moments.covariances(), note)
+
+    def error_correlation(self) -> ErrorMatrix:
+        """The correlations of each alternative's error less that of ``ref``.
+
+        Returns
+        -------
+        ErrorMatrix
+            A DataFrame, with delta-method standard errors in ``std_err``.
+        """
+        moments = ErrorMoments(self._estimates)
+        note = "Independent errors would give 0.5, since the differences share a term."
+        return ErrorMatrix._from_packed(moments, "Correlation", moments.correlations(), note)
+
+    def test_independent_errors(self) -> HypothesisTest:
+        """The likelihood-ratio test of ``covariance="independent"`` within this fit."""
+        return test_independence(self._estimates)
+
+    def conf_int(
+        self,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        labels: str | Sequence[str] | None = None,
+        progress: bool = True,
+    ) -> pd.DataFrame:
+        """Confidence intervals, as in `Results.conf_int`.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level.
+        method : {"wald", "profile"}
+            Profile-likelihood intervals are for the coefficients, not the Cholesky factor.
+        labels : str or list of str, optional
+            Only these parameters.
+        progress : bool
+            Show a bar if profiling takes long.
+        """
+        spec = self._spec
+        if method == "profile" and isinstance(spec, CorrelatedSpec):
+            labels = column_names("labels", labels) or list(spec.linear.labels)
+            if refused := [name.label for name in spec.factor_names if name.label in labels]:
+                raise ModelError(
+                    f"{listing(refused)} has no profile interval: a column of the Cholesky factor "
+                    "fits equally well with either sign. Use method='wald', or "
+                    "error_correlation()."
+                )
+        return super().conf_int(alpha, method, labels=labels, progress=progress)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        cautions = [caution.message for caution in self._cautions]
+        extra = self._error_summary(alpha)
+        return choice_summary(self._estimates, self.tidy(alpha), self._null, extra, cautions, alpha)
+
+    def _error_summary(self, alpha: float) -> list[Part]:
+        spec = self._spec
+        if not isinstance(spec, CorrelatedSpec):
+            return []
+        table = ErrorMoments(self._estimates).table(alpha)
+        corner = f"Errors less that of {spec.alternatives[spec.ref]}"
+        parts: list[Part] = [
+            replace(
+                grid_of(table, ["kind"], blank=""),
+                header=[corner, "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"],
+            ),
+            *paragraphs("Independent errors would give variances 2 and correlations 0.5."),
+        ]
+        if self.converged and not spec.has_sampling_weights:
+            test = self.test_independent_errors()
+            name = "LR test against independent errors"
+            parts += statistics_grid([statistic_row(name, test.statistic, test.df, test.pvalue)])
+        return parts + (self.integration.summary_lines() if self.integration else [])
