@@ -74,7 +74,7 @@ def stored_state(model: Model, estimates: Estimates | None) -> dict[str, Any]:
             "Dask DataFrame to this process. Save fit.tidy() and fit.cov_params() instead."
         )
     try:
-        variables = cloudpickle.dumps(spec.captured)
+        variables = cloudpickle.dumps(spec.captured, protocol=4)
     except (pickle.PicklingError, TypeError) as error:
         raise ModelError(
             f"A name in the formula cannot be saved: {error}. Make it a column."
@@ -143,7 +143,8 @@ def _estimates(model: Model, fit: dict[str, Any]) -> Estimates:
 
 def save(fit: Results, path: str | os.PathLike[str]) -> None:
     """Write a fit. It is pickled first, so a failure leaves an existing file as it was."""
-    Path(path).write_bytes(pickle.dumps(fit, protocol=5))
+    # NumPy 1 cannot read the arrays that NumPy 2 writes under protocol 5.
+    Path(path).write_bytes(pickle.dumps(fit, protocol=4))
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -137,7 +137,7 @@ def parse_hypothesis(hypothesis: Any, labels: Sequence[str]) -> tuple[Array, Arr
             f"The hypothesis cannot be read: {reason}. Write it as {labels[-1] + ' = 0'!r}."
         ) from None
     rows = [_combination(row, labels) for row in constraint.coefs]
-    return constraint.coefs, constraint.constants[:, 0], rows
+    return constraint.coefs, constraint.constants[:, 0] + 0.0, rows  # never -0
 
 
 def _combination(row: Array, labels: Sequence[str]) -> str:

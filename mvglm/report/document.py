@@ -10,7 +10,7 @@ import math
 import textwrap
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
@@ -18,10 +18,15 @@ from typing import Any
 WIDTH = 80
 
 
-def number(value: float) -> str:
-    """Four decimals, or as many digits in another form if those would say too little."""
+def number(value: float, small: bool = False) -> str:
+    """Four decimals, or as many digits in another form if those would say too little.
+
+    ``small`` says that others in the column need six decimals, so that this should match them.
+    """
     if not math.isfinite(value):
         return str(value)
+    if small and (value == 0 or 0.01 <= abs(value) < 1):
+        return f"{value + 0.0:.6f}"
     if value == 0 or 0.01 <= abs(value) < 1e4:
         return f"{value + 0.0:.4f}"
     if 1e4 <= abs(value) < 1e7:
@@ -53,6 +58,10 @@ def _wrap(text: str, indent: str = "", hanging: str = "") -> list[str]:
         text, WIDTH, initial_indent=indent, subsequent_indent=indent + hanging,
         break_on_hyphens=False,
     )  # fmt: skip
+
+
+def _wrap_heading(text: str) -> list[str]:
+    return textwrap.wrap(text, 24) or [""]
 
 
 _LATEX = {
@@ -144,9 +153,11 @@ class Grid(Part):
     rows: Sequence[Sequence[str]]
 
     def as_text(self) -> str:
-        body = [self.header, *(row for row in self.rows if len(row) > 1)]
-        widths = [max(map(_width, column)) + 2 for column in zip(*body, strict=True)]
-        indent = "  " if len(body) <= len(self.rows) else ""
+        body = [row for row in self.rows if len(row) > 1]
+        headings = [_wrap_heading(heading) for heading in self.header]
+        columns = zip(headings, *body, strict=True)
+        widths = [max(map(_width, [*lines, *cells])) + 2 for lines, *cells in columns]
+        indent = "  " if len(body) < len(self.rows) else ""
         stub = widths[0] - 2 + len(indent)
         panels: list[list[int]] = [[]]
         for column in range(1, len(widths)):
@@ -159,20 +170,22 @@ class Grid(Part):
         used = sum(widths[c] for c in columns)
         extra = int(max(0, min(3, (WIDTH - stub - used) // max(len(columns), 1))))
         stub = WIDTH - used - extra * len(columns)
-        lines = []
-        for row in [self.header, *self.rows]:
+
+        def laid_out(label: str, cells: Iterable[str]) -> list[str]:
+            own_lines = _wrap(label, hanging="    ") if _width(label) > stub else []
+            sized = zip(cells, columns, strict=True)
+            padded = "".join(_pad(cell, widths[c] + extra, right=True) for cell, c in sized)
+            return [*own_lines, _pad("" if own_lines else label, stub) + padded]
+
+        stacks = (_wrap_heading(self.header[c])[::-1] for c in columns)
+        lowest, *higher = list(zip_longest(*stacks, fillvalue="")) or [()]
+        lines = [line for cells in higher[::-1] for line in laid_out("", cells)]
+        lines += [*laid_out(self.header[0], lowest), "-" * WIDTH]
+        for row in self.rows:
             if len(row) == 1:
                 lines += _wrap(row[0], hanging="  ")
-                continue
-            label = " ".join(row[0].splitlines())
-            label = label if row is self.header else indent + label
-            if _width(label) > stub:
-                lines += _wrap(label, hanging="    ")
-                label = ""
-            cells = (_pad(row[c], widths[c] + extra, right=True) for c in columns)
-            lines.append(_pad(label, stub) + "".join(cells))
-            if row is self.header:
-                lines.append("-" * WIDTH)
+            else:
+                lines += laid_out(indent + " ".join(row[0].splitlines()), (row[c] for c in columns))
         return "\n".join(line.rstrip() for line in lines)
 
     def as_html(self) -> str:

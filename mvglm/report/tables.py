@@ -15,14 +15,14 @@ _MOST_ROWS = 120
 _COUNTS = ("df", "lr_df", "n_params")
 
 
-def _cell(column: Any, value: Any, blank: str) -> str:
+def _cell(column: Any, value: Any, blank: str, small: bool) -> str:
     if value is None or (isinstance(value, float) and np.isnan(value)):
         return blank
     if not isinstance(value, float):
         return str(value)
     if column in _COUNTS:
         return f"{value:.10g}"
-    return p_value(value) if str(column).endswith("pvalue") else number(value)
+    return p_value(value) if str(column).endswith("pvalue") else number(value, small)
 
 
 def grid_of(frame: pd.DataFrame, group: Sequence[str] = (), blank: str = "nan") -> Grid:
@@ -31,6 +31,8 @@ def grid_of(frame: pd.DataFrame, group: Sequence[str] = (), blank: str = "nan") 
     cut = len(frame) > _MOST_ROWS
     shown = pd.DataFrame(frame).iloc[np.r_[:half, -half:0]] if cut else frame
     columns = [column for column in shown.columns if column not in group]
+    sizes = shown.select_dtypes("float").abs()
+    small = set(sizes.columns[((sizes >= 1e-4) & (sizes < 0.01)).any() & ~(sizes >= 1).any()])
     rows: list[list[str]] = []
     section = None
     for i, (label, row) in enumerate(zip(shown.index, shown.to_dict("records"), strict=True)):
@@ -40,7 +42,7 @@ def grid_of(frame: pd.DataFrame, group: Sequence[str] = (), blank: str = "nan") 
         if group and heading != section:
             rows.append([section := heading])
         stub = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-        rows.append([stub, *(_cell(column, row[column], blank) for column in columns)])
+        rows.append([stub, *(_cell(c, row[c], blank, c in small) for c in columns)])
     corner = ", ".join(str(name) for name in shown.index.names if name is not None)
     return Grid([corner, *map(str, columns)], rows)
 

@@ -1,0 +1,87 @@
+"""Fits copy, pickle and go through files."""
+
+import copy
+import pickle
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from references import FITS, column, label
+from simulated import assert_same_fit, every_family, survey
+
+import mvglm
+from mvglm import Cumulative, storage
+
+FRAME = survey(200).assign(secret=[f"confidential {i}" for i in range(200)])
+SAVED = Path(__file__).parent / "saved"
+
+
+@every_family
+@pytest.mark.parametrize(
+    "duplicate", [copy.copy, copy.deepcopy, lambda fit: pickle.loads(pickle.dumps(fit))]
+)
+def test_a_duplicate_answers_the_same(family, duplicate):
+    frame = FRAME.assign(x=FRAME["x"].mask(FRAME.index == 3)).set_index(["h", "site"], drop=False)
+    model = family.from_formula("y ~ center(x) + g", frame, offset=0.1 * frame["z"].to_numpy())
+    fit = model.fit(cov_type="cluster", cov_kwds={"groups": "site"})
+    twin = duplicate(fit)
+    assert_same_fit(twin, fit, 1e-12)
+    assert str(twin.summary()) == str(fit.summary())
+    pd.testing.assert_frame_equal(twin.predict(), fit.predict())
+    assert_allclose(twin.anova(), fit.anova())
+
+
+def test_a_new_process_predicts_with_splines_and_local_names(tmp_path):
+    cut = 0.3  # noqa: F841  the formula uses it
+
+    def squashed(values):
+        return np.tanh(values)
+
+    fit = Cumulative.from_formula("y ~ bs(x, df=4) + I(z > cut) + squashed(z)", FRAME).fit()
+    fit.save(tmp_path / "fit")
+    code = "import mvglm; print(*mvglm.load('fit').predict({'x': 0.5, 'z': 1.0}).iloc[0])"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True)
+    assert_allclose(np.array(printed.split(), float), fit.predict({"x": 0.5, "z": 1.0}).iloc[0])
+
+
+def test_a_separated_fit_stays_separated():
+    frame = FRAME.assign(top=(FRAME["y"] == "severe") & (FRAME["h"] == "u"))
+    with pytest.warns(mvglm.SeparationWarning):
+        fit = Cumulative.from_formula("y ~ x + top", frame).fit()
+    twin = pickle.loads(pickle.dumps(fit))
+    assert_same_fit(twin, fit)
+    assert twin.separation.reason == fit.separation.reason
+
+
+def test_unused_columns_and_variables_are_not_stored():
+    password = "confidential"  # noqa: F841  in scope, but not in the formula
+    stored = pickle.dumps(Cumulative.from_formula("y ~ x + I(z > 0)", FRAME).fit())
+    assert b"confidential" not in stored
+    assert FRAME["site"].to_numpy().tobytes() not in stored
+
+
+def test_a_file_of_format_1_opens():
+    """It was written by the release that brought in the format. Never write it again."""
+    fit, case = mvglm.load(SAVED / "format1_mental_logit.pickle"), FITS["mental_logit"]
+    labels = [label(row) for row in case["coefficients"]]
+    assert_allclose(fit.params[labels], column(case["coefficients"], "estimate"), atol=1e-6)
+    assert_allclose(fit.bse[labels], column(case["coefficients"], "se_observed"), atol=1e-6)
+    assert fit.gof().g2 == pytest.approx(case["g2"])
+    p = fit.predict({"ses": "low", "life_events": 4.275})
+    assert p["well"].iloc[0] == pytest.approx(0.16178, abs=1e-5)
+
+
+def test_files_that_cannot_be_opened(tmp_path, monkeypatch):
+    file, fit = tmp_path / "fit", Cumulative.from_formula("y ~ x", FRAME).fit()
+    with monkeypatch.context() as patch:
+        patch.setattr(storage, "FORMAT_VERSION", storage.FORMAT_VERSION + 1)
+        fit.save(file)
+    with pytest.raises(mvglm.DataError, match="Upgrade mvglm"):
+        mvglm.load(file)
+    file.write_bytes(pickle.dumps(fit)[:100])
+    with pytest.raises(mvglm.DataError, match="cut short"):
+        mvglm.load(file)
