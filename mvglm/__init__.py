@@ -7,6 +7,7 @@ from mvglm.data.wide import wide_to_long
 from mvglm.errors import DataError, ModelError
 from mvglm.models.choice import ConditionalLogit, NestedLogit, OrderedGEV, RankOrderedLogit
 from mvglm.models.families import AdjacentCategory, BaselineCategory, ContinuationRatio, Cumulative
+from mvglm.models.mixed import MixedLogit
 from mvglm.models.probit import ConditionalProbit, MultinomialProbit
 from mvglm.results.base import compare
 from mvglm.storage import load
@@ -32,6 +33,7 @@ __all__ = [
     "DataError",
     "DataWarning",
     "IdentificationWarning",
+    "MixedLogit",
     "ModelError",
     "MultinomialProbit",
     "NestedLogit",

@@ -79,6 +79,7 @@ class Optimum:
     direction: Array | None = None
     runaway: Array | None = None  # where the search was still heading when it levelled off
     points: int = 0  # of a simulated likelihood, where the search chose how many
+    integration: dict[str, Any] | None = None  # its errors, if the search measured them
 
 
 def maximise(problem: Problem, maxiter: int = MAXITER) -> Optimum:

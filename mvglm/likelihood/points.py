@@ -16,6 +16,7 @@ from mvglm.errors import ModelError
 
 MIN_DRAWS = 8
 MAX_DRAWS = 2**17
+CELLS = 2**16
 _BITS = 30
 
 
@@ -57,10 +58,24 @@ def unit_points(count: int, dimension: int, seed: int, stream: int, units: Array
 
     The units' errors are then uncorrelated, and so cancel in a sum instead of adding up.
     """
+    shifts = _shifts(dimension, seed, stream, units)
+    return _to_unit(_scrambled(count, dimension, seed, stream) ^ shifts)
+
+
+def unit_cells(count: int, dimension: int, seed: int, stream: int, units: Array) -> Array:
+    """Which of `CELLS` equal parts of (0, 1) each of the `unit_points` lies in, for look-up."""
+    spare = _BITS - (CELLS.bit_length() - 1)
+    digits, shifts = (
+        _scrambled(count, dimension, seed, stream),
+        _shifts(dimension, seed, stream, units),
+    )
+    return (digits >> spare).astype(np.intp) ^ (shifts >> spare).astype(np.intp)
+
+
+def _shifts(dimension: int, seed: int, stream: int, units: Array) -> Array:
     key = np.random.SeedSequence([seed, stream, 1]).generate_state(dimension, np.uint64)
     shifts = _hashed(_hashed(np.asarray(units).astype(np.uint64))[:, None] + key)
-    shifts = (shifts >> np.uint64(64 - _BITS)).astype(np.int32)
-    return _to_unit(_scrambled(count, dimension, seed, stream) ^ shifts[:, :, None])
+    return (shifts >> np.uint64(64 - _BITS)).astype(np.int32)[:, :, None]
 
 
 def _to_unit(digits: Array) -> Array:

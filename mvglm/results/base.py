@@ -137,10 +137,13 @@ class Results(Printable):
         if method == "wald":
             wald = self._wald(alpha)
             return pd.DataFrame(np.c_[wald["lower"], wald["upper"]][positions], chosen)
-        limits = profile_intervals(self._estimates, positions, alpha, progress)
+        limits = self._profile(positions, alpha, progress)
         if (np.isnan(limits).any(axis=1) & ~parameters.aliased[positions]).any():
             warn("ConvergenceWarning", "Some profile limits are NaN: a refit did not converge.")
         return pd.DataFrame(limits, chosen)
+
+    def _profile(self, positions: list[int], alpha: float, progress: bool) -> Any:
+        return profile_intervals(self._estimates, positions, alpha, progress)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each parameter: ``term equation estimate std_err z pvalue lower upper``.

@@ -1,0 +1,222 @@
+"""The mixed logit's maximum, found with more and more points.
+
+Several starts are followed with few points. Each further stage begins where the last ended,
+and so needs a step or two. The stages end when the integration error is small enough.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from mvglm.arrays import Array
+from mvglm.fitting.maximise import Optimum, Problem
+from mvglm.fitting.newton import Search, Status
+from mvglm.fitting.noisy_newton import definite, noisy_newton, restricted
+from mvglm.fitting.parts import InMemory
+from mvglm.likelihood.kernel import Sums
+from mvglm.likelihood.mixed import MixedKernel, NoisySums, PersonBlock
+from mvglm.likelihood.points import MAX_DRAWS
+
+# The root-mean-square errors that an automatic fit aims at.
+ESTIMATE_ERROR = 0.03  # in standard errors
+STD_ERR_ERROR = 0.02  # relative; that of the worst, so the typical one is far better
+LLF_ERROR = 0.12
+
+_FIRST_POINTS = 64
+_MOST_POINTS = 2**15
+_STAGE_ITERATIONS = 25
+_SCOUTED_ROWS = 15_000
+# In rows of data times points; a core does some 10^8 of them a second.
+_THREADED_WORK = 5e7
+_LONG_WORK = 4e9
+
+
+@dataclass(frozen=True)
+class Refinement:
+    """One search. The kernel's own number of points is not used."""
+
+    problem: Problem
+    to_public: Array  # the functions of θ whose errors count
+    report: Callable[[int], None]  # told the number of points after each block
+
+    @property
+    def kernel(self) -> MixedKernel:
+        assert isinstance(self.problem.kernel, MixedKernel)
+        return self.problem.kernel
+
+    @property
+    def _blocks(self) -> list[PersonBlock]:
+        assert isinstance(self.problem.blocks, InMemory)
+        return self.problem.blocks.pieces
+
+    @property
+    def _rows(self) -> int:
+        return sum(block.offset.size for block in self._blocks)
+
+    @property
+    def _people(self) -> int:
+        return sum(map(len, self._blocks))
+
+    def sums(self, points: int, order: int, free: Array) -> Sums:
+        kernel, space = replace(self.kernel, points=points), self.problem.space
+
+        def of_block(block: PersonBlock) -> Sums:
+            self.report(points)
+            return kernel.sums(space.point(free), block, order)
+
+        blocks = self.problem.blocks.with_threads(self._rows * points > _THREADED_WORK)
+        return restricted(space, blocks.total(of_block))
+
+    def climb(self, points: int, start: Array, maxiter: int, gains: tuple[float, float]) -> Search:
+        """The maximum with these points, with positive standard deviations."""
+        space, tastes = self.problem.space, self.kernel.tastes
+
+        def escaped(free: Array) -> bool:
+            return tastes.boundless(space.point(free))
+
+        search = noisy_newton(partial(self.sums, points, 2), start, maxiter, gains, escaped)
+        theta, sums = space.point(search.theta), search.sums
+        signs = tastes.mirror(theta)
+        free, turn = space.coordinates(signs * theta), space.reduce(np.diag(signs))
+        if not isinstance(sums, NoisySums) or not np.allclose(space.point(free), signs * theta):
+            return search
+        mirrored = replace(
+            sums,
+            score=turn @ sums.score,
+            information=turn @ sums.information @ turn,
+            score_noise=turn @ sums.score_noise @ turn,
+        )
+        return replace(search, theta=free, sums=mirrored, step=turn @ search.step)
+
+    def maximise(self, starts: list[Array], draws: int | None, maxiter: int) -> Optimum:
+        """With ``draws`` points in the end, or with as many as accuracy needs."""
+        origins = [self.problem.space.coordinates(start) for start in starts]
+        points, earlier, escapes = min(_FIRST_POINTS, draws or _FIRST_POINTS), None, 0
+        found = self._scouted(points, origins, maxiter)
+        while True:
+            points = min(points * 4, draws or _MOST_POINTS)
+            found = _contenders([self._continued(points, s, maxiter, draws) for s in found])
+            best = found[0]
+            escapes = escapes + 1 if best.status is Status.DRIFTING else 0
+            accurate = draws is None and self._accurate(best, earlier)
+            if accurate or points == (draws or _MOST_POINTS):
+                break
+            if draws is None and (escapes == 3 or _spent(best, maxiter)):
+                break
+            if not any(search.status is Status.CONVERGED for search in found):
+                # Too few points can lead a search astray, so the start gets another chance.
+                afresh = replace(best, theta=origins[0], status=Status.STALLED)
+                found = [max(best, afresh, key=lambda s: self.sums(points * 2, 0, s.theta).llf)]
+            earlier = best
+        return self.optimum(best, points, draws is None)
+
+    def _scouted(self, points: int, origins: list[Array], maxiter: int) -> list[Search]:
+        """Rough maxima from each start; on large data, those of some of the people."""
+        thinned = self.problem.thinned(max(_SCOUTED_ROWS * self._people // self._rows, 300))
+        scout = self if thinned is None else replace(self, problem=thinned[0])
+        most = min(maxiter, _STAGE_ITERATIONS)
+        found = [scout.climb(points, origin, most, (0.3, np.inf)) for origin in origins]
+        if not any(search.status is Status.CONVERGED for search in found) and most < maxiter:
+            return [replace(found[0], theta=origins[0], iterations=0)]
+        return _contenders(found)
+
+    def _continued(self, points: int, search: Search, maxiter: int, draws: int | None) -> Search:
+        left, last = maxiter - search.iterations, points == draws
+        most = left if last else min(left, _STAGE_ITERATIONS)
+        further = self.climb(points, search.theta, most, (1e-10, 1e-3 if last else np.inf))
+        return replace(further, iterations=further.iterations + search.iterations)
+
+    def _errors(self, search: Search) -> tuple[Array, float]:
+        """The standard errors, and the integration error of the worst estimate in their units."""
+        sums, rows = search.sums, self.to_public @ self.problem.space.basis
+        assert isinstance(sums, NoisySums)
+        rows = rows[np.linalg.norm(rows, axis=1) > 1e-9 * np.linalg.norm(self.to_public, axis=1)]
+        influence = np.linalg.solve(sums.information, rows.T).T
+        variances = (influence * rows).sum(axis=1)
+        noise = ((influence @ sums.score_noise) * influence).sum(axis=1) / variances
+        # The log of a noisy integral is biased, and unlike the noise this does not average out.
+        bias = sums.llf_noise / np.sqrt(sum(block.weights.sum() for block in self._blocks))
+        return np.sqrt(variances), float(np.hypot(np.sqrt(noise.max(initial=0.0)), bias))
+
+    def _accurate(self, search: Search, earlier: Search | None) -> bool:
+        if not (earlier and search.status is earlier.status is Status.CONVERGED):
+            return False
+        std_errors, worst = self._errors(search)
+        # The earlier stage had a quarter of the points, and so at least twice the error.
+        change = np.abs(self._errors(earlier)[0] / std_errors - 1).max(initial=0.0)
+        return worst <= ESTIMATE_ERROR and change / 2 <= STD_ERR_ERROR
+
+    def _value(self, search: Search, points: int, refine: bool) -> tuple[float, float, int]:
+        """The log-likelihood, its error, and its points.
+
+        Its error grows with the people, while that of the estimates does not. So it may get
+        further points, which cost little without derivatives.
+        """
+        sums = search.sums
+        if search.status is Status.CONVERGED:
+            sums = replace(sums, llf=sums.llf + float(search.step @ sums.score) / 2)
+            sums = sums if refine else self.sums(points, 0, search.theta)
+        while isinstance(sums, NoisySums):
+            error = float(np.sqrt(sums.llf_noise))
+            wanted = LLF_ERROR * (4 if self._rows * points > _LONG_WORK else 1)
+            if not refine or error <= wanted or points >= MAX_DRAWS:
+                return sums.llf, error, points
+            points = min(points * (2 if error < 1.5 * wanted else 4), MAX_DRAWS)
+            sums = self.sums(points, 0, search.theta)
+        return sums.llf, np.nan, points
+
+    def optimum(self, search: Search, points: int, refine: bool) -> Optimum:
+        """The record of a search that used these points."""
+        space, converged = self.problem.space, search.status is Status.CONVERGED
+        llf, llf_error, llf_points = self._value(search, points, refine and converged)
+        nothing, unknown = np.empty((len(space.shift), 0)), np.full((space.dimension,) * 2, np.nan)
+        return Optimum(
+            theta=space.point(search.theta),
+            llf=llf,
+            information=search.sums.information if converged else unknown,
+            basis=space.basis,
+            rank=space.dimension,
+            converged=converged,
+            iterations=search.iterations,
+            unbounded=nothing,
+            flat=nothing,
+            runaway=space.basis @ search.step if search.status is Status.DRIFTING else None,
+            points=points,
+            integration={
+                "llf_points": llf_points,
+                "llf_error": llf_error,
+                "estimate_error": self._errors(search)[1] if converged else np.nan,
+            },
+        )
+
+
+def _spent(search: Search, maxiter: int) -> bool:
+    return search.status is not Status.CONVERGED and search.iterations >= maxiter
+
+
+def _contenders(found: list[Search]) -> list[Search]:
+    """The best search, and those that ended elsewhere and may yet prove better."""
+    kept: list[Search] = []
+    for search in sorted(found, key=lambda s: -s.sums.llf):
+        if not any(_displaces(better, search) for better in kept):
+            kept.append(search)
+    return kept
+
+
+def _displaces(better: Search, other: Search) -> bool:
+    high, low = better.sums, other.sums
+    if not (isinstance(high, NoisySums) and isinstance(low, NoisySums)):
+        return True
+    if better.status is not Status.CONVERGED and other.status is Status.CONVERGED:
+        return high.llf - low.llf > 1 + 5 * np.sqrt(high.llf_noise + low.llf_noise)
+    if high.llf - low.llf > 0.3 + 3 * np.sqrt(high.llf_noise + low.llf_noise):
+        return True
+    if other.status is not Status.CONVERGED or not definite(high.information):
+        return True
+    gap = better.theta - other.theta
+    noise = np.trace(np.linalg.solve(high.information, high.score_noise))
+    return bool(gap @ high.information @ gap < 1 + 4 * noise)

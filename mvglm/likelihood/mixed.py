@@ -1,0 +1,236 @@
+"""The mixed logit's likelihood: for each person, the integral over z of Π_t P(choice t | z).
+
+The points follow each person's posterior, and so move with θ. The value, score and information
+are each an estimate of the exact one, rather than exact derivatives of one another.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from mvglm.arrays import Array, log_sum_exp, slices
+from mvglm.errors import ModelError
+from mvglm.likelihood.choice import SetBlock
+from mvglm.likelihood.kernel import DIVERGES, INFEASIBLE, Block, Kernel, Sums
+from mvglm.likelihood.mixed_sets import MixedSetKernel
+from mvglm.likelihood.normal_rule import transformed
+from mvglm.likelihood.posterior import Choices
+from mvglm.likelihood.posterior_sample import Sample, Sampler
+from mvglm.likelihood.tastes import Tastes
+
+
+@dataclass(frozen=True, kw_only=True)
+class PersonBlock(Block):
+    """n people with up to T sets, each of the chosen alternative and up to A others."""
+
+    x: Array  # (k, A, T, n): less that of the chosen
+    offset: Array  # (A, T, n): likewise; -inf where there is no such alternative or set
+    number: Array  # (n,): which person, since each has their own points
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoisySums(Sums):
+    """Sums with the variance of their integration error."""
+
+    llf_noise: float
+    score_noise: Array  # (k, k)
+
+    def __add__(self, other: Sums) -> Sums:
+        if not isinstance(other, NoisySums):
+            return INFEASIBLE
+        return NoisySums(**{name: v + getattr(other, name) for name, v in vars(self).items()})
+
+
+class _Integrals(NamedTuple):
+    """By person; a gap is half the difference between the halves, and so the size of the error."""
+
+    llf: Array
+    llf_gap: Array
+    scores: Array
+    score_gap: Array
+    information: Array  # summed
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedKernel(Kernel):
+    """Choices by people who each keep one draw of the random coefficients."""
+
+    tastes: Tastes
+    points: int  # for each person; even
+    seed: int
+
+    @property
+    def n_params(self) -> int:
+        return self.tastes.n_params
+
+    @property
+    def n_linear(self) -> int:
+        return self.tastes.n_columns
+
+    @property
+    def concave(self) -> bool:
+        return False
+
+    def margins(self, direction: Array, block: PersonBlock) -> Array:
+        return -np.tensordot(direction[: self.n_linear], block.x, 1).reshape(-1, len(block))
+
+    def margin_rows(self, block: PersonBlock) -> Array:
+        return -block.x.reshape(self.n_linear, -1, len(block)).transpose(1, 2, 0)
+
+    def live_offset(self, block: PersonBlock) -> Array:
+        """The offset, with -inf too for alternatives that vanish in the limit."""
+        if self.direction is None:
+            return block.offset
+        gone = self.margins(self.direction, block).reshape(block.offset.shape) > DIVERGES
+        return np.where(gone, -np.inf, block.offset)
+
+    def _sampler(self, theta: Array, block: PersonBlock) -> Sampler:
+        base = np.tensordot(theta[: self.n_linear], block.x, 1) + self.live_offset(block)
+        random = np.tensordot(self.tastes.columns, block.x, 1)
+        choices = Choices(
+            np.ascontiguousarray(base.transpose(2, 0, 1)),
+            np.ascontiguousarray(random.transpose(3, 1, 2, 0)),
+        )
+        return Sampler(self.tastes, theta, choices, block.number, self.seed)
+
+    def _integrals(self, theta: Array, block: PersonBlock, order: int) -> _Integrals:
+        sampler, slopes, n = self._sampler(theta, block), self.tastes.slopes, len(block)
+        x = np.concatenate([block.x.transpose(3, 1, 2, 0), sampler.choices.x], axis=3)
+        x, k = x.astype(sampler.dtype), self.n_linear
+        columns = np.ascontiguousarray(-x.reshape(n, -1, x.shape[3]).swapaxes(1, 2))
+        logs, halves = np.empty((n, 2)), np.zeros((n, len(slopes.column), 2))
+        curvature = _Curvature(self.tastes, x, block.weights)
+        for sample in sampler.samples(self.points):
+            people, size = sample.people, len(sample.weights)
+            logs[people] = sample.log_likelihoods
+            if not order:
+                continue
+            # The gradient of the log-probability in each column's coefficient, at each point.
+            pull = transformed(columns[people], sample.p.reshape(size, -1, sample.p.shape[3]))
+            sample = sampler.calibrated(sample, pull[:, k:])
+            multipliers = self.tastes.multipliers(theta, sample.e, sample.growth)
+            scores = pull[:, slopes.column]
+            scores[:, k:] *= multipliers[:, slopes.multiplier[k:]]
+            by_half = scores.reshape(size, len(slopes.column), 2, -1).swapaxes(1, 2)
+            means = by_half @ sample.weights.reshape(size, 2, -1, 1)
+            halves[people] = means[..., 0].swapaxes(1, 2)
+            if order == 2:
+                scores -= (halves[people] @ sample.shares()[..., None]).astype(scores.dtype)
+                curvature.add(theta, sample, multipliers, pull, scores)
+        total = log_sum_exp(logs, 1)
+        shares = np.exp(logs - total[:, None])
+        halves = slopes.to_theta.T @ halves
+        return _Integrals(
+            total - np.log(2),
+            (logs[:, 0] - logs[:, 1]) / 2,
+            (halves @ shares[..., None])[..., 0],
+            (halves[..., 0] - halves[..., 1]) / 2,
+            curvature.total() if order == 2 else np.empty((0, 0)),
+        )
+
+    @np.errstate(all="ignore")
+    def sums(self, theta: Array, block: PersonBlock, order: int) -> Sums:
+        try:
+            found = self._integrals(theta, block, order)
+        except np.linalg.LinAlgError:  # only where the parameters are absurd
+            return INFEASIBLE
+        weights = block.weights
+        if not np.isfinite(found.llf.sum() + found.scores.sum() + found.information.sum()):
+            return INFEASIBLE
+        gaps = found.score_gap * weights[:, None]
+        return NoisySums(
+            float(weights @ found.llf),
+            weights @ found.scores if order else np.empty(0),
+            found.information,
+            llf_noise=float(weights**2 @ found.llf_gap**2),
+            score_noise=gaps.T @ gaps,
+        )
+
+    @np.errstate(all="ignore")
+    def scores(self, theta: Array, block: PersonBlock) -> Array:
+        return self._integrals(theta, block, 1).scores
+
+    def expected_information(self, theta: Array, block: PersonBlock) -> Array:
+        if block.offset.shape[1] > 1:
+            raise ModelError(
+                "The expected information of a panel is a sum over every sequence of choices that "
+                "a person could make, which is too long. Use the observed information."
+            )
+        offset = np.pad(self.live_offset(block)[:, 0], ((1, 0), (0, 0)))
+        sets = SetBlock(
+            x=np.pad(block.x[:, :, 0], ((0, 0), (1, 0), (0, 0))),
+            alt=np.zeros(offset.shape, int),
+            offset=offset,
+            weights=block.weights,
+        )
+        return MixedSetKernel.of(self.tastes, self.seed).expected_information(theta, sets)
+
+    @np.errstate(all="ignore")
+    def posterior_moments(self, theta: Array, block: PersonBlock) -> tuple[Array, Array]:
+        """The mean and standard deviation (n, d) of each person's deviations from the medians."""
+        means, variances = np.empty((2, len(block), self.tastes.dimension))
+        for sample in self._sampler(theta, block).samples(self.points):
+            weights, values = sample.pooled_weights()[..., None], sample.deviations.astype(float)
+            mean = values @ weights
+            means[sample.people] = mean[..., 0]
+            variances[sample.people] = ((values - mean) ** 2 @ weights)[..., 0]
+        return means, np.sqrt(variances)
+
+
+class _Curvature:
+    """The observed information: the posterior mean of the logit's, less the score's variance.
+
+    With v = ∂V/∂φ, the logit's is Σ p·v v′ − v̄ v̄′ in each set. As v is a column times a
+    multiplier, the first term needs only the sums of p times each product of multipliers.
+    """
+
+    def __init__(self, tastes: Tastes, x: Array, weights: Array) -> None:
+        self.tastes, self.x, self.slopes = tastes, x, tastes.slopes
+        self.unit = weights.max()  # single precision could not hold every scale of weights
+        self.weights = (weights / self.unit).astype(x.dtype)
+        size = len(self.slopes.column)
+        self.sum = np.zeros((size, size))
+        self.count = self.slopes.multiplier.max() + 1
+        self.first, self.second = np.triu_indices(self.count)
+        self.products = np.zeros((len(x), x[0, ..., 0].size, len(self.first)), x.dtype)
+
+    def add(
+        self, theta: Array, sample: Sample, multipliers: Array, pull: Array, centred: Array
+    ) -> None:
+        k, slopes, people = self.tastes.n_columns, self.slopes, sample.people
+        weights = sample.pooled_weights() * self.weights[people, None]
+        n, _, sets, length = sample.p.shape
+        root = np.sqrt(weights)[:, None]
+        multipliers = multipliers * root
+        centred *= root
+        self.sum -= (centred @ centred.swapaxes(1, 2)).sum(axis=0)
+        if len(self.tastes.lognormal):
+            weighted = pull[:, k:] * weights[:, None]
+            self.sum -= self.tastes.curvature(theta, sample.e, sample.growth, weighted)
+        x = self.x[people][..., slopes.column].transpose(0, 2, 3, 1)
+        widest = max(sets * len(slopes.column), len(self.first))
+        for some in slices(length, max(2**20 // (n * widest), 16)):
+            p, part = sample.p[..., some], multipliers[..., some]
+            products = part[:, self.first] * part[:, self.second]
+            self.products[people] += p.reshape(n, -1, p.shape[3]) @ products.swapaxes(1, 2)
+            means = np.empty((n, len(slopes.column), sets, p.shape[3]), p.dtype)
+            np.matmul(x, p.swapaxes(1, 2), out=means.swapaxes(1, 2))
+            means *= part[:, slopes.multiplier, None]
+            means = means.reshape(n, len(slopes.column), -1)
+            self.sum -= (means @ means.swapaxes(1, 2)).sum(axis=0)
+
+    def total(self) -> Array:
+        slopes = self.slopes
+        x = self.x.reshape(-1, self.x.shape[3])[:, slopes.column].astype(float)
+        products = self.products.reshape(len(x), -1)
+        place = np.empty((self.count, self.count), int)
+        place[self.first, self.second] = place[self.second, self.first] = np.arange(len(self.first))
+        total = self.sum.copy()
+        for multiplier in np.unique(slopes.multiplier):
+            own = slopes.multiplier == multiplier
+            total[own] += x[:, own].T @ (x * products[:, place[multiplier, slopes.multiplier]])
+        total = slopes.to_theta.T @ total @ slopes.to_theta
+        return (total + total.T) * (self.unit / 2)

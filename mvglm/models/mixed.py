@@ -1,0 +1,70 @@
+"""The mixed logit."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar
+
+from mvglm.data.choice_sample import ChoiceSample
+from mvglm.data.formula import Formula
+from mvglm.inference.estimates import Estimates
+from mvglm.inference.mixed_likelihood import MixedLikelihood
+from mvglm.likelihood.points import read_draws, read_seed
+from mvglm.models.choice import CHOICE_OPTIONS, ChoiceModel
+from mvglm.results.mixed import MixedResults
+from mvglm.specs.mixed import MixedSpec
+
+
+class MixedLogit(ChoiceModel):
+    """The conditional logit with coefficients that vary between people.
+
+    Parameters
+    ----------
+    random : dict
+        A distribution for each random coefficient, by its label in ``params``. The name of a
+        term stands for all its coefficients, and ``"Intercept"`` for all the constants. With b
+        the parameter of that label, s that of ``"sd[label]"`` and z standard normal:
+
+        - ``"normal"``: b + s·z
+        - ``"lognormal"``: exp(b + s·z)
+        - ``"negative_lognormal"``: −exp(b + s·z)
+        - ``"uniform"``, ``"triangular"``: from b − s to b + s
+    panel : str, Series or array, optional
+        Who made each choice. A person keeps their coefficients for all their choices. Without
+        it, every choice is another person's.
+    correlated : bool or list of str
+        Correlate all the normal and lognormal coefficients, or those listed. Their spreads are
+        then the entries ``"chol[a,b]"`` of the lower Cholesky factor of the covariance.
+    draws : int, optional
+        The number of points in each person's integral. By default it grows until the error is
+        small beside the standard errors.
+    rng : int or Generator, optional
+        Chooses the points. The default is a fixed seed, so that a fit repeats.
+
+    See Also
+    --------
+    ChoiceModel.from_formula : The data, and the options of every choice model.
+    """
+
+    _defaults: ClassVar[dict[str, Any]] = CHOICE_OPTIONS | {
+        **dict.fromkeys(["random", "panel", "draws", "rng"]),
+        "correlated": False,
+    }
+    _roles = (*ChoiceModel._roles, "panel")
+    _spec: MixedSpec
+
+    def _specify_errors(
+        self, sample: ChoiceSample, formulas: dict[str, Formula], options: dict[str, Any]
+    ) -> MixedSpec:
+        draws, seed = read_draws(options["draws"]), read_seed(options["rng"])
+        spec = MixedSpec(
+            sample, formulas, options["ref"], options["random"], options["correlated"], draws, seed
+        )
+        options |= {"draws": draws, "rng": seed, "random": spec.random.kind_of}
+        options["correlated"] = spec.random.linked_labels or False
+        return spec
+
+    def _results(self, estimates: Estimates) -> MixedResults:
+        return MixedResults(self, estimates)
+
+    def _likelihood(self) -> MixedLikelihood:
+        return MixedLikelihood(self._spec)
