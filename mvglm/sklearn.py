@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Any, Self
 
@@ -11,13 +13,15 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.response import label_list
-from mvglm.errors import DataError, ModelError, check_option, counted, listing
+from mvglm.errors import DataError, ModelError, check_option, counted, listing, warn
 from mvglm.fitting.maximise import MAXITER
 from mvglm.inference.goodness import expected_counts
 from mvglm.inference.prediction import Predictor
 from mvglm.models.families import AdjacentCategory, BaselineCategory, ContinuationRatio, Cumulative
 from mvglm.models.regression import RegressionModel
+from mvglm.results.base import issue
 from mvglm.results.predicting import new_rows
+from mvglm.results.regression import RegressionResults
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
@@ -54,8 +58,10 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
     categories : list, optional
         The labels in order. An ordinal family needs it, unless ``y`` holds numbers or is an
         ordered Categorical. The last is the reference of the baseline family.
-    method : {"ml", "firth"}
-        Bias reduction keeps probabilities off 0 and 1 where the classes are separated.
+    method : {"auto", "ml", "firth"}
+        ``"auto"`` is maximum likelihood, unless the classes are separated. Its estimates are
+        then infinite and leave the boundary between classes open, so bias reduction is used,
+        with a warning.
     maxiter : int
 
     Attributes
@@ -81,7 +87,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         link: str = "logit",
         nonparallel: bool | Sequence[str] = False,
         categories: Sequence[Any] | None = None,
-        method: str = "ml",
+        method: str = "auto",
         maxiter: int = MAXITER,
     ) -> None:
         self.family = family
@@ -106,7 +112,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         """
         options = self._family_options()
         declared = _declared_order(y)
-        X, y = validate_data(self, X, y, dtype=np.float64)
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         check_classification_targets(y)
         options |= _weight_options(sample_weight, len(y))
         classes, codes = np.unique(y, return_inverse=True)
@@ -119,7 +125,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
             name += "_"
         labels = pd.Series(pd.Categorical.from_codes(codes, classes.tolist()), name=name)
         model = _FAMILIES[self.family](labels, features, categories=categories, **options)
-        self.results_ = model.fit(self.method, maxiter=self.maxiter)
+        self.results_ = self._estimate(model)
         self.classes_, self.categories_, self.n_iter_ = classes, categories, self.results_.n_iter
         # A column of ones is taken for the intercept, so it has no slope of its own.
         table = self.results_.coef_table()
@@ -135,12 +141,12 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         X : array or DataFrame
         """
         check_is_fitted(self, "results_")
-        X = validate_data(self, X, dtype=np.float64, reset=False)
+        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         estimates = self.results_._estimates
-        table = new_rows(estimates.spec.sample.factors, None, self._frame(X), None)[0]
+        table = new_rows(self.results_._spec.sample.factors, None, self._frame(X), None)[0]
         # A classifier must answer for every row. Where aliasing or separation leave a choice of
         # equally good fits, it takes the one that the search found.
-        one_subject = np.eye(len(self.categories_), 1) * np.ones(len(X))
+        one_subject = np.eye(len(self.categories_), 1) * np.ones(X.shape[0])
         with np.errstate(invalid="ignore"):
             p = expected_counts(Predictor.of(estimates), table, one_subject)
         if (crossed := np.isnan(p).any(axis=0)).any():
@@ -160,6 +166,25 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         """
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def _estimate(self, model: RegressionModel) -> RegressionResults:
+        check_option("method", self.method, ("auto", "ml", "firth"))
+        if self.method != "auto":
+            return model.fit(self.method, maxiter=self.maxiter)
+        with warnings.catch_warnings(action="ignore"):  # only the fit that is kept may warn
+            results = model.fit(maxiter=self.maxiter)
+            if results.separation is not None:
+                with suppress(ModelError):  # not every model has bias-reduced estimates
+                    reduced = model.fit("firth", maxiter=self.maxiter)
+                    results = reduced if reduced.converged else results
+        if results.method == "firth":
+            warn(
+                "SeparationWarning",
+                "The features separate some classes, so maximum likelihood estimates are "
+                "infinite. Bias-reduced ones are used instead; method='firth' asks for them.",
+            )
+        issue(results._cautions)
+        return results
 
     def _family_options(self) -> dict[str, Any]:
         check_option("family", self.family, _FAMILIES)
@@ -195,12 +220,13 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
             )
         return declared or classes
 
-    def _frame(self, X: Array) -> pd.DataFrame:
+    def _frame(self, X: Any) -> pd.DataFrame:
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
-        return pd.DataFrame(X, columns=list(names))
+        return pd.DataFrame(X if isinstance(X, np.ndarray) else X.toarray(), columns=list(names))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True  # what OneHotEncoder gives; it is made dense
         # Parallel slopes cannot tell apart classes that lie in no order.
         tags.classifier_tags.poor_score = self.family != "baseline"
         return tags

@@ -43,7 +43,10 @@ class ChoiceSample:
     ) -> None:
         """``roles`` names further columns, such as weights, whose gaps also drop a set."""
         if not isinstance(source, FrameSource):
-            raise DataError("Choice models need the data in memory. Pass data.compute().")
+            raise DataError(
+                "Choice models do not take a Dask DataFrame, because the rows of a choice set "
+                "may lie in different partitions. Pass data.compute(), or a sample of whole cases."
+            )
         check_option("missing", missing, ("drop", "raise"))
         if case is None or alt is None:
             raise ModelError(
@@ -57,7 +60,11 @@ class ChoiceSample:
         self.response = Factor(parse_expression(formulas[0].response[0], scope))
         self.factors = Factors(formulas, scope)
         several = isinstance(case, list | tuple) and not source.is_vector(case)
-        self.case = [source.column_for("case", one) for one in (case if several else [case])]
+        ids = list(case) if several else [case]
+        levels = set(source.index.names) - set(source.names)
+        if indexed := [one for one in (*ids, alt) if isinstance(one, str) and one in levels]:
+            raise DataError(f"{listing(indexed)}: in the index, not a column. Use reset_index().")
+        self.case = [source.column_for("case", one) for one in ids]
         self.alt = source.column_for("alt", alt)
         self.roles = {r: source.column_for(r, v) for r, v in roles.items() if v is not None}
         offset = [self.roles["offset"]] if "offset" in self.roles else []
@@ -161,8 +168,8 @@ class ChoiceSample:
         ]
         if faults:
             raise DataError(
-                f"Each set needs exactly one chosen row, but {name!r} marks {' and '.join(faults)}. "
-                "Correct those sets, or drop them."
+                f"Each set needs exactly one chosen row, but {name!r} marks "
+                f"{' and '.join(faults)}. Correct those sets, or drop them."
             )
         return sets.ordered_by(chosen == 0)
 

@@ -20,6 +20,7 @@ from mvglm.errors import DataError, counted, listing
 def sorted_codes(table: Table, names: Sequence[str], role: str) -> tuple[Array, pd.Index]:
     """Number the rows by these id columns, in sorted order so that row order cannot matter."""
     key, levels = np.zeros(len(table), np.int64), []
+    order: Any
     for name in names:
         column = table[name]
         if (missing := is_missing(column)).any():
@@ -27,9 +28,12 @@ def sorted_codes(table: Table, names: Sequence[str], role: str) -> tuple[Array, 
                 f"{role}={name!r} is missing in {counted(missing.sum(), 'row')}, so they belong "
                 "nowhere. Fill it in (ffill, if only the first row has it), or drop those rows."
             )
-        labels = as_labels(column)
-        order = labels.used() if labels.declared else sorted_levels(labels.used())
-        codes = labels.codes_in(order)
+        if isinstance(column, np.ndarray) and column.dtype.kind == "i":  # the usual ids, quickly
+            order, codes = np.unique(column, return_inverse=True)
+        else:
+            labels = as_labels(column)
+            order = labels.used() if labels.declared else sorted_levels(labels.used())
+            codes = labels.codes_in(order)
         _, first, key = np.unique(key * len(order) + codes, return_index=True, return_inverse=True)
         levels.append((pd.Index(order, name=name, tupleize_cols=False), codes))
     arrays = [index[codes[first]] for index, codes in levels]
@@ -69,9 +73,15 @@ class Sets:
         return np.bincount(self.set_of_row, rows, len(self))
 
     def varies(self, values: Array) -> Array:
-        """Which sets have rows that differ in the values (..., rows)."""
-        differs = values != values[..., self.starts][..., self.set_of_row]
-        return self.count(np.atleast_2d(differs).any(axis=0)) > 0
+        """Which sets have rows that differ in the values (..., rows), beyond rounding."""
+        values = np.atleast_2d(values)
+        first = values[:, self.starts[self.set_of_row]]
+        differs = values != first
+        if values.dtype.kind == "f" and differs.any():
+            size = np.abs(values).max(axis=1, keepdims=True, where=np.isfinite(values), initial=0)
+            with np.errstate(invalid="ignore"):
+                differs &= ~(np.abs(values - first) <= 1e-14 * size)
+        return self.count(np.asarray(differs.any(axis=0))) > 0
 
     def named(self, marked: Array) -> str:
         """The marked sets, for a message."""
@@ -137,8 +147,8 @@ def group_rows(table: Table, case: Sequence[str], alt: Array, labels: Sequence[A
     repeated &= sets.alt >= 0
     if repeated.any():
         raise DataError(
-            f"The alternative {listing(labels[a] for a in np.unique(sets.alt[repeated]))} is repeated "
-            f"within {sets.named(sets.count(repeated) > 0)}. Each needs one row in a set. If cases "
-            "are numbered within people, pass both columns: case=['person', 'task']."
+            f"The alternative {listing(labels[a] for a in np.unique(sets.alt[repeated]))} is "
+            f"repeated within {sets.named(sets.count(repeated) > 0)}. Each needs one row in a set. "
+            "If cases are numbered within people, pass both columns: case=['person', 'task']."
         )
     return sets

@@ -99,6 +99,8 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
             return pd.DataFrame(dict(data), index=[0] if one_row else None)
         except ValueError as error:
             raise DataError(f"The columns of {argument} do not form a table: {error}.") from None
+    if _library(data).startswith("dask"):
+        raise DataError(f"{argument} must be in memory here. Pass the Dask frame's .compute().")
     raise DataError(
         f"{argument} must be a pandas or polars DataFrame or a dict of columns, "
         f"not {type(data).__name__}."

@@ -5,6 +5,7 @@ A variable is moved in the data, for one alternative at a time, and the design i
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -13,10 +14,9 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.factor import sorted_levels
-from mvglm.data.table import Labels, as_labels
+from mvglm.data.table import Column, Labels, as_labels
 from mvglm.errors import DataError, ModelError, suggestion
-from mvglm.inference.choice_prediction import Market, SetPredictor
-from mvglm.inference.prediction import complements, probability_intervals
+from mvglm.inference.choice_prediction import Market, SetPredictor, difference, intervals_of
 from mvglm.specs.choice import ChoiceSpec
 
 _STEP = 2e-5
@@ -30,7 +30,10 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> pd.DataFram
         raise DataError("No set is complete and has a positive weight, so there are no shares.")
     means = predictor.totals(market, weights / weights.sum())
     p, errors = means[:, 0], predictor.estimates.std_errors(means[:, 1:])
-    columns = probability_intervals(p, complements(p), errors, alpha)
+    sets = market.sets
+    contested = ((weights > 0) & (sets.sizes > 1))[sets.set_of_row]
+    certain = np.bincount(market.shown[contested], minlength=len(p)) == 0
+    columns = intervals_of(p, errors, certain & ~np.isnan(p), alpha)
     return pd.DataFrame(columns, market.labels.rename(predictor.spec.sample.alt))
 
 
@@ -45,7 +48,6 @@ class Lever:
         for factor in sample.factors:
             factor.refuse_row_dependence("so a variable cannot be moved within it")
         self.name, column = name, sets.table[name]
-        self.column = column
         if not isinstance(column, Labels) and (column.ndim > 1 or column.dtype.kind in "mM"):
             raise ModelError(
                 f"{name!r} is not one column of numbers or labels, so it cannot be moved."
@@ -59,6 +61,9 @@ class Lever:
         self.describes_chooser = not sets.varies(values).any()
         self.spread = float(values.std()) or 1.0
         self.steps = [f for f in sample.factors if f.levels and f.expression.column is None]
+        users = [factor for factor in sample.factors if name in factor.columns]
+        self.own_steps = [factor for factor in users if factor in self.steps]
+        self.only_steps = bool(users) and len(users) == len(self.own_steps)
 
     def targets(self, market: Market) -> list[tuple[Any, Array]]:
         """Whose value moves, and in which rows."""
@@ -68,12 +73,29 @@ class Lever:
 
     def set_to(self, market: Market, rows: Array, level: Any) -> Market:
         """The market with this value in these rows."""
-        column = market.sets.table[self.name]
-        if not isinstance(column, Labels):
-            return market.changed({self.name: np.where(rows, level, column)})
-        levels = list(dict.fromkeys([*column.levels, level]))
-        codes = np.where(rows, levels.index(level), column.codes)
-        return market.changed({self.name: replace(column, codes=codes, levels=levels)})
+        return market.changed({self.name: _with_level(market.sets.table[self.name], rows, level)})
+
+    def changes(
+        self, predictor: SetPredictor, market: Market, rows: Array
+    ) -> Iterator[tuple[str, str, Array]]:
+        """What moves, how, and the weighted change in each probability with its gradient."""
+
+        def contrasts(
+            name: str, key: str, column: Column, levels: list[Any]
+        ) -> Iterator[tuple[str, str, Array]]:
+            markets = (market.changed({key: _with_level(column, rows, v)}) for v in levels)
+            first, *rest = (predictor.totals(one, market.sets.weights) for one in markets)
+            for level, total in zip(levels[1:], rest, strict=True):
+                yield name, f"{level} - {levels[0]}", difference(total, first)
+
+        table = market.sets.table
+        if self.levels is not None:
+            yield from contrasts(self.name, self.name, table[self.name], self.levels)
+            return
+        if not self.only_steps:
+            yield self.name, "dy/dx", self.derivative(predictor, market, rows, relative=False)
+        for step in self.own_steps:  # such as I(x > 1), which has no slope
+            yield from contrasts(step.code, step.key, step.values(table), step.levels or [])
 
     def derivative(
         self,
@@ -101,7 +123,14 @@ class Lever:
         above, below = (
             predictor.totals(market.changed(held | {self.name: end}), weights, logs) for end in ends
         )
-        return above - below
+        return difference(above, below)
+
+
+def _with_level(column: Column, rows: Array, level: Any) -> Column:
+    if not isinstance(column, Labels):
+        return np.where(rows, level, column)
+    levels = list(dict.fromkeys([*column.levels, level]))
+    return replace(column, codes=np.where(rows, levels.index(level), column.codes), levels=levels)
 
 
 def elasticities(
@@ -109,9 +138,9 @@ def elasticities(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Estimates and standard errors: whose variable changes, by whose probability responds."""
     lever, sets = Lever(predictor.spec, name), market.sets
-    if not lever.numeric:
+    if not lever.numeric or lever.only_steps:
         raise ModelError(
-            f"{name!r} is a factor, which has no percentage change. Use get_margeff()."
+            f"{name!r} enters as a factor, which has no percentage change. Use get_margeff()."
         )
     targets, totals, found = lever.targets(market), predictor.totals(market, sets.weights), []
     for _, rows in targets:
@@ -133,24 +162,16 @@ def elasticities(
 
 
 def marginal_effects(predictor: SetPredictor, market: Market, names: list[str]) -> pd.DataFrame:
-    """A row for each variable, contrast, alternative that changes, and alternative that responds."""
-    sample, weights = predictor.spec.sample, market.sets.weights
-    rows_of_frame, sums = [], []
+    """A row for each variable, contrast, alternative that changes, and one that responds."""
+    sample, found = predictor.spec.sample, {}
     for name in names or [v for v in sample.factors.variables if v != sample.alt]:
         lever = Lever(predictor.spec, name)
         for whose, rows in lever.targets(market):
-            if lever.levels is None:
-                changes = {"dy/dx": lever.derivative(predictor, market, rows, relative=False)}
-            else:
-                first, *rest = (
-                    predictor.totals(lever.set_to(market, rows, v), weights) for v in lever.levels
-                )
-                contrasts = (f"{level} - {lever.levels[0]}" for level in lever.levels[1:])
-                changes = {c: total - first for c, total in zip(contrasts, rest, strict=True)}
-            rows_of_frame += [(name, c, label, whose) for c in changes for label in market.labels]
-            sums += changes.values()
-    if not sums:
+            for moved, contrast, change in lever.changes(predictor, market, rows):
+                found[moved, contrast, whose] = change
+    if not found:
         raise ModelError("The model has no covariate, so it has no marginal effects.")
-    means = np.concatenate(sums) / weights.sum()
+    means = np.concatenate(list(found.values())) / market.sets.weights.sum()
+    rows_of_frame = [(v, c, label, whose) for v, c, whose in found for label in market.labels]
     frame = pd.DataFrame(rows_of_frame, columns=["variable", "contrast", "category", "changed"])
     return frame.assign(estimate=means[:, 0], std_err=predictor.estimates.std_errors(means[:, 1:]))

@@ -19,7 +19,7 @@ from mvglm.data.source import FrameSource, as_frame
 from mvglm.data.table import Labels, Table, as_labels
 from mvglm.errors import DataError, ModelError, listing, suggestion
 from mvglm.inference.estimates import ON_FLAT, Estimates
-from mvglm.inference.prediction import settled_in_limit
+from mvglm.inference.prediction import complements, probability_intervals, settled_in_limit
 from mvglm.likelihood.choice import SetBlock
 from mvglm.likelihood.logit import LogitKernel
 from mvglm.limits import MAX_CHOICE_DESIGN
@@ -43,6 +43,11 @@ class Market:
         sets = replace(self.sets, table=self.sets.table.detached().joined(columns))
         return replace(self, sets=sets, strict=False)
 
+    def certain(self) -> Array:
+        """(cases, alternatives): whether the set alone makes the probability 0 or 1."""
+        alone = self.sets.sizes[self.sets.set_of_row] == 1
+        return self.wide(alone.astype(float), 1.0) == 1
+
     def wide(self, values: Array, absent: float = 0.0) -> Array:
         """Values by row as (cases, alternatives); NaN for a case without an answer."""
         sets = self.sets
@@ -55,6 +60,20 @@ class Market:
         out[sets.number[sets.count(np.isnan(values)) == 0]] = absent
         out[sets.number[sets.set_of_row], self.shown] = values
         return out
+
+
+def difference(after: Array, before: Array) -> Array:
+    """Of values with their gradients, (..., 1 + k); exactly 0 where only rounding is left."""
+    change = after - before
+    size = np.maximum(np.abs(after), np.abs(before)).max(axis=-1, keepdims=True)
+    return np.where((np.abs(change) <= 1e-13 * size).all(axis=-1, keepdims=True), 0.0, change)
+
+
+def intervals_of(p: Array, errors: Array, certain: Array, alpha: float) -> dict[str, Array]:
+    """For probabilities (J, ...). That of an alternative which is not offered has no error."""
+    columns = probability_intervals(p, complements(p), errors, alpha)
+    exact = {"estimate": p, "std_err": np.zeros_like(p), "lower": p, "upper": p}
+    return {name: np.where(certain, exact[name], column) for name, column in columns.items()}
 
 
 def fitted_market(spec: ChoiceSpec) -> Market:
@@ -74,8 +93,10 @@ def read_market(
     else:
         source = FrameSource(as_frame(newdata, "newdata"))
         roles = [sample.roles.get(role) for role in ("freq_weights", "weights") if weighted]
-        extra = [*sample.case, sample.alt, *sample.variables, *filter(None, roles)]
-        table = sample.factors.read_new(source, list(dict.fromkeys(extra)))
+        needed = dict.fromkeys([*sample.case, sample.alt, *sample.variables, *filter(None, roles)])
+        _require_columns(source, list(needed), roles)
+        extra = [name for name in needed if name not in sample.factors.variables]
+        table = sample.factors.read_new(source, extra)
     column = alternatives_of(table, sample.alt)
     known = set(spec.equations if newdata is not None else spec.alternatives)
     new = sorted_levels(set(column.used()) - known)
@@ -88,6 +109,21 @@ def read_market(
     sets = sets.keep(sets.count(~sets.table.complete([sample.alt, *keys])) == 0)
     market = Market(sets, sets.alt, pd.Index(labels, tupleize_cols=False), newdata is not None)
     return _with_stand_ins(spec, market, new, like) if new else market
+
+
+def _require_columns(source: FrameSource, needed: list[str], weights: list[str | None]) -> None:
+    """Explain the absent columns that no formula names."""
+    for name in (name for name in needed if name not in source.names):
+        if name.startswith("<"):
+            raise DataError(
+                f"The model's {name.strip('<>')}= was given as values, which new data do not "
+                "have. Put them in a column of both frames, and fit with its name."
+            )
+        if name in weights:
+            raise DataError(
+                f"The new data lack the column {name!r}, which weights the average over their "
+                f"sets. Add it; for equal weights, newdata.assign(**{{{name!r}: 1}})."
+            )
 
 
 def _with_stand_ins(

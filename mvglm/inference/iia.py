@@ -30,8 +30,8 @@ def _without(estimates: Estimates, drop: list[Any]) -> Problem:
     )
     if not (choice or nominal):
         raise ModelError(
-            f"The Hausman-McFadden test is for ConditionalLogit and BaselineCategory, not for a "
-            f"{spec.title.lower()}. Test that fit, or compare the two with compare_lr_test."
+            "The Hausman-McFadden test is for ConditionalLogit and BaselineCategory, not for "
+            f"this {spec.title.lower()}. Fit one of those to the choices, and test that."
         )
     labels = spec.alternatives if isinstance(spec, ChoiceSpec) else spec.categories  # type: ignore[attr-defined]
     dropped = [find_label("drop", label, labels) for label in drop]

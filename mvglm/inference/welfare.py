@@ -7,7 +7,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.errors import DataError, ModelError, listing
-from mvglm.inference.choice_prediction import Market, SetPredictor
+from mvglm.inference.choice_prediction import Market, SetPredictor, difference
 from mvglm.inference.estimates import Estimates, normal_quantile, wald_columns
 from mvglm.report.tables import ResultTable
 from mvglm.specs.choice import ChoiceSpec
@@ -82,14 +82,12 @@ def surplus_change(
             "same cases must be compared before and after: pass both, with before=."
         )
     weights = pd.Series(before.sets.weights, before.sets.cases[before.sets.number])
-    change = np.zeros(1 + len(estimates.theta))
-    for sign, market in ((-1, before), (1, after)):
-        shares = (
-            weights.reindex(market.sets.cases[market.sets.number], fill_value=0) / weights.sum()
-        )
-        change += sign * _mean_surplus(
-            predictor, market, shares.to_numpy(), estimates.jacobian[position]
-        )
+    means = []
+    for market in (after, before):
+        own = weights.reindex(market.sets.cases[market.sets.number], fill_value=0).to_numpy()
+        shares = own / weights.sum()
+        means.append(_mean_surplus(predictor, market, shares, estimates.jacobian[position]))
+    change = difference(*means)
     value, error = estimates.functions(change[:1], np.nan_to_num(change[None, 1:]))
     error[np.isnan(value)] = np.nan
     return ResultTable.of(

@@ -8,7 +8,6 @@ The ordered GEV's equal weights 1 / (M + 1) cancel from this. With z_j = (x_j, �
 the shares within a nest, ∇I = E_q[z] + (0, I / λ) and ∇²I = Cov_q[z] / λ.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -23,8 +22,8 @@ class _Nests(NamedTuple):
     """Every nest of every set; -inf marks an empty nest or a slot outside it."""
 
     lambdas: Array  # (M,)
-    utilities: Array  # (S, n)
-    log_shares: Array  # (M, S, n), within the nest
+    shares: Array  # (M, S, n): q, within the nest
+    log_shares: Array
     inclusive: Array  # (M, n)
 
     @property
@@ -50,88 +49,88 @@ class GevKernel(ChoiceKernel):
     @np.errstate(all="ignore")
     def _nests(self, theta: Array, block: SetBlock) -> _Nests:
         lambdas = np.append(theta[self.n_columns :], 1.0)[self.lambda_of]
-        utilities = self.utilities(theta, block)
         inside = self.members[:, block.alt] & self.alive(block)
-        scaled = np.where(inside, utilities / lambdas[:, None, None], -np.inf)
-        log_totals, occupied = log_sum_exp(scaled, axis=1), inside.any(axis=1)
-        log_shares = np.where(inside, scaled - log_totals[:, None], -np.inf)
-        inclusive = np.where(occupied, lambdas[:, None] * log_totals, -np.inf)
-        return _Nests(lambdas, utilities, log_shares, inclusive)
+        occupied = inside.any(axis=1)
+        scaled = np.where(inside, self.utilities(theta, block) / lambdas[:, None, None], -np.inf)
+        top = np.where(occupied, scaled.max(axis=1), 0.0)
+        scaled -= top[:, None]
+        shares = np.exp(scaled)
+        totals = np.where(occupied, shares.sum(axis=1), 1.0)
+        shares /= totals[:, None]
+        scaled -= (log_totals := np.log(totals))[:, None]
+        inclusive = np.where(occupied, lambdas[:, None] * (top + log_totals), -np.inf)
+        return _Nests(lambdas, shares, scaled, inclusive)
 
     def probabilities(self, theta: Array, block: SetBlock) -> Array:
         nests = self._nests(theta, block)
-        return np.exp(nests.log_shares + nests.log_nest_probabilities[:, None]).sum(axis=0)
+        return np.einsum("msn,mn->sn", nests.shares, np.exp(nests.log_nest_probabilities))
 
-    def _centred(self, nests: _Nests, block: SetBlock) -> Iterator[tuple[Array, Array, Array]]:
-        """For each nest: q (S, n), z − E_q[z] (n_params, S, n), and ∇I (n_params, n)."""
-        k = self.n_columns
-        for log_q, position in zip(nests.log_shares, self.lambda_of, strict=True):
-            q, finite = np.exp(log_q), np.where(np.isfinite(log_q), log_q, 0.0)
-            gradient = np.zeros((self.n_params, len(block)))
-            gradient[:k] = np.einsum("ksn,sn->kn", block.x, q)
-            centred = np.zeros((self.n_params, *q.shape))
-            np.subtract(block.x, gradient[:k, None], out=centred[:k])
-            if position >= 0:
-                entropy = -(q * finite).sum(axis=0)
-                gradient[k + position], centred[k + position] = entropy, -finite - entropy
-            yield q, centred, gradient
+    @property
+    def _owners(self) -> Array:
+        """Whether each free λ is each nest's, (n_params − k, M)."""
+        return self.lambda_of == np.arange(self.n_params - self.n_columns)[:, None]
+
+    def _gradients(self, nests: _Nests, block: SetBlock) -> tuple[Array, Array]:
+        """∇I (n_params, M, n), and the λ part of z − E_q[z] (M, S, n)."""
+        surprise = np.where(nests.log_shares > -np.inf, -nests.log_shares, 0.0)
+        entropy = np.einsum("msn,msn->mn", nests.shares, surprise)
+        means = np.einsum("ksn,msn->kmn", block.x, nests.shares)
+        surprise -= entropy[:, None]
+        return np.concatenate([means, self._owners[..., None] * entropy]), surprise
 
     def _derivatives(self, nests: _Nests, block: SetBlock, order: int) -> tuple[Array, Array]:
         """Each set's score (n_params, n), and at order 2 the weighted information."""
+        k, owners, lambdas = self.n_columns, self._owners, nests.lambdas[:, None]
         log_prior = nests.log_nest_probabilities
         routes = nests.log_shares[:, 0] + log_prior
         # The probability of each nest, before and after seeing the choice.
-        priors, posteriors = np.exp(log_prior), np.exp(routes - log_sum_exp(routes))
-        before, after = np.zeros((2, self.n_params, len(block)))
-        information = np.zeros((self.n_params, self.n_params))
-        each = zip(
-            self._centred(nests, block),
-            nests.lambdas,
-            self.lambda_of,
-            priors,
-            posteriors,
-            strict=True,
-        )
-        for (q, centred, gradient), lam, position, prior, posterior in each:
-            within = centred[:, 0] / lam  # ∇ log q of the chosen
-            before += prior * gradient
-            after += posterior * (within + gradient)
-            if order < 2:
-                continue
-            prior, posterior = prior * block.weights, posterior * block.weights
-            information += weighted_gram(gradient, prior) - weighted_gram(
-                within + gradient, posterior
-            )
-            if position >= 0:  # a nest of one has no spread
-                information += weighted_gram(
-                    centred, q * ((prior - posterior) / lam + posterior / lam**2)
-                )
-                cross = within @ posterior / lam
-                information[self.n_columns + position] += cross
-                information[:, self.n_columns + position] += cross
-        if order == 2:
-            information += weighted_gram(after, block.weights) - weighted_gram(
-                before, block.weights
-            )
+        prior, posterior = np.exp(log_prior), np.exp(routes - log_sum_exp(routes))
+        gradient, spread = self._gradients(nests, block)
+        within = np.concatenate([block.x[:, :1] - gradient[:k], owners[..., None] * spread[:, 0]])
+        within /= lambdas  # ∇ log q of the chosen
+        route = within + gradient
+        before = np.einsum("pmn,mn->pn", gradient, prior)
+        after = np.einsum("pmn,mn->pn", route, posterior)
+        if order < 2:
+            return after - before, np.empty((0, 0))
+        prior, posterior = prior * block.weights, posterior * block.weights
+        information = weighted_gram(gradient, prior) - weighted_gram(before, block.weights)
+        information -= weighted_gram(route, posterior) - weighted_gram(after, block.weights)
+        # Σ_m c_m Cov_q[z]. As E[xx′] − E[x]E[x]′ it takes one pass over x for all the nests.
+        c = (prior - posterior) / lambdas + posterior / lambdas**2
+        weights = nests.shares * c[:, None]
+        information[:k, :k] += weighted_gram(block.x, weights.sum(axis=0))
+        information[:k, :k] -= weighted_gram(gradient[:k], c)
+        weights *= spread
+        information[k:, k:] += np.diag(owners @ np.einsum("msn,msn->m", weights, spread))
+        cross = np.einsum("pmn,mn->pm", within, posterior / lambdas)
+        cross[:k] += np.tensordot(block.x, weights, ((1, 2), (1, 2)))
+        information[:, k:] += cross @ owners.T
+        information[k:] += owners @ cross.T
         return after - before, information
+
+    def _reverses_limit(self, nests: _Nests, block: SetBlock) -> bool:
+        """Under a negative λ, an alternative whose utility falls takes over its nest instead."""
+        if self.direction is None:
+            return False
+        inside, alive = self.members[nests.lambdas < 0][:, block.alt], self.alive(block)
+        return bool(((inside & alive).any(axis=1) & (inside & ~alive).any(axis=1)).any())
 
     def sums(self, theta: Array, block: SetBlock, order: int) -> Sums:
         nests = self._nests(theta, block)
         log_p = log_sum_exp(nests.log_shares[:, 0] + nests.log_nest_probabilities)
         llf = float(log_p @ block.weights)
-        if not np.isfinite(llf):
+        if not np.isfinite(llf) or self._reverses_limit(nests, block):
             return INFEASIBLE
         if order == 0:
             return Sums(llf)
         scores, information = self._derivatives(nests, block, order)
-        score = scores @ block.weights
-        return Sums(llf, score) if order == 1 else Sums(llf, score, information)
+        return Sums(llf, scores @ block.weights, information)
 
     def scores(self, theta: Array, block: SetBlock) -> Array:
         return self._derivatives(self._nests(theta, block), block, 1)[0].T
 
     def expected_maximum(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
         nests = self._nests(theta, block)
-        each = zip(np.exp(nests.log_nest_probabilities), self._centred(nests, block), strict=True)
-        gradient = np.sum([prior * parts[2] for prior, parts in each], axis=0)
-        return log_sum_exp(nests.inclusive), gradient.T
+        gradient, prior = self._gradients(nests, block)[0], np.exp(nests.log_nest_probabilities)
+        return log_sum_exp(nests.inclusive), np.einsum("pmn,mn->np", gradient, prior)

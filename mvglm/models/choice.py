@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 from mvglm.data.choice_sample import ChoiceSample
 from mvglm.data.formula import Formula, caller_variables, parse_formula
 from mvglm.data.source import Source, open_source
-from mvglm.errors import ModelError
+from mvglm.errors import ModelError, check_option
 from mvglm.inference.estimates import Estimates
 from mvglm.models.base import Model
 from mvglm.results.choice import ChoiceResults
@@ -184,6 +184,7 @@ class NestedLogit(ChoiceModel):
     def _specify_errors(
         self, sample: ChoiceSample, formulas: dict[str, Formula], options: dict[str, Any]
     ) -> ChoiceSpec:
+        check_option("shared_lambda", options["shared_lambda"], (True, False))
         shared = bool(options["shared_lambda"])
         spec = NestedSpec(sample, formulas, options["ref"], options["nests"], shared)
         options["nests"] = spec.nests

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from mvglm.errors import ModelError, check_option
-from mvglm.inference import choice_effects, iia, welfare
+from mvglm.inference import choice_effects, choice_odds, iia, welfare
 from mvglm.inference.choice_comparison import ChoiceComparison, test_against_logit
 from mvglm.inference.choice_prediction import (
     Market,
     SetPredictor,
     fitted_market,
+    intervals_of,
     read_market,
     typical_market,
 )
@@ -23,12 +24,7 @@ from mvglm.inference.comparison import Comparison
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
 from mvglm.inference.observations import classification
-from mvglm.inference.prediction import (
-    complements,
-    failure_cautions,
-    long_frame,
-    probability_intervals,
-)
+from mvglm.inference.prediction import failure_cautions, long_frame
 from mvglm.report.choice import choice_summary
 from mvglm.report.document import Part, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
@@ -139,7 +135,7 @@ class ChoiceResults(Results):
 
         def frame(which: str, alpha: float) -> pd.DataFrame:
             check_option("which", which, ("prob",))
-            columns = probability_intervals(p, complements(p), errors, alpha)
+            columns = intervals_of(p, errors, market.certain().T, alpha)
             return long_frame(columns, list(market.labels), pd.DataFrame(index=market.sets.cases))
 
         return Prediction(frame)
@@ -234,6 +230,26 @@ class ChoiceResults(Results):
                 predictor, market, column_names("variables", variables)
             )
         return Effects(frame, "Averaged over the sets." if at == "overall" else "At the means.")
+
+    def odds_ratios(
+        self, category: Any = None, versus: Any = None, *, alpha: float = 0.05
+    ) -> ResultTable:
+        """Odds ratios with Wald intervals, for a conditional or rank-ordered logit.
+
+        Parameters
+        ----------
+        category, versus : label, optional
+            The odds of ``category`` against ``versus``; by default of each alternative, and
+            for the chooser's terms against the reference.
+        alpha : float
+            One minus the level.
+
+        Returns
+        -------
+        ResultTable
+            With the columns of `RegressionResults.odds_ratios`.
+        """
+        return choice_odds.odds_ratios(self._estimates, category, versus, alpha)
 
     def wtp(
         self, numerator: str | Sequence[str], cost: str, *, units: float = 1.0, alpha: float = 0.05

@@ -43,9 +43,9 @@ class Prediction(Printable):
     def _document(self) -> Summary:
         frame = self.summary_frame()
         variables = list(frame.columns[: list(frame.columns).index("category")])
-        cumulative = self._which == "cumulative"
+        cumulative, unit = self._which == "cumulative", str(frame.index.name or "row")
         return _printed(
-            frame.assign(**{"": _settings(frame, variables, "row")}).drop(columns=variables),
+            frame.assign(**{"": _settings(frame, variables, unit)}).drop(columns=variables),
             "Predicted probabilities" + " of a category or one below it" * cumulative,
             "95% intervals, made on the logit scale.",
         )
@@ -85,7 +85,9 @@ class Effects(Printable):
         frame = self.summary_frame(alpha)
         given = list(frame.columns[3:-6])
         heading = frame["variable"] + ": " + frame["contrast"]
-        if given:
+        if given == ["changed"]:  # in a choice model: whose attribute it is
+            heading += [f", for {whose}" for whose in frame["changed"]]
+        elif given:
             heading += [f", at {setting}" for setting in _settings(frame, given, "")]
         return _printed(
             frame.assign(**{"": heading}).drop(columns=["variable", "contrast", *given]),

@@ -392,7 +392,7 @@ class RegressionResults(Results):
         at : dict, optional
             Values of the other variables; by default those of `grid`.
         observed : bool
-            Add the observed proportions, pooled over the other variables.
+            Add the observed proportions, among the subjects at the plotted levels if 20 remain.
         alpha : float or None
             One minus the level of the bands; None for no bands.
         ax : Axes or list of Axes, optional

@@ -65,7 +65,11 @@ class ChoiceSpec(Specification):
 
     def _reference(self, ref: Any) -> int:
         sample = self.sample
-        usable = sample.offered if sample.ranked else sample.chosen > 0
+        sets, usable = self.sets, sample.chosen > 0
+        if sets.depth is not None:  # any rank above another alternative counts as a choice
+            place = np.arange(len(sets.alt)) - sets.starts[sets.set_of_row]
+            above = place < np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
+            usable = np.bincount(sets.alt[above], minlength=len(usable)) > 0
         if ref is None:
             return int(np.flatnonzero(usable)[-1])
         position = find_label("ref", ref, self.alternatives)
@@ -176,13 +180,14 @@ class ChoiceSpec(Specification):
         def tally(block: SetBlock) -> Array:
             return np.bincount(block.alt[~kernel.alive(block)], minlength=count)
 
-        ruled_out = self.logit.blocks.total(tally)  # type: ignore[arg-type]
+        ruled_out = self.logit.blocks.total(tally)
         offered = np.bincount(self.sets.alt, minlength=count)
         affected = np.flatnonzero(ruled_out)
         reasons = [
             f"nobody chose {self.alternatives[a]!r}, so its probability is 0"
             if ruled_out[a] == offered[a]
-            else f"the covariates rule out {self.alternatives[a]!r} in {counted(ruled_out[a], 'set')}"
+            else f"the covariates rule out {self.alternatives[a]!r} in "
+            + counted(ruled_out[a], "set")
             for a in affected[:8]
         ]
         if ruled_out.sum() == (self.sets.sizes - 1).sum():

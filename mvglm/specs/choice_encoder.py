@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,9 +46,7 @@ class SetColumns:
         for option, formula in formulas.items():
             copies = 1 if not option else len(offered)
             # With an intercept, so that a factor loses a level; its column is then skipped.
-            design = Design(
-                formula.with_intercept(), sample.factors, lambda t, c=copies: c if t else 0
-            )  # type: ignore[misc]
+            design = Design(formula.with_intercept(), sample.factors, partial(_copies, copies))
             self.parts.append(_Part(option, design, owners[option]))
         count = len(self.constants) + sum(
             (len(p.design.names) - 1) * (1 if p.owners is None else len(p.owners))
@@ -165,7 +164,7 @@ class SetEncoder:
                 weights=weights,
                 squares=None if sets.sampling is None else weights * sets.sampling[which],
             )
-            yield which, rows, block, estimable
+            yield which, rows, block, np.asarray(estimable)
 
     def blocks(self, sets: Sets, clusters: Array | None = None) -> InMemory[Any]:
         """The blocks of a fit, with a cluster id for each set if given."""
@@ -174,6 +173,10 @@ class SetEncoder:
             for which, _, block, _ in self.encode(sets)
         )
         return InMemory(blocks, threaded=len(sets.table) > 100_000)
+
+
+def _copies(count: int, term: Any) -> int:
+    return count if term else 0
 
 
 def _rows_at_once(columns: SetColumns) -> int:

@@ -13,6 +13,7 @@ from mvglm.data.choice_sample import ChoiceSample
 from mvglm.data.formula import Formula
 from mvglm.data.response import find_label
 from mvglm.errors import ModelError, listing
+from mvglm.fitting.climb import climb
 from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.fitting.subspace import Subspace
 from mvglm.likelihood.gev import GevKernel
@@ -20,12 +21,15 @@ from mvglm.specs.base import Caution
 from mvglm.specs.choice import ChoiceSpec
 from mvglm.specs.parameters import Name, Parameters
 
+_ENDLESS = 50.0  # a λ beyond this is on its way to infinity
+
 
 class GevSpec(ChoiceSpec):
     """Errors that are correlated within nests, by 1 − λ²."""
 
     errors_by_alternative = True
     kernel: GevKernel
+    regrouping = "Try other nests"
     dissimilarities: list[Name]
 
     def _set_nests(self, members: Array, lambda_of: list[int], names: list[Name]) -> None:
@@ -74,27 +78,42 @@ class GevSpec(ChoiceSpec):
             for name, value, is_known in zip(self.dissimilarities, values, known, strict=True)
             if is_known and not 0 < value <= 1
         ]
-        if not optimum.converged and (values[known] < 1e-2).any():
+        near_zero = np.flatnonzero(known & (np.abs(values) < 1e-2))
+        vanishing = [self.dissimilarities[i].label for i in near_zero]
+        if vanishing and not optimum.converged:
             message = (
-                "A dissimilarity is heading for 0: within its nest the utilities predict the "
-                "choices perfectly, or not at all. Regroup the alternatives, or drop a term."
+                f"{listing(vanishing)} is heading for 0, where the likelihood has no maximum: "
+                "within a nest the utilities predict the choices perfectly, or not at all. "
+                f"{self.regrouping}, or other terms."
             )
             return [Caution("SpecificationWarning", message)]
         if not (outside and optimum.converged):
             return []
         message = (
-            f"{listing(outside, quote=False)} lies outside (0, 1], so the model is not consistent "
-            "with utility maximisation for all values of the covariates. Try grouping the "
-            "alternatives otherwise, or the conditional logit."
+            f"{listing(outside, quote=False)} {'lies' if len(outside) == 1 else 'lie'} outside "
+            "(0, 1], so the model is not consistent with utility maximisation"
+            f"{' for all values of the covariates' * bool(values[known].min() > 0)}. "
+            f"{self.regrouping}, or the conditional logit."
         )
         return [Caution("SpecificationWarning", message)]
 
 
 def _other_lambdas(problem: Problem, best: Array) -> Iterator[Array]:
-    """The logit's coefficients are about β / λ, so they are scaled along with λ."""
+    """Points above the first maximum, if short climbs from other λs reach any."""
     logit, k = problem.starts[0], problem.kernel.n_linear
-    for value in (0.35, 2.5):
-        yield np.append(logit[:k] * np.sqrt(value), logit[k:] * value)
+    # The logit's coefficients are about β / λ, so they are scaled along with λ.
+    starts = [np.append(logit[:k] * np.sqrt(value), logit[k:] * value) for value in (0.35, 2.5)]
+    if (endless := best[k:] > _ENDLESS).any():
+        # The likelihood is smooth in 1 / λ at 0, so it goes on rising among negative λs. Some
+        # constants grow in proportion to λ, and change sign with it.
+        for value in (-3.0, -_ENDLESS):
+            linear = logit[:k] + (best - logit)[:k] * value / best[k:].max()
+            starts.append(np.append(linear, np.where(endless, value, best[k:])))
+    height = problem.sums(best, 0).llf
+    for start in starts:
+        end, llf = climb(problem, start, best)
+        if llf > height:
+            yield end
 
 
 class NestedSpec(GevSpec):
@@ -165,6 +184,7 @@ class OrderedSpec(GevSpec):
 
     title = "Ordered GEV model"
     ordered = True
+    regrouping = "Check the order of the alternatives; try another overlap"
 
     def __init__(
         self, sample: ChoiceSample, formulas: dict[str, Formula], ref: Any, overlap: Any

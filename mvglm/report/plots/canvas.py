@@ -35,7 +35,7 @@ class Canvas:
         """``ax`` is None, one Axes for everything, or one for each panel."""
         self.is_new = ax is None
         self.axes = _new_axes(panels, size, share_y) if ax is None else _given_axes(ax, panels)
-        self.figure: Figure = self.axes[0].figure.figure  # type: ignore[assignment]
+        self.figure: Figure = self.axes[0].figure.figure
         self._columns = _grid(panels)[1] if self.is_new else 1
 
     def label(self, x: str, y: str) -> None:
@@ -69,7 +69,7 @@ class Canvas:
         for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
             text.set(text=wrapped(label), **LITERAL)
         if self.is_new:
-            needed = legend.get_window_extent().size / self.figure.dpi
+            needed = np.array(legend.get_window_extent().size) / self.figure.dpi
             width, height = self.figure.get_size_inches()
             self.figure.set_size_inches(width + needed[0], max(height, needed[1] + 0.8))
 
@@ -85,10 +85,10 @@ class Canvas:
         elif note:
             ax = self.axes[0]
             note = textwrap.fill(note, max(int(15 * ax.bbox.width / figure.dpi), 24))
-            below = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
+            below: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
             ax.annotate(note, (0.5, 0), (0, -4), ha="center", va="top", **below, **style)
         if "inline" in plt.get_backend():
-            figure._repr_mimebundle_ = partial(_close_when_shown, figure)  # type: ignore[attr-defined]
+            vars(figure)["_repr_mimebundle_"] = partial(_close_when_shown, figure)
         return figure
 
 
@@ -145,6 +145,7 @@ def name_ticks(ax: Axes, axis: str, labels: Sequence[Any], places: Array | None 
     texts, slant = [wrapped(labels[i], 36 if axis == "y" else 24, 2) for i in kept], {}
     longest = max(len(line) for text in texts for line in text.split("\n"))
     if axis == "x" and 0.085 * (longest + 1) * len(kept) > inches:
-        slant = {"rotation": 40 if len(kept) < 3 * inches else 90, "rotation_mode": "anchor"}
-        slant |= {"ha": "right", "va": "center"}
+        slant = {"rotation": 90, "rotation_mode": "anchor", "ha": "right", "va": "center"}
+        if len(kept) < 3 * inches:
+            slant |= {"rotation": 40, "va": "top"}
     getattr(ax, f"{axis}axis").set_ticks(places, texts, **slant, **LITERAL)

@@ -166,8 +166,8 @@ def _observed(
     areas = 8 + (30 if chart.levels is None or chart.stacked else 75) * seen.subjects / largest
     for height, look, shift in zip(heights, styles, shifts, strict=False):
         face, edge = (look.colour, "white") if chart.stacked else ("none", look.colour)
-        ring = {"facecolors": [face], "edgecolors": [edge], "marker": look.marker, "zorder": 3}
-        ax.scatter(seen.x + shift, height, areas, clip_on=False, **ring)
+        ring: dict[str, Any] = {"facecolors": [face], "edgecolors": [edge], "marker": look.marker}
+        ax.scatter(seen.x + shift, height, areas, clip_on=False, zorder=3, **ring)
 
 
 def _frame(ax: Axes, chart: Chart, overlaid: int) -> None:

@@ -125,7 +125,8 @@ class Whiskers:
             words: dict[str, Any] = {"color": colour, "fontsize": 8, "ha": "center", "va": "center"}
             if np.isnan(one.estimate):
                 words |= {"rotation": 90 * (axis == "y"), "style": "italic"}
-                ax.text(*(self._shown(limits.mean()), places[i])[flip], absence(one), **words)
+                x, y = (self._shown(limits.mean()), places[i])[flip]
+                ax.text(x, y, absence(one), **words)
                 continue
             tip, tail = (limits[::-1] if one.estimate > 0 else limits) @ [
                 [0.995, 0.89],

@@ -80,6 +80,10 @@ def _write(
     numbers: bool,
 ) -> None:
     """An infinite estimate has the colour of the largest finite one, so it is always marked."""
+    sizes: dict[int, float] = {}
+    for (_, column), one in cells.items():
+        if np.isfinite(one.estimate):
+            sizes[column] = max(sizes.get(column, 0.0), abs(one.estimate))
     for (row, column), one in cells.items():
         value = one.estimate
         if np.isinf(value):
@@ -89,19 +93,20 @@ def _write(
         elif np.isnan(value):
             text = "aliased" if one.name.aliased else "?"
         else:
-            text = _short(np.exp(value) if exponentiate else value)
+            text = _ratio(value, sizes[column]) if exponentiate else _short(value, sizes[column])
         style: dict[str, Any] = {"color": "white" if abs(value) > 0.6 * top else INK}
         style["weight"] = "bold" if abs(value) > reach * one.std_err else "normal"
         ax.text(column, row, text, ha="center", va="center", fontsize=8, **style)
 
 
-def _short(value: float) -> str:
-    size = abs(value)
-    text = (
-        f"{value:.2f}"
-        if 0.01 <= size < 10
-        else f"{value:.3g}"
-        if 10 <= size < 999
-        else f"{value:.1g}"
-    )
-    return text.replace("e-0", "e-").replace("e+0", "e").replace("-", "−")
+def _short(value: float, largest: float) -> str:
+    """A term's cells share their decimals, which its ``largest`` value sets."""
+    if not 1e-3 <= largest < 1000:
+        return f"{value:.1g}".replace("e-0", "e-").replace("e+0", "e").replace("-", "−")
+    decimals = int(np.searchsorted([-100, -10, -0.1, -0.01], -largest))
+    return f"{value:z.{decimals}f}".replace("-", "−")
+
+
+def _ratio(logarithm: float, largest: float) -> str:
+    ratio = np.exp(logarithm)
+    return f"{ratio:.3f}" if largest < 0.1 else _short(ratio, ratio)

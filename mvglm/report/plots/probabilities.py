@@ -27,6 +27,7 @@ from mvglm.report.plots.style import level, setting, shown_name
 from mvglm.specs.regression import RegressionSpec
 
 _POINTS = 201
+_FEWEST = 20  # subjects in a panel
 
 
 def plot(
@@ -55,8 +56,8 @@ def plot(
     titles = [""] if across is None else [setting(across[0].name, value) for value in across[1]]
     levels = None if along[0].levels is None else along[1]
     places = np.asarray(along[1] if levels is None else range(len(levels)), float)
-    subset = {name: value for name, value in fixed.items() if variables[name].levels is not None}
-    seen = observed_proportions(variables, along, across, subset) if observed else None
+    held = variables.typical(list(grid)) | fixed
+    seen, pooled = _observed(variables, along, across, held, fixed) if observed else (None, [])
     panels = []
     for i, title in enumerate(titles):
         estimate, lower, upper = (
@@ -67,8 +68,6 @@ def plot(
         limits = None if alpha is None else (lower, upper)
         panels.append(Panel(title, np.broadcast_to(places, estimate.shape), estimate, limits, dots))
 
-    held = variables.typical(list(grid)) | fixed
-    pooled = [shown_name(name) for name in held if name not in subset]
     notes = [
         f"At {listing((setting(*item) for item in held.items()), quote=False)}." * bool(held),
         "" if alpha is None else f"Pointwise {level(alpha)} intervals.",
@@ -146,6 +145,26 @@ def nothing_to_draw(failures: Counter[str]) -> ModelError:
     """The refusal of a plot in which no probability has a value."""
     causes = [caution.message for caution in failure_cautions(failures, "The probabilities")]
     return ModelError(" ".join(["There is nothing to draw.", *causes]))
+
+
+def _observed(
+    variables: Variables,
+    along: Axis,
+    across: Axis | None,
+    held: dict[str, Any],
+    fixed: dict[str, Any],
+) -> tuple[list[Observed], list[str]]:
+    """The proportions, and the variables that they are pooled over.
+
+    Subjects at other levels than the curves' would make a good fit look bad, so they are left
+    out, unless too few would remain at levels that the user did not ask for.
+    """
+    levels = {name: v for name, v in held.items() if v in (variables[name].levels or ())}
+    seen = observed_proportions(variables, along, across, levels)
+    if min(panel.subjects.sum() for panel in seen) < _FEWEST and levels.keys() - fixed.keys():
+        levels = {name: value for name, value in levels.items() if name in fixed}
+        seen = observed_proportions(variables, along, across, levels)
+    return seen, [shown_name(name) for name in held if name not in levels]
 
 
 def _accumulated(seen: Observed) -> Observed:

@@ -52,7 +52,7 @@ class Meaning:
             e: family.heading(e, spec.following(e)) if lower else f"above {e}"
             for e in spec.equations
         }
-        remark = f"A larger slope moves the response to {'lower' if lower else 'higher'} categories."
+        remark = f"A larger slope favours the {'lower' if lower else 'higher'} categories."
         return cls(
             headings,
             "" if spec.sample.response.is_counts else spec.response_name,
