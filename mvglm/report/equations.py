@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -65,7 +66,7 @@ class Equations(Printable):
         """The equations as plain text, broken between terms."""
         lines = []
         for equation in self.equations:
-            lines.append(f"{equation.left} =")
+            lines += textwrap.wrap(f"{equation.left} =", WIDTH)
             for piece in equation.pieces(self.digits, False):
                 if len(lines[-1]) + len(piece) >= WIDTH:
                     lines.append("   ")

@@ -1,0 +1,55 @@
+site_name: mvglm
+site_description: Regression and choice models for responses with more than two categories
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+markdown_extensions: [admonition, pymdownx.highlight, pymdownx.superfences]
+validation:
+  omitted_files: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocs-jupyter:
+      include: ["*.ipynb"]
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            docstring_section_style: list
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+nav:
+  - index.md
+  - which-model.md
+  - coming-from.md
+  - Using it:
+      - data.md
+      - after-the-fit.md
+      - plots.md
+      - messages.md
+      - scikit-learn.md
+      - dask.md
+  - Choice and probit:
+      - choice.md
+      - mixed-logit.md
+      - probit.md
+  - Notebooks:
+      - Alligators: notebooks/alligators.ipynb
+      - Mental impairment: notebooks/mental_impairment.ipynb
+      - Ideology, tonsils and toxicity: notebooks/adjacent_and_continuation.ipynb
+      - Travel mode: notebooks/travel_mode.ipynb
+      - An election: notebooks/election.ipynb
+  - Reference:
+      - models.md
+      - methods.md
+      - limits.md
+      - performance.md
+      - api.md
+      - architecture.md
