@@ -8,14 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.fitting.newton import Search, Status
-from mvglm.fitting.noisy_newton import definite, noisy_newton, restricted
+from mvglm.fitting.noisy_newton import definite, in_basis, noisy_newton, restricted, steadied
 from mvglm.fitting.parts import InMemory
 from mvglm.likelihood.kernel import Sums
 from mvglm.likelihood.mixed import MixedKernel, NoisySums, PersonBlock
@@ -23,7 +22,7 @@ from mvglm.likelihood.points import MAX_DRAWS
 
 # The root-mean-square errors that an automatic fit aims at.
 ESTIMATE_ERROR = 0.03  # in standard errors
-STD_ERR_ERROR = 0.02  # relative; that of the worst, so the typical one is far better
+STD_ERR_ERROR = 0.0125  # relative
 LLF_ERROR = 0.12
 
 _FIRST_POINTS = 64
@@ -71,67 +70,72 @@ class Refinement:
         blocks = self.problem.blocks.with_threads(self._rows * points > _THREADED_WORK)
         return restricted(space, blocks.total(of_block))
 
-    def climb(self, points: int, start: Array, maxiter: int, gains: tuple[float, float]) -> Search:
+    def climb(
+        self,
+        points: int,
+        start: Array,
+        maxiter: int,
+        gains: tuple[float, float],
+        patience: int = 3,
+        rough: bool = False,
+    ) -> Search:
         """The maximum with these points, with positive standard deviations."""
         space, tastes = self.problem.space, self.kernel.tastes
 
         def escaped(free: Array) -> bool:
             return tastes.boundless(space.point(free))
 
-        search = noisy_newton(partial(self.sums, points, 2), start, maxiter, gains, escaped)
+        def evaluate(free: Array) -> Sums:
+            sums = self.sums(points, 2, free)
+            return steadied(sums) if rough else sums
+
+        search = noisy_newton(evaluate, start, maxiter, gains, escaped, patience)
         theta, sums = space.point(search.theta), search.sums
         signs = tastes.mirror(theta)
         free, turn = space.coordinates(signs * theta), space.reduce(np.diag(signs))
         if not isinstance(sums, NoisySums) or not np.allclose(space.point(free), signs * theta):
             return search
-        mirrored = replace(
-            sums,
-            score=turn @ sums.score,
-            information=turn @ sums.information @ turn,
-            score_noise=turn @ sums.score_noise @ turn,
-        )
-        return replace(search, theta=free, sums=mirrored, step=turn @ search.step)
+        return replace(search, theta=free, sums=in_basis(turn, sums), step=turn @ search.step)
 
     def maximise(self, starts: list[Array], draws: int | None, maxiter: int) -> Optimum:
         """With ``draws`` points in the end, or with as many as accuracy needs."""
         origins = [self.problem.space.coordinates(start) for start in starts]
-        points, earlier, escapes = min(_FIRST_POINTS, draws or _FIRST_POINTS), None, 0
+        points, escapes, shortfall = min(_FIRST_POINTS, draws or _FIRST_POINTS), 0, np.inf
         found = self._scouted(points, origins, maxiter)
         while True:
-            points = min(points * 4, draws or _MOST_POINTS)
+            points = min(points * (2 if shortfall < 1.5 else 4), draws or _MOST_POINTS)
             found = _contenders([self._continued(points, s, maxiter, draws) for s in found])
             best = found[0]
-            escapes = escapes + 1 if best.status is Status.DRIFTING else 0
-            accurate = draws is None and self._accurate(best, earlier)
-            if accurate or points == (draws or _MOST_POINTS):
-                break
-            if draws is None and (escapes == 3 or _spent(best, maxiter)):
-                break
-            if not any(search.status is Status.CONVERGED for search in found):
+            if draws is None:
+                escapes = escapes + 1 if best.status is Status.DRIFTING else 0
+                shortfall = self._shortfall(best, points)
+            hopeless = draws is None and (escapes == 3 or _spent(best, maxiter))
+            if shortfall <= 1 or hopeless or points == (draws or _MOST_POINTS):
+                return self._optimum(best, points, draws is None)
+            if best.status is not Status.CONVERGED and len(found) == 1:
                 # Too few points can lead a search astray, so the start gets another chance.
-                afresh = replace(best, theta=origins[0], status=Status.STALLED)
+                afresh = replace(best, theta=origins[0])
                 found = [max(best, afresh, key=lambda s: self.sums(points * 2, 0, s.theta).llf)]
-            earlier = best
-        return self.optimum(best, points, draws is None)
 
     def _scouted(self, points: int, origins: list[Array], maxiter: int) -> list[Search]:
         """Rough maxima from each start; on large data, those of some of the people."""
         thinned = self.problem.thinned(max(_SCOUTED_ROWS * self._people // self._rows, 300))
         scout = self if thinned is None else replace(self, problem=thinned[0])
         most = min(maxiter, _STAGE_ITERATIONS)
-        found = [scout.climb(points, origin, most, (0.3, np.inf)) for origin in origins]
-        if not any(search.status is Status.CONVERGED for search in found) and most < maxiter:
+        found = [scout.climb(points, origin, most, (0.3, np.inf), rough=True) for origin in origins]
+        if thinned is not None and all(search.status is Status.DRIFTING for search in found):
             return [replace(found[0], theta=origins[0], iterations=0)]
         return _contenders(found)
 
     def _continued(self, points: int, search: Search, maxiter: int, draws: int | None) -> Search:
         left, last = maxiter - search.iterations, points == draws
         most = left if last else min(left, _STAGE_ITERATIONS)
-        further = self.climb(points, search.theta, most, (1e-10, 1e-3 if last else np.inf))
+        gains, patience = ((1e-10, 1e-3), 8) if last else ((1e-10, np.inf), 3)
+        further = self.climb(points, search.theta, most, gains, patience)
         return replace(further, iterations=further.iterations + search.iterations)
 
-    def _errors(self, search: Search) -> tuple[Array, float]:
-        """The standard errors, and the integration error of the worst estimate in their units."""
+    def _errors(self, search: Search) -> tuple[float, float]:
+        """Those of the worst estimate and the worst standard error, in standard errors."""
         sums, rows = search.sums, self.to_public @ self.problem.space.basis
         assert isinstance(sums, NoisySums)
         rows = rows[np.linalg.norm(rows, axis=1) > 1e-9 * np.linalg.norm(self.to_public, axis=1)]
@@ -140,15 +144,19 @@ class Refinement:
         noise = ((influence @ sums.score_noise) * influence).sum(axis=1) / variances
         # The log of a noisy integral is biased, and unlike the noise this does not average out.
         bias = sums.llf_noise / np.sqrt(sum(block.weights.sum() for block in self._blocks))
-        return np.sqrt(variances), float(np.hypot(np.sqrt(noise.max(initial=0.0)), bias))
+        gaps = ((influence @ sums.information_gaps) * influence).sum(axis=2) / variances / 2
+        return (
+            float(np.hypot(np.sqrt(noise.max(initial=0.0)), bias)),
+            float(np.linalg.norm(gaps, axis=0).max(initial=0.0)),
+        )
 
-    def _accurate(self, search: Search, earlier: Search | None) -> bool:
-        if not (earlier and search.status is earlier.status is Status.CONVERGED):
-            return False
-        std_errors, worst = self._errors(search)
-        # The earlier stage had a quarter of the points, and so at least twice the error.
-        change = np.abs(self._errors(earlier)[0] / std_errors - 1).max(initial=0.0)
-        return worst <= ESTIMATE_ERROR and change / 2 <= STD_ERR_ERROR
+    def _shortfall(self, search: Search, points: int) -> float:
+        """How many times the errors exceed their aims."""
+        # A small model gets more points regardless: they cost little, and steady the errors.
+        cheap = self.kernel.tastes.dimension > 1 and points < 1024 and self._rows < _SCOUTED_ROWS
+        if cheap or search.status is not Status.CONVERGED:
+            return np.inf
+        return max(np.divide(self._errors(search), (ESTIMATE_ERROR, STD_ERR_ERROR)))
 
     def _value(self, search: Search, points: int, refine: bool) -> tuple[float, float, int]:
         """The log-likelihood, its error, and its points.
@@ -161,7 +169,7 @@ class Refinement:
             sums = replace(sums, llf=sums.llf + float(search.step @ sums.score) / 2)
             sums = sums if refine else self.sums(points, 0, search.theta)
         while isinstance(sums, NoisySums):
-            error = float(np.sqrt(sums.llf_noise))
+            error = float(np.hypot(np.sqrt(sums.llf_noise), sums.llf_noise / 2))  # with its bias
             wanted = LLF_ERROR * (4 if self._rows * points > _LONG_WORK else 1)
             if not refine or error <= wanted or points >= MAX_DRAWS:
                 return sums.llf, error, points
@@ -169,7 +177,7 @@ class Refinement:
             sums = self.sums(points, 0, search.theta)
         return sums.llf, np.nan, points
 
-    def optimum(self, search: Search, points: int, refine: bool) -> Optimum:
+    def _optimum(self, search: Search, points: int, refine: bool) -> Optimum:
         """The record of a search that used these points."""
         space, converged = self.problem.space, search.status is Status.CONVERGED
         llf, llf_error, llf_points = self._value(search, points, refine and converged)
@@ -189,7 +197,7 @@ class Refinement:
             integration={
                 "llf_points": llf_points,
                 "llf_error": llf_error,
-                "estimate_error": self._errors(search)[1] if converged else np.nan,
+                "estimate_error": self._errors(search)[0] if converged else np.nan,
             },
         )
 

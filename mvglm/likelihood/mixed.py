@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mvglm.arrays import Array, log_sum_exp, slices
+from mvglm.arrays import Array, log_sum_exp
 from mvglm.errors import ModelError
 from mvglm.likelihood.choice import SetBlock
 from mvglm.likelihood.kernel import DIVERGES, INFEASIBLE, Block, Kernel, Sums
+from mvglm.likelihood.mixed_information import Curvature
 from mvglm.likelihood.mixed_sets import MixedSetKernel
 from mvglm.likelihood.normal_rule import transformed
 from mvglm.likelihood.posterior import Choices
-from mvglm.likelihood.posterior_sample import Sample, Sampler
+from mvglm.likelihood.posterior_sample import Sampler
 from mvglm.likelihood.tastes import Tastes
 
 
@@ -35,8 +36,10 @@ class PersonBlock(Block):
 class NoisySums(Sums):
     """Sums with the variance of their integration error."""
 
+    score_products: Array  # (k, k): of each person's score with itself
     llf_noise: float
     score_noise: Array  # (k, k)
+    information_gaps: Array  # (groups, k, k): independent parts of an error of the same size
 
     def __add__(self, other: Sums) -> Sums:
         if not isinstance(other, NoisySums):
@@ -52,6 +55,7 @@ class _Integrals(NamedTuple):
     scores: Array
     score_gap: Array
     information: Array  # summed
+    information_gaps: Array
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +106,7 @@ class MixedKernel(Kernel):
         x, k = x.astype(sampler.dtype), self.n_linear
         columns = np.ascontiguousarray(-x.reshape(n, -1, x.shape[3]).swapaxes(1, 2))
         logs, halves = np.empty((n, 2)), np.zeros((n, len(slopes.column), 2))
-        curvature = _Curvature(self.tastes, x, block.weights)
+        curvature = Curvature(self.tastes, x, block.weights)
         for sample in sampler.samples(self.points):
             people, size = sample.people, len(sample.weights)
             logs[people] = sample.log_likelihoods
@@ -128,7 +132,7 @@ class MixedKernel(Kernel):
             (logs[:, 0] - logs[:, 1]) / 2,
             (halves @ shares[..., None])[..., 0],
             (halves[..., 0] - halves[..., 1]) / 2,
-            curvature.total() if order == 2 else np.empty((0, 0)),
+            *(curvature.total() if order == 2 else (np.empty((0, 0)), np.empty((0, 0, 0)))),
         )
 
     @np.errstate(all="ignore")
@@ -145,8 +149,10 @@ class MixedKernel(Kernel):
             float(weights @ found.llf),
             weights @ found.scores if order else np.empty(0),
             found.information,
+            score_products=found.scores.T * weights @ found.scores,
             llf_noise=float(weights**2 @ found.llf_gap**2),
             score_noise=gaps.T @ gaps,
+            information_gaps=found.information_gaps,
         )
 
     @np.errstate(all="ignore")
@@ -157,7 +163,7 @@ class MixedKernel(Kernel):
         if block.offset.shape[1] > 1:
             raise ModelError(
                 "The expected information of a panel is a sum over every sequence of choices that "
-                "a person could make, which is too long. Use the observed information."
+                "a person could make, which is too long. Pass kind='observed'."
             )
         offset = np.pad(self.live_offset(block)[:, 0], ((1, 0), (0, 0)))
         sets = SetBlock(
@@ -178,59 +184,3 @@ class MixedKernel(Kernel):
             means[sample.people] = mean[..., 0]
             variances[sample.people] = ((values - mean) ** 2 @ weights)[..., 0]
         return means, np.sqrt(variances)
-
-
-class _Curvature:
-    """The observed information: the posterior mean of the logit's, less the score's variance.
-
-    With v = ∂V/∂φ, the logit's is Σ p·v v′ − v̄ v̄′ in each set. As v is a column times a
-    multiplier, the first term needs only the sums of p times each product of multipliers.
-    """
-
-    def __init__(self, tastes: Tastes, x: Array, weights: Array) -> None:
-        self.tastes, self.x, self.slopes = tastes, x, tastes.slopes
-        self.unit = weights.max()  # single precision could not hold every scale of weights
-        self.weights = (weights / self.unit).astype(x.dtype)
-        size = len(self.slopes.column)
-        self.sum = np.zeros((size, size))
-        self.count = self.slopes.multiplier.max() + 1
-        self.first, self.second = np.triu_indices(self.count)
-        self.products = np.zeros((len(x), x[0, ..., 0].size, len(self.first)), x.dtype)
-
-    def add(
-        self, theta: Array, sample: Sample, multipliers: Array, pull: Array, centred: Array
-    ) -> None:
-        k, slopes, people = self.tastes.n_columns, self.slopes, sample.people
-        weights = sample.pooled_weights() * self.weights[people, None]
-        n, _, sets, length = sample.p.shape
-        root = np.sqrt(weights)[:, None]
-        multipliers = multipliers * root
-        centred *= root
-        self.sum -= (centred @ centred.swapaxes(1, 2)).sum(axis=0)
-        if len(self.tastes.lognormal):
-            weighted = pull[:, k:] * weights[:, None]
-            self.sum -= self.tastes.curvature(theta, sample.e, sample.growth, weighted)
-        x = self.x[people][..., slopes.column].transpose(0, 2, 3, 1)
-        widest = max(sets * len(slopes.column), len(self.first))
-        for some in slices(length, max(2**20 // (n * widest), 16)):
-            p, part = sample.p[..., some], multipliers[..., some]
-            products = part[:, self.first] * part[:, self.second]
-            self.products[people] += p.reshape(n, -1, p.shape[3]) @ products.swapaxes(1, 2)
-            means = np.empty((n, len(slopes.column), sets, p.shape[3]), p.dtype)
-            np.matmul(x, p.swapaxes(1, 2), out=means.swapaxes(1, 2))
-            means *= part[:, slopes.multiplier, None]
-            means = means.reshape(n, len(slopes.column), -1)
-            self.sum -= (means @ means.swapaxes(1, 2)).sum(axis=0)
-
-    def total(self) -> Array:
-        slopes = self.slopes
-        x = self.x.reshape(-1, self.x.shape[3])[:, slopes.column].astype(float)
-        products = self.products.reshape(len(x), -1)
-        place = np.empty((self.count, self.count), int)
-        place[self.first, self.second] = place[self.second, self.first] = np.arange(len(self.first))
-        total = self.sum.copy()
-        for multiplier in np.unique(slopes.multiplier):
-            own = slopes.multiplier == multiplier
-            total[own] += x[:, own].T @ (x * products[:, place[multiplier, slopes.multiplier]])
-        total = slopes.to_theta.T @ total @ slopes.to_theta
-        return (total + total.T) * (self.unit / 2)

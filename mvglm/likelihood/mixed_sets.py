@@ -29,7 +29,7 @@ class MixedSetKernel(ChoiceKernel):
     def of(
         cls, tastes: Tastes, seed: int, direction: Array | None = None, points: int | None = None
     ) -> MixedSetKernel:
-        points = points or (512 if tastes.dimension == 1 else 2048)
+        points = points or (256 if tastes.dimension == 1 else 2048)
         nodes, log_weights = normal_rule(points // 2, tastes.dimension, seed, _STREAM, np.arange(1))
         return cls(
             n_columns=tastes.n_columns,
@@ -48,7 +48,7 @@ class MixedSetKernel(ChoiceKernel):
         return False
 
     def _logits(self, theta: Array, block: SetBlock) -> Iterator[tuple[slice, Array, Array, Array]]:
-        """For a few sets: which, each ∂V/∂φ's column (n, S, P), p (n, S, R) and the log-sum (n, R)."""
+        """A few sets, the columns of ∂V/∂φ (n, S, P), p (n, S, R) and the log-sums (n, R)."""
         deviations = self.tastes.deviations(theta, self.nodes)[0]
         base = np.where(self.alive(block), self.utilities(theta, block), -np.inf).T
         fixed = block.x.transpose(2, 1, 0)

@@ -1,7 +1,7 @@
 """Randomised rules for expectations under the standard normal distribution.
 
-The nodes are Sobol points with their mirror images, spread more widely than the normal and
-weighted back, so that they also serve integrands with heavier tails.
+The nodes are spread more widely than the normal and weighted back, so that they also serve
+integrands with heavier tails.
 """
 
 from functools import cache
@@ -9,25 +9,28 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from mvglm.arrays import Array
-from mvglm.likelihood.points import CELLS, unit_cells
+from mvglm.arrays import Array, log_sum_exp
+from mvglm.likelihood.points import CELLS, unit_cells, unit_points
 
 
 def normal_rule(
     pairs: int, dimension: int, seed: int, stream: int, units: Array, dtype: type = np.float64
 ) -> tuple[Array, Array]:
     """Each unit's nodes (n, d, 2·pairs) and their log-weights (n, 2·pairs), which sum to one."""
-    cells = unit_cells(pairs if dimension > 1 else 1, dimension, seed, stream, units)
     if dimension == 1:
-        # Even spacing makes this the trapezoid rule, whose error falls faster than any power.
-        nodes, log_weights = _spread((np.arange(pairs) + (cells + 0.5) / CELLS) / pairs, 1)
-        nodes, log_weights = nodes.astype(dtype), log_weights[:, 0].astype(dtype)
+        # The trapezoid rule, whose error falls exponentially; its nodes reach to ±40.
+        shifts = unit_points(1, 1, seed, stream, units)
+        x = 3.7 * ((np.arange(2 * pairs) + shifts) / pairs - 1)
+        nodes = 2 * np.sinh(x)
+        log_weights = (np.log(np.cosh(x)) - nodes**2 / 2)[:, 0]
     else:
+        cells = unit_cells(pairs, dimension, seed, stream, units)
         node_of, log_weight_of = _table(dimension, dtype)
         nodes = node_of.take(cells, mode="wrap")
         log_weights = log_weight_of.take(cells, mode="wrap").sum(axis=1)
-    log_weights -= np.log(2 * np.exp(log_weights).sum(axis=1, keepdims=True))
-    return np.concatenate([nodes, -nodes], axis=2), np.hstack([log_weights, log_weights])
+        # Each Sobol point has its mirror image, which cancels the odd part of the error.
+        nodes, log_weights = np.concatenate([nodes, -nodes], axis=2), np.tile(log_weights, 2)
+    return nodes, log_weights - log_sum_exp(log_weights, 1)[:, None]
 
 
 def transformed(matrices: Array, points: Array) -> Array:
@@ -35,19 +38,14 @@ def transformed(matrices: Array, points: Array) -> Array:
     return matrices * points if points.shape[-2] == 1 else matrices @ points
 
 
-def _spread(uniform: Array, dimension: int) -> tuple[Array, Array]:
-    """Nodes, and the log of the normal density over theirs, up to a constant.
+@cache
+def _table(dimension: int, dtype: type) -> tuple[Array, Array]:
+    """Each cell's node, and its log-weight up to a constant: ten times faster than computing.
 
     The weights' variance multiplies over the dimensions, so with more the tails are lighter.
     """
     width, bend = 1 + min(1.4 / dimension, 0.5), min(1.1 / dimension, 0.4)
-    x = special.ndtri(uniform)
+    x = special.ndtri((np.arange(CELLS) + 0.5) / CELLS)
     nodes = width * np.sinh(bend * x) / bend
-    return nodes, (x**2 - nodes**2) / 2 + np.log(np.cosh(bend * x))
-
-
-@cache
-def _table(dimension: int, dtype: type) -> tuple[Array, Array]:
-    """Looking nodes up is ten times faster than computing them."""
-    nodes, log_weights = _spread((np.arange(CELLS) + 0.5) / CELLS, dimension)
+    log_weights = (x**2 - nodes**2) / 2 + np.log(np.cosh(bend * x))
     return nodes.astype(dtype), log_weights.astype(dtype)

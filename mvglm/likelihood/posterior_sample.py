@@ -67,8 +67,8 @@ class Sampler:
     def samples(self, points: int) -> Iterator[Sample]:
         """For as many people at a time as stay in cache."""
         centre, root = posterior_modes(self.tastes, self.theta, self.choices)
-        pairs = points // 2
-        if pairs // 4 >= 4 * self.tastes.dimension:
+        pairs, d = points // 2, self.tastes.dimension
+        if d > 1 and pairs // 4 >= 4 * d:
             pilot = map(_moments, self._drawn(centre, root, {_PILOT_STREAM: pairs // 4}))
             mean, covariance = (np.concatenate(part) for part in zip(*pilot, strict=True))
             centre, root = centre + root @ mean, root @ np.linalg.cholesky(covariance)
@@ -78,8 +78,8 @@ class Sampler:
         """(n, d, R), and log-weights (n, streams, R / streams); a shorter stream is padded."""
         numbers, d, dtype = self.numbers[people], self.tastes.dimension, self.dtype
         shape = len(pairs_by_stream), 2 * max(pairs_by_stream.values())
-        nodes = np.zeros((len(numbers), d, *shape), dtype)
-        log_weights = np.full((len(numbers), *shape), -np.inf, dtype)
+        nodes: Array = np.zeros((len(numbers), d, *shape), dtype)
+        log_weights: Array = np.full((len(numbers), *shape), -np.inf, dtype)
         for half, (stream, pairs) in enumerate(pairs_by_stream.items()):
             rule = normal_rule(pairs, d, self.seed, stream, numbers, dtype)
             nodes[:, :, half, : 2 * pairs], log_weights[:, half, : 2 * pairs] = rule
@@ -101,6 +101,7 @@ class Sampler:
             log_terms += log_chosen.reshape(log_terms.shape)
             top = log_terms.max(axis=2, keepdims=True)
             weights = np.exp(log_terms - top)
+            weights *= weights > 1e-15  # or their products would be subnormal, which is slow
             total = weights.sum(axis=2, keepdims=True, dtype=float)
             weights /= total.astype(dtype)
             logs = (top + np.log(total))[..., 0] + log_volume[people, None]
@@ -132,7 +133,7 @@ class Sampler:
         zeros *= weights
         gram = (zeros @ zeros.swapaxes(2, 3)).astype(float)
         gram[..., range(count), range(count)] *= 1 + 1e-4
-        slopes = np.linalg.solve(gram + 1e-12 * np.eye(count), errors).astype(self.dtype)
+        slopes: Array = np.linalg.solve(gram + 1e-12 * np.eye(count), errors).astype(self.dtype)
         weights = weights * np.maximum(1 - slopes.swapaxes(2, 3) @ zeros, 0)
         return sample._replace(
             weights=(weights / weights.sum(axis=3, keepdims=True)).reshape(n, -1)

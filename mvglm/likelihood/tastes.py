@@ -169,14 +169,14 @@ class Tastes:
         return np.concatenate([np.ones_like(e[..., :1, :]), e, of_spreads, growth - 1], axis=-2)
 
     def curvature(self, theta: Array, e: Array, growth: Array, pull: Array) -> Array:
-        """Σ pull_j · ∂² coefficient_j / ∂φ∂φ′ over points (n, d, R); only lognormals have any."""
+        """Σ pull_j · ∂² coefficient_j / ∂φ∂φ′ over each person's points; only lognormals have any."""
         size, medians = len(self.slopes.column), self.unpack(theta)[0]
-        total = np.zeros((size, size))
+        total = np.zeros((len(e), size, size))
         for place, j in enumerate(self.lognormal):
             entries = np.flatnonzero(self.rows == j)
             used = e[:, self.drivers[entries]]
             weighted = used * (pull[:, j] * growth[:, place])[:, None]
             spreads, median = self.n_columns + entries, self.n_params + place
-            total[np.ix_(spreads, spreads)] = medians[j] * (weighted @ used.swapaxes(1, 2)).sum(0)
-            total[median, spreads] = total[spreads, median] = weighted.sum(axis=(0, 2))
+            total[:, spreads[:, None], spreads] = medians[j] * (weighted @ used.swapaxes(1, 2))
+            total[:, median, spreads] = total[:, spreads, median] = weighted.sum(axis=2)
         return total

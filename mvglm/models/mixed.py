@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from mvglm.data.choice_sample import ChoiceSample
@@ -11,6 +12,7 @@ from mvglm.inference.mixed_likelihood import MixedLikelihood
 from mvglm.likelihood.points import read_draws, read_seed
 from mvglm.models.choice import CHOICE_OPTIONS, ChoiceModel
 from mvglm.results.mixed import MixedResults
+from mvglm.specs.base import Groups
 from mvglm.specs.mixed import MixedSpec
 
 
@@ -62,6 +64,18 @@ class MixedLogit(ChoiceModel):
         options |= {"draws": draws, "rng": seed, "random": spec.random.kind_of}
         options["correlated"] = spec.random.linked_labels or False
         return spec
+
+    def _covariance_rule(self, kind: str, options: Mapping[str, Any]) -> tuple[str, Groups | None]:
+        """Refuse what a panel cannot have before the fit, which may be long."""
+        kind, groups = super()._covariance_rule(kind, options)
+        if kind == "eim" and self._spec.people.lengths.max() > 1:
+            raise ModelError(
+                "cov_type='eim' would need a sum over every sequence of choices that a person "
+                "could make. Leave it out for the observed information, or pass 'HC0'."
+            )
+        if groups is not None:
+            self._spec.cluster_of_people(groups)
+        return kind, groups
 
     def _results(self, estimates: Estimates) -> MixedResults:
         return MixedResults(self, estimates)

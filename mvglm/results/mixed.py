@@ -197,7 +197,7 @@ class MixedResults(ChoiceResults):
             population.ratio(above, below, units, quantiles, alpha),
             f"Willingness to pay for {numerator} across people, in units of {cost}",
             f"For a change of {units:+g}; {100 * (1 - alpha):g}% delta-method intervals.",
-            f"This is a ratio of single coefficients: it leaves out {listing(dict.fromkeys(others))}."
+            f"This ratio of single coefficients leaves out {listing(dict.fromkeys(others))}."
             * bool(others),
             f"It has no mean or sd. {_vanishing(cost)}" * population.may_vanish(below),
             welfare.weak_cost_note(self._in_medians, below, alpha),

@@ -194,12 +194,16 @@ class MixedSpec(ChoiceSpec):
     def prediction_kernel(self, optimum: Optimum) -> MixedSetKernel:
         return MixedSetKernel.of(self.tastes, self.seed, optimum.direction)
 
-    def clustered_blocks(self, groups: Groups, optimum: Optimum) -> Parts[Block]:
-        clusters = self.people.shared(
+    def cluster_of_people(self, groups: Groups) -> Array:
+        """Each person's cluster id."""
+        return self.people.shared(
             self.cluster_of_sets(groups),
             f"The cluster id {groups.name!r}",
             "A cluster must hold whole people; cov_type='HC0' already clusters by person.",
         )
+
+    def clustered_blocks(self, groups: Groups, optimum: Optimum) -> Parts[Block]:
+        clusters = self.cluster_of_people(groups)
         return InMemory(replace(b, clusters=clusters[b.number]) for b in self.person_blocks)
 
     def logit_comparison(self, optimum: Optimum) -> Optimum | None:
@@ -290,8 +294,9 @@ class MixedSpec(ChoiceSpec):
             span = f"{lengths.min():,}" + f" to {lengths.max():,}" * int(np.ptp(lengths) > 0)
             count = self.people.frequencies.sum()
             each = f"{count:,.10g} people each keep their coefficients for {span} choices."
+        kind_of = self.random.kind_of
         meanings = [
-            f"{listing([label for label, k in self.random.kind_of.items() if k == kind], 12, False)}"
+            f"{listing([label for label, k in kind_of.items() if k == kind], 12, False)}"
             f": {_MEANINGS[kind]}."
             for kind in dict.fromkeys(self.random.kinds)
         ]

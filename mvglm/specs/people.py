@@ -98,7 +98,7 @@ class People:
         ]
 
     def _layouts(self) -> Iterator[tuple[Array, Array]]:
-        """Groups of people (n,), and the rows of the alternatives that they passed over (A, T, n)."""
+        """Groups of people (n,), and the rows of the alternatives they passed over (A, T, n)."""
         sets, lengths = self.sets, self.lengths
         widths = np.ones(len(self), int)
         np.maximum.at(widths, self.of_set, sets.sizes - 1)

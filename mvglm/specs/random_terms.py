@@ -136,8 +136,9 @@ def _positions(fixed: Parameters, option: str, key: Any) -> list[int]:
 def _read_random(fixed: Parameters, random: Any) -> dict[int, str]:
     if not isinstance(random, Mapping) or not random:
         raise ModelError(
-            f"random= must be a dict such as {{{fixed.labels[-1]!r}: 'normal'}}, with a distribution "
-            "for each coefficient that varies between people. Without any, use ConditionalLogit."
+            f"random= must be a dict such as {{{fixed.labels[-1]!r}: 'normal'}}, with a "
+            "distribution for each coefficient that varies between people. Without any, use "
+            "ConditionalLogit."
         )
     kind_at: dict[int, str] = {}
     for key, kind in random.items():
