@@ -48,7 +48,12 @@ def _travelmode() -> pd.DataFrame:
 
 
 _ORDINAL = partial(data.ordinal, 100_000, 20, 5)
-_TRIPS = {"text": "chosen ~ x0 + x1 + x2 + x3", "case": "case", "alt": "alt", "chooser": "~ z0 + z1"}
+_TRIPS = {
+    "text": "chosen ~ x0 + x1 + x2 + x3",
+    "case": "case",
+    "alt": "alt",
+    "chooser": "~ z0 + z1",
+}
 _NESTS = {"public": ["bus", "train"], "other": ["air", "car"]}
 
 WORKS = {

@@ -34,9 +34,9 @@ def approach(
         if factor is None:
             break
         step = _quasi_newton_step(factor, history, sums.score)
-        size = np.abs(step).max()
+        size, enough = np.abs(step).max(), tolerance * (1 + np.abs(theta).max())
         # The steps shrink at a steady rate, which tells what will be left after this one.
-        if size < tolerance or 1.5 * size**2 < tolerance * last_size:
+        if size < enough or 2 * size**2 < enough * last_size:
             return theta + step
         found = line_search(objective, theta, sums, step, 1)
         if found is None:

@@ -44,12 +44,12 @@ class Problem:
         """The problem in the limit along a direction."""
         return replace(self, kernel=replace(self.kernel, direction=direction))
 
-    def thinned(self, n_units: int) -> tuple[Problem, float] | None:
+    def thinned(self, n_units: int, largest_stride: float = np.inf) -> tuple[Problem, float] | None:
         """The problem on an even subsample and the share it holds, if that saves much."""
         if not isinstance(self.blocks, InMemory):
             return None
         total = sum(map(len, self.blocks.pieces))
-        stride = total // n_units
+        stride = int(min(total // n_units, largest_stride))
         if stride < 3:
             return None
         sample = [block.take(np.arange(0, len(block), stride)) for block in self.blocks.pieces]
@@ -110,6 +110,12 @@ def maximise(problem: Problem, maxiter: int = MAXITER) -> Optimum:
         return replace(optimum, unbounded=recession.unbounded, direction=recession.direction)
 
 
+def refine(problem: Problem, start: Array, maxiter: int) -> Optimum:
+    """Newton's method alone, from near a maximum at which no margin diverges."""
+    search = _finish(problem, problem.space.coordinates(start), maxiter)
+    return _optimum(problem, search, problem.space.dimension)
+
+
 def _best_start(problem: Problem) -> Array:
     starts = [problem.space.coordinates(start) for start in problem.starts]
     objective = problem.objective()
@@ -119,7 +125,8 @@ def _best_start(problem: Problem) -> Array:
 def _approach(problem: Problem, start: Array, maxiter: int) -> Array:
     """Far from the maximum a subsample's gradients do as well as those of all the data."""
     size = 3000 + 15 * len(start)
-    thinned = problem.thinned(size) if len(start) else None
+    # The larger the subsample, the fewer steps on all the data; a twentieth costs less than one.
+    thinned = problem.thinned(size, largest_stride=20) if len(start) else None
     if thinned is None or maxiter < _PATIENCE:
         return start
     sample, share = thinned

@@ -17,6 +17,16 @@ class Tails(NamedTuple):
     log_pdf: Array
     slope: Array  # of log_pdf; always finite
 
+    def log_between(self) -> Array:
+        """log(F(b) − F(a)) for consecutive points a, b on the first axis; NaN if a > b.
+
+        F(b) − F(a) = F(b)·S(a)·(1 − odds(a)/odds(b)) is accurate in both tails.
+        """
+        log_odds = self.log_cdf - self.log_sf
+        outer = self.log_cdf[1:] + self.log_sf[:-1]
+        inner = np.log(-np.expm1(log_odds[:-1] - log_odds[1:]))
+        return np.where(outer == -np.inf, -np.inf, outer + inner)
+
 
 class Link(ABC):
     """A continuous distribution on the real line."""
@@ -32,6 +42,12 @@ class Link(ABC):
     def quantile(self, below: Array, above: Array) -> Array:
         """F⁻¹(below), where ``above`` = 1 − below keeps the upper tail accurate."""
 
+    def interval(self, bounds: Array) -> tuple[Array, Array, Array]:
+        """For bounds a, b in (2, n): log p of the interval, and f/p and f′/f at both ends."""
+        tails = self.tails(bounds)
+        log_p = tails.log_between()[0]
+        return log_p, np.exp(tails.log_pdf - log_p), tails.slope
+
 
 class Logit(Link):
     variance = np.pi**2 / 3
@@ -46,6 +62,17 @@ class Logit(Link):
 
     def quantile(self, below: Array, above: Array) -> Array:
         return np.log(below) - np.log(above)
+
+    def interval(self, bounds: Array) -> tuple[Array, Array, Array]:
+        # p = F(−a)·F(b) / (1 + r) with r = 1 / (exp(b − a) − 1): half the logs and exponentials.
+        outwards = np.array([[-1.0], [1.0]])
+        t = bounds * outwards
+        r = 1 / np.expm1(t[0] + t[1])
+        small = np.exp(-np.abs(t))
+        total = 1 + small
+        log_p = np.minimum(t, 0.0).sum(axis=0) - np.log((1 + r) * total[0] * total[1])
+        beyond = np.maximum(small, t < 0) / total  # 1 − F(t)
+        return log_p, beyond + r, beyond * (2 * outwards) - outwards
 
 
 class Probit(Link):

@@ -13,15 +13,18 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.likelihood.kernel import DIVERGES
-from mvglm.likelihood.links import Link, Tails
+from mvglm.likelihood.links import Link
 from mvglm.likelihood.slots import Bands, BoundingEquations, EveryEquation, Slots
+
+# Below this, no odds overflow and no probability underflows, so the utilities need no shift.
+_SAFE_EXPONENT = 300
 
 
 class Local(NamedTuple):
     """log P(Y = y) of each row, and its derivatives by the predictors in the row's slots."""
 
     log_p: Array  # (n,)
-    first: Array  # (s, n); empty at order 0
+    first: Array  # (s, n); may be empty at order 0
     curvature: Bands  # minus the second derivatives; empty below order 2
 
 
@@ -94,15 +97,18 @@ class Baseline(UtilityRatio):
     """log(π_j / π_J) = η_j."""
 
     def local(self, eta: Array, drift: Array | None, y: Array, order: int) -> Local:
-        p = self.utilities(eta, drift)
-        p -= p.max(axis=0)
         observed = y.astype(np.intp) * len(y) + np.arange(len(y))
-        log_p = p.take(observed)
-        total = np.exp(p, out=p).sum(axis=0)
-        log_p -= np.log(total)
+        if drift is None and max(eta.max(), -eta.min()) < _SAFE_EXPONENT:
+            p = np.empty((len(eta) + 1, len(y)))
+            np.exp(eta, out=p[:-1])
+            p[-1] = 1.0
+            p *= 1 / p.sum(axis=0)
+            log_p = np.log(p.take(observed))
+        else:
+            logs = self.log_probabilities(eta, drift)
+            p, log_p = np.exp(logs), logs.take(observed)
         if order == 0:
             return Local(log_p, np.empty(0), [])
-        p /= total
         first = (y == np.arange(len(eta), dtype=y.dtype)[:, None]) - p[:-1]
         if order == 1:
             return Local(log_p, first, [])
@@ -128,17 +134,6 @@ def _at_limit(eta: Array, drift: Array | None) -> Array:
 def _above(probabilities: Array) -> Array:
     """P(Y > j), summed from the top so that small values keep their digits."""
     return np.cumsum(probabilities[:0:-1], axis=0)[::-1]
-
-
-def _log_between(tails: Tails) -> Array:
-    """log(F(b) − F(a)) for consecutive thresholds a, b on the first axis; NaN if a > b.
-
-    F(b) − F(a) = F(b)·S(a)·(1 − odds(a)/odds(b)) is accurate in both tails.
-    """
-    log_odds = tails.log_cdf - tails.log_sf
-    outer = tails.log_cdf[1:] + tails.log_sf[:-1]
-    inner = np.log(-np.expm1(log_odds[:-1] - log_odds[1:]))
-    return np.where(outer == -np.inf, -np.inf, outer + inner)
 
 
 @dataclass(frozen=True)
@@ -169,20 +164,16 @@ class Cumulative(LinkedRatio):
         bounds = _at_limit(eta, drift)
         bounds[0, y == 0] = -np.inf
         bounds[1, y == self.last] = np.inf
-        tails = self.link.tails(bounds)
-        log_p = _log_between(tails)[0]
-        if order == 0:
-            return Local(log_p, np.empty(0), [])
-        first = np.exp(tails.log_pdf - log_p)
+        log_p, first, slope = self.link.interval(bounds)
         first[0] *= -1
-        if order == 1:
+        if order < 2:
             return Local(log_p, first, [])
-        return Local(log_p, first, [first * (first - tails.slope), first[:1] * first[1:]])
+        return Local(log_p, first, [first * (first - slope), first[:1] * first[1:]])
 
     def log_probabilities(self, eta: Array, drift: Array | None) -> Array:
         end = np.full_like(eta[:1], np.inf)
         bounds = np.concatenate([-end, _at_limit(eta, drift), end])
-        log_p = _log_between(self.link.tails(bounds))
+        log_p = self.link.tails(bounds).log_between()
         log_p[:, (bounds[:-1] > bounds[1:]).any(axis=0)] = np.nan
         return log_p
 

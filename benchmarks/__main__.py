@@ -1,0 +1,27 @@
+"""Print the benchmarks as Markdown tables. The exit status says whether every goal was met."""
+
+import argparse
+import sys
+
+from threadpoolctl import threadpool_limits
+
+from benchmarks import cluster, growth, side_by_side
+from benchmarks.works import WORKS
+
+OWN = {
+    table.__name__: table
+    for table in (growth.floor, growth.rows, growth.categories, growth.imports, cluster.dask)
+}
+
+if __name__ == "__main__":
+    known = [*WORKS, *OWN]
+    parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", default=known, help=f"any of: {', '.join(known)}")
+    names = parser.parse_args().names
+    if unknown := set(names) - set(known):
+        parser.error(f"no benchmark is called {', '.join(unknown)}")
+    works = [name for name in names if name in WORKS]
+    met = [side_by_side.compare(works)] if works else []
+    with threadpool_limits(1):
+        met += [OWN[name]() for name in names if name in OWN]
+    sys.exit(not all(met))

@@ -1,0 +1,118 @@
+"""How mvglm's own time and memory grow. Each table is measured in this process, on one thread."""
+
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+import mvglm
+from benchmarks import data
+from benchmarks.contenders import formula
+from benchmarks.timing import fastest, print_head, print_row, verdict
+from benchmarks.works import WORKS
+
+_LARGE_FITS = {
+    "long": mvglm.BaselineCategory,
+    "wide": mvglm.BaselineCategory,
+    "cumulative": mvglm.Cumulative,
+    "adjacent": mvglm.AdjacentCategory,
+    "continuation": mvglm.ContinuationRatio,
+}
+_BASE_IMPORTS = "import numpy, pandas, patsy, scipy.linalg, scipy.special"
+
+
+def _fit(family: Any, frame: pd.DataFrame) -> Any:
+    fit = family.from_formula(formula(frame), frame).fit()
+    assert fit.converged
+    assert fit.bse.notna().all()
+    return fit
+
+
+def _memory_over_design(call: Callable[[], Any], frame: pd.DataFrame) -> float:
+    """The design has as many columns as the frame: the intercept stands for the response."""
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / (8 * frame.size)
+
+
+def floor() -> bool:
+    """Each large fit against one pass that forms the information, and on two threads."""
+    print_head("Work", "Fit", "One pass", "Fit / pass", "Memory / design (≤ 2)", "Two-core ratio")
+    met = True
+    for name, family in _LARGE_FITS.items():
+        frame = WORKS[name].data()
+        call = partial(_fit, family, frame)
+        seconds, fit = fastest(call)
+        one_pass = fastest(partial(fit.model.hessian, fit.params))[0]
+        memory = _memory_over_design(call, frame)
+        alone = fastest(call, time.perf_counter)[0]
+        with threadpool_limits(2):
+            together, same = fastest(call, time.perf_counter)
+        assert same.params.equals(fit.params)
+        met &= memory <= 2
+        print_row(
+            WORKS[name].title, f"{seconds:.3g} s", f"{one_pass:.3g} s", f"{seconds / one_pass:.1f}",
+            f"{memory:.2f}{verdict(memory <= 2)}", f"{alone / together:.2f}",
+        )  # fmt: skip
+    return met
+
+
+def _times(family: Any, rows: int) -> dict[str, float]:
+    seconds, fit = fastest(partial(_fit, family, data.ordinal(rows, 10, 5)))
+    after = {name: fastest(getattr(fit, name))[0] for name in ("gof", "predict", "get_margeff")}
+    return {"fit": seconds} | after
+
+
+def rows() -> bool:
+    """Ten times the rows, with 10 covariates and 5 categories; and ten million rows."""
+    print_head("Model", "Call", "100,000 rows", "1,000,000 rows", "Ratio (≤ 12)")
+    met = True
+    for family in (mvglm.BaselineCategory, mvglm.Cumulative):
+        few, many = _times(family, 100_000), _times(family, 1_000_000)
+        for call in few:
+            ratio = many[call] / few[call]
+            met &= ratio <= 12
+            times = f"{few[call]:.3g} s", f"{many[call]:.3g} s"
+            print_row(family.__name__, f"`{call}`", *times, f"{ratio:.1f}{verdict(ratio <= 12)}")
+    print_head("10,000,000 × 20 × 5", "Fit", "Memory / design (≤ 2)")
+    frame = data.ordinal(10_000_000, 20, 5)
+    for family in (mvglm.BaselineCategory, mvglm.Cumulative):
+        seconds = fastest(partial(_fit, family, frame))[0]
+        memory = _memory_over_design(partial(_fit, family, frame), frame)
+        met &= memory <= 2
+        print_row(family.__name__, f"{seconds:.3g} s", f"{memory:.2f}{verdict(memory <= 2)}")
+    return met
+
+
+def categories() -> bool:
+    """A parallel cumulative model with 5 and with 100 categories."""
+    few, many = (
+        fastest(partial(_fit, mvglm.Cumulative, data.ordinal(100_000, 20, count)))[0]
+        for count in (5, 100)
+    )
+    met = many <= 2 * few
+    print_head("Cumulative, 100,000 × 20", "5 categories", "100 categories", "Ratio (≤ 2)")
+    print_row("Fit", f"{few:.3g} s", f"{many:.3g} s", f"{many / few:.2f}{verdict(met)}")
+    return met
+
+
+def imports() -> bool:
+    """What ``import mvglm`` adds to the packages that it stands on."""
+    code = (
+        f"from time import process_time as now; start = now(); {_BASE_IMPORTS}; "
+        "base = now(); import mvglm; print(base - start, now() - base)"
+    )
+    runs = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(9)]
+    base, ours = (min(map(float, column)) for column in zip(*runs, strict=True))
+    met = ours <= 0.3 * base
+    print_head("Import", "numpy, pandas, patsy, scipy", "mvglm adds", "Share (≤ 30%)")
+    print_row("Time", f"{base:.3g} s", f"{ours:.3g} s", f"{ours / base:.0%}{verdict(met)}")
+    return met
