@@ -14,12 +14,12 @@ from mvglm.fitting.maximise import Problem
 from mvglm.likelihood.choice import SetBlock
 from mvglm.likelihood.correlated_probit import CorrelatedKernel
 
+FEWEST_POINTS = 64
 # Root-mean-square errors to aim at: of the log-likelihood, and in standard errors.
 _LLF_ERROR = 0.15
-_ESTIMATE_ERROR = 0.04
-_FEWEST_POINTS = 64
-_MOST_POINTS = 8192
-_MOST_IN_ALL = 2**25  # over all sets: a pass then takes about a minute
+_ESTIMATE_ERROR = 0.05
+_MOST_POINTS = 4096
+_MOST_IN_ALL = 2**22  # over all sets: a pass then takes some seconds
 _RATE = 0.75  # the error falls about as this power of the points
 
 
@@ -28,7 +28,8 @@ def simulation_errors(problem: Problem, theta: Array, stream: int) -> tuple[floa
 
     They are measured on the streams of points ``stream`` and ``stream + 1``.
     """
-    kernels = [replace(problem.kernel, stream=stream + i) for i in (0, 1)]  # type: ignore[call-arg]
+    assert isinstance(problem.kernel, CorrelatedKernel)
+    kernels = [replace(problem.kernel, stream=stream + i) for i in (0, 1)]
     moments = problem.blocks.total(partial(_gap_moments, kernels, theta))
     # The logarithm of an unbiased estimate falls short by half its variance.
     return float(np.sqrt(moments[1, 1] + moments[0, 1] ** 2 / 4)), moments[2:, 2:]
@@ -42,29 +43,24 @@ def _gap_moments(kernels: list[CorrelatedKernel], theta: Array, block: SetBlock)
     return gaps.T @ gaps / 2
 
 
-def enough_points(
-    problem: Problem, theta: Array, slack: float = 1.0, least: int = _FEWEST_POINTS
-) -> int:
-    """The power of two that brings the errors near θ within ``slack`` times the aims."""
-    n_sets = problem.blocks.total(len)
-    most = int(np.clip(2 ** int(np.log2(_MOST_IN_ALL / n_sets)), 4 * _FEWEST_POINTS, _MOST_POINTS))
-    if least >= most:
-        return least
+def enough_points(problem: Problem, theta: Array, information: Array) -> int:
+    """The points of the kernel if they meet the aims, or else the next number to try.
 
-    def with_points(points: int) -> Problem:
-        return replace(problem, kernel=replace(problem.kernel, points=points))  # type: ignore[call-arg]
-
-    information = problem.space.reduce(with_points(_FEWEST_POINTS).sums(theta, 2).information)
-    if not np.isfinite(information).all():
-        return least
-    # Off the maximum the curvature can have either sign.
+    θ is near a maximum, where ``information`` is that of the problem's space.
+    """
+    assert isinstance(problem.kernel, CorrelatedKernel)
+    points, n_sets = problem.kernel.points, problem.blocks.total(len)
+    most = np.clip(2 ** int(np.log2(_MOST_IN_ALL / n_sets)), 4 * FEWEST_POINTS, _MOST_POINTS)
+    if points >= most:
+        return points
+    llf_error, score_error = simulation_errors(problem, theta, stream=1)
     values, vectors = np.linalg.eigh(information)
     vectors = problem.space.basis @ vectors
-    covariance = vectors / np.maximum(np.abs(values), 1e-3) @ vectors.T
+    covariance = vectors / np.maximum(np.abs(values), 1e-8) @ vectors.T
     variances = np.where(covariance.diagonal() > 1e-14, covariance.diagonal(), np.inf)
-    llf_error, score_error = simulation_errors(with_points(least), theta, stream=1)
     moves = np.sqrt(np.abs(covariance @ score_error @ covariance).diagonal() / variances)
     excess = max(llf_error / _LLF_ERROR, moves.max() / _ESTIMATE_ERROR)
-    if not excess > slack:
-        return least
-    return int(min(least * 2 ** np.ceil(np.log2(excess) / _RATE), most))
+    if not excess > 1:
+        return points
+    # The measure is itself rough while the points are few, so no leap is long.
+    return int(min(points * 2 ** min(np.ceil(np.log2(excess) / _RATE), 2), most))

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mvglm.arrays import Array
-from mvglm.fitting.ghk_error import enough_points
-from mvglm.fitting.maximise import Optimum, Problem, maximise
+from mvglm.fitting.ghk_error import FEWEST_POINTS, enough_points
+from mvglm.fitting.maximise import Optimum, Problem, refine
 from mvglm.fitting.newton import ascent_step, line_search
 from mvglm.fitting.parts import single_threaded_blas
 from mvglm.likelihood.correlated_probit import (
@@ -43,9 +43,12 @@ class Effort(NamedTuple):
 
 
 class _End(NamedTuple):
-    llf: float
+    """A point on the way up."""
+
     theta: Array
-    iterations: int
+    iterations: int = 0
+    llf: float = -np.inf
+    information: Array = np.empty((0, 0))  # in the coordinates of the problem's space
 
 
 def kernel_of(problem: Problem) -> CorrelatedKernel:
@@ -66,29 +69,25 @@ def search(
 
     With ``choose_points``, the kernel's points are replaced by as many as accuracy needs.
     """
-    points = kernel_of(problem).points
-    cushioned = adjusted(problem, cushioned=True)
+    points = FEWEST_POINTS if choose_points else kernel_of(problem).points
+    cushioned = adjusted(problem, cushioned=True, points=points)
     rough = adjusted(cushioned, cushion=_THICK_CUSHION, points=min(points, _SCOUT_POINTS))
     with single_threaded_blas():
         thinned = rough.thinned(600 + 10 * problem.space.dimension)
         ends = _scout(thinned[0] if thinned else rough, given, effort, maxiter)
         if thinned:
-            ends = _promising([_ascend(rough, end, maxiter) for end in ends])
-        starts = [_moved(end.theta, rough, cushioned) for end in ends[: effort.climbs]]
-        if choose_points:
-            cushioned = adjusted(cushioned, points=enough_points(cushioned, starts[0]))
-        climbs = [
-            _climb(cushioned, start, end.iterations, maxiter)
-            for start, end in zip(starts, ends, strict=False)
-        ]
-        best = max(climbs, key=lambda found: found.llf + _SAME_HEIGHT * found.converged)
-        if choose_points and best.converged:
-            # Nearer to a singular covariance, the simulator is less accurate.
-            needed = enough_points(cushioned, best.theta, slack=1.5, least=best.points)
-            if needed > best.points:
-                cushioned = adjusted(cushioned, points=needed)
-                best = _climb(cushioned, best.theta, best.iterations, maxiter)
-        return _with_positive_diagonal(_uncushioned(cushioned, best, maxiter), kernel_of(problem))
+            ends = _promising([_ascend(rough, end, maxiter) for end in ends[: effort.climbs]])
+        starts = [end._replace(theta=_moved(end.theta, rough, cushioned)) for end in ends]
+        if len(starts) > 1 or choose_points:
+            starts = _promising([_ascend(cushioned, s, maxiter) for s in starts[: effort.climbs]])
+        best = starts[0]
+        while choose_points and best.information.size:
+            if (more := enough_points(cushioned, best.theta, best.information)) == points:
+                break
+            cushioned = adjusted(cushioned, points=(points := more))
+            best = _ascend(cushioned, best, maxiter)
+        found = _uncushioned(cushioned, _climb(cushioned, best, maxiter), maxiter)
+        return _with_positive_diagonal(found, kernel_of(problem))
 
 
 def _moved(theta: Array, source: Problem, target: Problem) -> Array:
@@ -117,10 +116,10 @@ def _starts(problem: Problem) -> Iterator[Array]:
 
 def _scout(problem: Problem, given: Sequence[Array], effort: Effort, maxiter: int) -> list[_End]:
     plain = adjusted(problem, cushioned=False)
-    ends = [_ascend(problem, _End(0.0, _moved(t, plain, problem), 0), maxiter) for t in given]
+    ends = [_ascend(problem, _End(_moved(t, plain, problem)), maxiter) for t in given]
     for tried, start in enumerate(_starts(problem), start=1):
-        ends.append(_ascend(problem, _End(0.0, start, 0), maxiter))
-        several = np.ptp([end.llf for end in ends]) > _SAME_HEIGHT
+        ends.append(_ascend(problem, _End(start), maxiter))
+        several = min(end.llf for end in ends) < max(end.llf for end in ends) - _SAME_HEIGHT
         if not maxiter or tried >= (effort.starts_if_several if several else effort.starts):
             break
     return _promising(ends)
@@ -128,8 +127,9 @@ def _scout(problem: Problem, given: Sequence[Array], effort: Effort, maxiter: in
 
 def _promising(ends: list[_End]) -> list[_End]:
     """The distinct ends that may hold the maximum, highest first."""
-    kept, *rest = ([end] for end in sorted(ends, key=lambda end: (-end.llf, end.iterations)))
-    for (end,) in rest:
+    best, *rest = sorted(ends, key=lambda end: -end.llf)
+    kept = [best]
+    for end in rest:
         if kept[0].llf - _HOPELESS < end.llf < kept[-1].llf - _SAME_HEIGHT:
             kept.append(end)
     return kept
@@ -141,7 +141,7 @@ def _ascend(problem: Problem, start: _End, maxiter: int) -> _End:
     free = space.coordinates(start.theta)
     sums = objective(free, 2)
     if not np.isfinite(sums.llf + sums.information.sum()):
-        return _End(-np.inf, space.point(free), used)
+        return _End(space.point(free), used)
     llf = sums.llf
     while used < min(maxiter, start.iterations + _SCOUT_ITERATIONS) and len(free):
         step = ascent_step(sums)
@@ -152,12 +152,13 @@ def _ascend(problem: Problem, start: _End, maxiter: int) -> _End:
         if (found := line_search(objective, free, sums, step, 2)) is None:
             break
         free, sums, llf, used = free + found[0], found[1], found[1].llf, used + 1
-    return _End(llf, space.point(free), used)
+    return _End(space.point(free), used, llf, sums.information)
 
 
-def _climb(problem: Problem, start: Array, used: int, maxiter: int) -> Optimum:
-    found = maximise(replace(problem, starts=(start,)), max(maxiter - used, 0))
-    return replace(found, iterations=found.iterations + used, points=kernel_of(problem).points)
+def _climb(problem: Problem, start: _End, maxiter: int) -> Optimum:
+    found = refine(problem, start.theta, max(maxiter - start.iterations, 0))
+    iterations = start.iterations + found.iterations
+    return replace(found, iterations=iterations, points=kernel_of(problem).points)
 
 
 def _uncushioned(problem: Problem, found: Optimum, maxiter: int) -> Optimum:
@@ -171,7 +172,7 @@ def _uncushioned(problem: Problem, found: Optimum, maxiter: int) -> Optimum:
         return replace(found, theta=theta)
     plain = adjusted(problem, cushioned=False)
     maxiter = maxiter if found.converged else found.iterations
-    final = _climb(plain, _moved(found.theta, problem, plain), found.iterations, maxiter)
+    final = _climb(plain, _End(_moved(found.theta, problem, plain), found.iterations), maxiter)
     return final if found.converged else replace(final, converged=False, runaway=found.runaway)
 
 

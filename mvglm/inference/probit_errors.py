@@ -34,10 +34,8 @@ class ErrorMoments:
             )
         self.estimates, self.spec, self.size = estimates, spec, len(spec.differenced)
         self.values = spec.kernel.covariance(estimates.theta)[triangle(self.size)]
-        self.gradients = np.c_[
-            np.zeros((len(self.values), spec.n_columns)),
-            spec.kernel.covariance_jacobian(estimates.theta, np.eye(self.size)),
-        ]
+        self.gradients = np.zeros((len(self.values), len(estimates.theta)))
+        self.gradients[1:] = spec.kernel.moment_jacobian(estimates.theta)[spec.n_columns :]
 
     def covariances(self) -> tuple[Array, Array]:
         """The packed estimates and standard errors."""

@@ -7,6 +7,8 @@ its own, whose covariance is Σ = M·Ω·M′, stay below its leads V_0 − V_s.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
+from operator import add
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +22,8 @@ from mvglm.likelihood.orthant import MOST_DIMENSIONS, log_orthant
 from mvglm.likelihood.points import uniform_points, unit_points
 from mvglm.likelihood.probit import ProbitKernel
 from mvglm.likelihood.triangles import (
+    congruence_jacobian,
+    packed_gradient,
     product_curvature,
     product_jacobian,
     triangle,
@@ -54,6 +58,34 @@ class _Piece(NamedTuple):
     rivals: Array  # (n, m): their slots
     mixing: Array  # M, (n, m, q)
     found: LogProbability  # by the leads and packed(Σ)
+
+    def slopes(self) -> tuple[Array, Array]:
+        """Each set's gradients by its utilities (n, S) and by the moments."""
+        (n, m), first = self.rivals.shape, self.found.first
+        by_utility = np.empty((n, m + 1))
+        by_utility[np.arange(n)[:, None], self.rivals] = -first[:, :m]
+        by_utility[:, 0] = first[:, :m].sum(axis=1)
+        by_covariance = self.mixing.swapaxes(1, 2) @ unpacked_slopes(first[:, m:], m) @ self.mixing
+        by_coefficient = np.einsum("ksn,ns->nk", self.block.x, by_utility)
+        return by_utility, np.c_[by_coefficient, packed_gradient(by_covariance)[:, 1:]]
+
+    def sums(self, order: int) -> Sums:
+        """With derivatives by the moments."""
+        weights, (n, m), k = self.block.weights, self.rivals.shape, len(self.block.x)
+        llf = float(self.found.value @ weights)
+        if not np.isfinite(llf):
+            return INFEASIBLE
+        if order == 0:
+            return Sums(llf)
+        score = weights @ self.slopes()[1]
+        if order == 1:
+            return Sums(llf, score)
+        x = self.block.x.transpose(2, 1, 0)
+        jacobian = np.zeros((n, m * (m + 3) // 2, len(score)))
+        jacobian[:, :m, :k] = x[:, :1] - x[np.arange(n)[:, None], self.rivals]
+        jacobian[:, m:, k:] = congruence_jacobian(self.mixing)[..., 1:]
+        bent = self.found.second * weights[:, None, None] @ jacobian
+        return Sums(llf, score, -np.tensordot(jacobian, bent, ((0, 1), (0, 1))))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,14 +129,29 @@ class CorrelatedKernel(ProbitKernel):
         factor, noise = self.factor(theta), self._noise(theta)
         return (1 - noise) * factor @ factor.T + noise * independent_covariance(len(factor))
 
-    def covariance_jacobian(self, theta: Array, mixing: Array) -> Array:
-        """∂ packed(M·Ω·M′) by the parameters of L."""
-        return (1 - self._noise(theta)) * product_jacobian(mixing, self.factor(theta))[..., 1:]
+    def moment_jacobian(self, theta: Array) -> Array:
+        """∂ moments / ∂θ. The moments are θ with packed(Ω) in place of packed(L)."""
+        jacobian, k = np.eye(self.n_params), self.n_columns
+        jacobian[k:, k:] = (1 - self._noise(theta)) * product_jacobian(self.factor(theta))[1:, 1:]
+        return jacobian
+
+    def _through_factor(self, theta: Array, sums: Sums) -> Sums:
+        """Derivatives by θ, from derivatives by the moments."""
+        if not sums.score.size:
+            return sums
+        jacobian, k = self.moment_jacobian(theta), self.n_columns
+        if not sums.information.size:
+            return Sums(sums.llf, sums.score @ jacobian)
+        information = jacobian.T @ sums.information @ jacobian
+        slopes = unpacked_slopes(np.append(0.0, sums.score[k:]), self.n_differences)
+        information[k:, k:] -= (1 - self._noise(theta)) * product_curvature(slopes)[1:, 1:]
+        return Sums(sums.llf, sums.score @ jacobian, (information + information.T) / 2)
 
     def _pieces(self, theta: Array, block: SetBlock, order: int) -> Iterator[_Piece]:
         m, covariance = len(block.alt) - 1, self.covariance(theta)
         size = m * (m + 3) // 2
-        for some in slices(len(block), 2**17 // (max(size, 1) * max(size, self.n_params))):
+        held = max(size, self.n_params) * (max(size, 4) if order == 2 else 4)  # by each set
+        for some in slices(len(block), 2**16 // held):
             part = block.take(some)
             alive, units = self.alive(part), np.arange(len(part))[:, None]
             # Coming last, a vanished rival has no effect on the simulator.
@@ -134,56 +181,20 @@ class CorrelatedKernel(ProbitKernel):
 
         return log_simulated(leads, among, uniforms, self.points, order)
 
-    def _jacobian(self, theta: Array, piece: _Piece) -> Array:
-        """∂ (leads, packed Σ) / ∂θ, for each set."""
-        (n, m), k = piece.rivals.shape, self.n_columns
-        x = piece.block.x.transpose(2, 1, 0)
-        jacobian = np.zeros((n, m * (m + 3) // 2, self.n_params))
-        jacobian[:, :m, :k] = x[:, :1] - x[np.arange(n)[:, None], piece.rivals]
-        jacobian[:, m:, k:] = self.covariance_jacobian(theta, piece.mixing)
-        return jacobian
-
     def log_chosen(self, theta: Array, block: SetBlock) -> Array:
         return np.concatenate([piece.found.value for piece in self._pieces(theta, block, 0)])
 
     def chosen_slopes(self, theta: Array, block: SetBlock) -> tuple[Array, Array, Array]:
-        parts = []
-        for piece in self._pieces(theta, block, 1):
-            (n, m), (value, first, _) = piece.rivals.shape, piece.found
-            by_utility = np.empty((n, m + 1))
-            by_utility[np.arange(n)[:, None], piece.rivals] = -first[:, :m]
-            by_utility[:, 0] = first[:, :m].sum(axis=1)
-            parts.append((value, by_utility, (first[:, None] @ self._jacobian(theta, piece))[:, 0]))
-        values, by_utilities, scores = map(np.concatenate, zip(*parts, strict=True))
-        return values, by_utilities, scores
+        parts = [(piece.found.value, *piece.slopes()) for piece in self._pieces(theta, block, 1)]
+        values, by_utilities, by_moments = map(np.concatenate, zip(*parts, strict=True))
+        return values, by_utilities, by_moments @ self.moment_jacobian(theta)
 
     def sums(self, theta: Array, block: SetBlock, order: int) -> Sums:
-        first, *rest = (self._sums(theta, p, order) for p in self._pieces(theta, block, order))
-        return sum(rest, first)
-
-    def _sums(self, theta: Array, piece: _Piece, order: int) -> Sums:
-        found, weights = piece.found, piece.block.weights
-        llf = float(found.value @ weights)
-        if not np.isfinite(llf):
-            return INFEASIBLE
-        if order == 0:
-            return Sums(llf)
-        jacobian, first = self._jacobian(theta, piece), found.first * weights[:, None]
-        flat = jacobian.reshape(-1, self.n_params)
-        score = first.ravel() @ flat
-        if order == 1:
-            return Sums(llf, score)
-        hessian = flat.T @ (found.second * weights[:, None, None] @ jacobian).reshape(flat.shape)
-        m, k = piece.rivals.shape[1], self.n_columns
-        slopes = unpacked_slopes(first[:, m:], m) @ piece.mixing
-        by_covariance = np.tensordot(piece.mixing, slopes, ((0, 1), (0, 1)))
-        hessian[k:, k:] += (1 - self._noise(theta)) * product_curvature(by_covariance)[1:, 1:]
-        return Sums(llf, score, -(hessian + hessian.T) / 2)
+        by_moments = reduce(add, (piece.sums(order) for piece in self._pieces(theta, block, order)))
+        return self._through_factor(theta, by_moments)
 
     def _spread(self, theta: Array, block: SetBlock, slopes: Array) -> tuple[Array, Array]:
-        contrasts = self.contrasts[block.alt]
-        by_covariance = np.einsum("jnp,jnk,knq->npq", contrasts, slopes, contrasts, optimize=True)
-        factor, (i, j) = self.factor(theta), triangle(self.n_differences)
-        by_factor = (by_covariance + by_covariance.swapaxes(1, 2)) @ factor
+        contrasts, k = self.contrasts[block.alt.T], self.n_columns
+        by_covariance = contrasts.swapaxes(1, 2) @ slopes.swapaxes(0, 1) @ contrasts
         value = (by_covariance * self.covariance(theta)).sum(axis=(1, 2))
-        return value, (1 - self._noise(theta)) * by_factor[:, i[1:], j[1:]]
+        return value, packed_gradient(by_covariance)[:, 1:] @ self.moment_jacobian(theta)[k:, k:]

@@ -10,7 +10,6 @@ They are taken by ψ at each point, and carried to a and packed(Σ) once for eac
 """
 
 from collections.abc import Callable
-from functools import cache
 
 import numpy as np
 from scipy import special
@@ -18,6 +17,7 @@ from scipy import special
 from mvglm.arrays import Array, slices
 from mvglm.likelihood.normal import LogProbability, log_density
 from mvglm.likelihood.triangles import (
+    cholesky_gradient,
     cholesky_jacobian,
     places,
     product_curvature,
@@ -131,29 +131,29 @@ def _mean_curvature(
     return through_b + cross + cross.swapaxes(1, 2)
 
 
-@cache
-def _sources(m: int) -> tuple[Array, Array, Array]:
-    """Each entry of packed(ψ) is ± one of (a, packed(C)) over another: the sign and the places."""
-    (i, j), at = triangle(m), m + places(m)
-    return np.where(j == 0, 1.0, -1.0), np.where(j == 0, i, at[i, j - 1]), at[i, i]
-
-
 def _by_covariance(found: LogProbability, psi: Array, factor: Array, order: int) -> LogProbability:
     """The chain rule from ψ to (a, C), and on to (a, Σ)."""
     (n, m, _), size = psi.shape, found.first.shape[1]
-    (i, j), (signs, above, below) = triangle(m), _sources(m)
-    shrink = 1 / factor[:, i, i]
-    by_factor = np.zeros((n, size, m + size))
-    by_factor[:, range(size), above] = signs * shrink
-    by_factor[:, range(size), below] = -psi[:, i, j] * shrink
-    onward = np.zeros((n, m + size, m + size))
-    onward[:, range(m), range(m)] = 1.0
-    onward[:, m:, m:] = cholesky_jacobian(factor)
-    first = (found.first[:, None] @ by_factor @ onward)[:, 0]
+    (i, j), at = triangle(m), places(m)
+    inverse, shrink = np.linalg.inv(factor), 1 / factor[:, i, i]
+    rows = np.zeros((n, m, m))
+    rows[:, i, j] = found.first * shrink
+    by_factor = -np.roll(rows, -1, axis=2)
+    by_factor[:, range(m), range(m)] = -(rows * psi).sum(axis=2)
+    by_covariance = cholesky_gradient(np.tril(by_factor), factor, inverse)
+    first = np.hstack([rows[:, :, 0], by_covariance])
     if order == 1:
         return found._replace(first=first)
-    dividing = (np.arange(m + size)[:, None] == below) * (found.first * shrink)[:, None]
-    half = (by_factor.swapaxes(1, 2) @ found.second / 2 - dividing) @ by_factor
-    second = half + half.swapaxes(1, 2)
-    second[:, m:, m:] -= product_curvature(unpacked_slopes(first[:, m:], m))
-    return LogProbability(found.value, first, onward.swapaxes(1, 2) @ second @ onward)
+    # Each entry of ψ is a_i, or minus an entry of C, over C_ii.
+    moves = cholesky_jacobian(factor, inverse)
+    divisors = moves[:, at[i, i]]
+    jacobian = np.zeros((n, size, m + size))
+    jacobian[:, at[:, 0], range(m)] = shrink[:, at[:, 0]]
+    numerators = moves[:, at[i, j - 1]] * (j > 0)[:, None]
+    jacobian[..., m:] = -(numerators + divisors * psi[:, i, j, None]) * shrink[..., None]
+    half = found.second / 2 @ jacobian
+    half[..., m:] -= divisors * rows[:, i, j, None]
+    half = jacobian.swapaxes(1, 2) @ half
+    bend = product_curvature(unpacked_slopes(by_covariance, m) / 2)
+    half[:, m:, m:] -= moves.swapaxes(1, 2) @ bend @ moves
+    return LogProbability(found.value, first, half + half.swapaxes(1, 2))

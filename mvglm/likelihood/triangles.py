@@ -26,11 +26,22 @@ def places(size: int) -> Array:
     return found
 
 
-def product_jacobian(mixing: Array, factor: Array) -> Array:
-    """∂ packed(M·C·C′·M′) / ∂ packed(C), for M (..., m, q) and a lower triangular C (q, q)."""
-    (p, q), (i, j) = triangle(mixing.shape[-2]), triangle(len(factor))
-    left, right = mixing[..., i], (mixing @ factor)[..., j]
+def _both_ways(left: Array, right: Array) -> Array:
+    """packed(u·v′ + v·u′) for the columns u of ``left`` and v of ``right``, both (..., m, c)."""
+    p, q = triangle(left.shape[-2])
     return left[..., p, :] * right[..., q, :] + left[..., q, :] * right[..., p, :]
+
+
+def congruence_jacobian(mixing: Array) -> Array:
+    """∂ packed(M·Ω·M′) / ∂ packed(Ω), for M (..., m, q)."""
+    i, j = triangle(mixing.shape[-1])
+    return _both_ways(mixing[..., i], mixing[..., j] * np.where(i == j, 0.5, 1.0))
+
+
+def product_jacobian(factor: Array) -> Array:
+    """∂ packed(C·C′) / ∂ packed(C)."""
+    i, j = triangle(len(factor))
+    return _both_ways(np.eye(len(factor))[:, i], factor[:, j])
 
 
 def product_curvature(slopes: Array) -> Array:
@@ -44,11 +55,26 @@ def unpacked_slopes(gradient: Array, size: int) -> Array:
     return gradient[..., places(size)] * (1 + np.eye(size)) / 2
 
 
-def cholesky_jacobian(factor: Array) -> Array:
-    """∂ packed(C) / ∂ packed(Σ) for factors (n, m, m): dC = C·lower(C⁻¹·dΣ·C⁻ᵀ)."""
-    size = factor.shape[-1]
-    i, j = triangle(size)
-    inverse = np.linalg.inv(factor)
-    lower = np.tri(size) - np.eye(size) / 2
-    left, right = (factor[:, i] * lower.T[j]) @ inverse, inverse[:, j]
-    return (left[..., i] * right[..., j] + left[..., j] * right[..., i]) * np.where(i == j, 0.5, 1)
+def packed_gradient(slopes: Array) -> Array:
+    """The gradient by packed entries of Σ_pq slopes_pq·Σ_pq."""
+    i, j = triangle(slopes.shape[-1])
+    return (slopes[..., i, j] + slopes[..., j, i]) * np.where(i == j, 0.5, 1.0)
+
+
+def _lower(size: int) -> Array:
+    """The mask in dC = C·(lower ∘ (C⁻¹·dΣ·C⁻ᵀ))."""
+    return np.tri(size) - np.eye(size) / 2
+
+
+def cholesky_gradient(by_factor: Array, factor: Array, inverse: Array) -> Array:
+    """The gradient by packed(Σ), from that by C; all of (n, m, m)."""
+    inner = factor.swapaxes(1, 2) @ by_factor * _lower(factor.shape[-1])
+    return packed_gradient(inverse.swapaxes(1, 2) @ inner @ inverse)
+
+
+def cholesky_jacobian(factor: Array, inverse: Array) -> Array:
+    """∂ packed(C) / ∂ packed(Σ), from factors (n, m, m) and their inverses."""
+    i, j = triangle(factor.shape[-1])
+    left = (factor[:, i] * _lower(factor.shape[-1]).T[j]) @ inverse
+    jacobian = _both_ways(left.swapaxes(1, 2), inverse.swapaxes(1, 2)[..., j])
+    return (jacobian * np.where(i == j, 0.5, 1.0)[:, None]).swapaxes(1, 2)

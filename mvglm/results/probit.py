@@ -14,8 +14,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
 from mvglm.inference.probit_errors import ErrorMoments, integration_error, test_independence
 from mvglm.report.choice import choice_summary
-from mvglm.report.document import Part, Summary, paragraphs
-from mvglm.report.summary import statistic_row, statistics_grid
+from mvglm.report.document import Part, Summary, p_value, paragraphs
 from mvglm.report.tables import HypothesisTest, ResultTable, grid_of
 from mvglm.results.choice import ChoiceResults
 from mvglm.specs.probit import CorrelatedSpec
@@ -139,15 +138,14 @@ class ProbitResults(ChoiceResults):
             return []
         table = ErrorMoments(self._estimates).table(alpha)
         corner = f"Errors less that of {spec.alternatives[spec.ref]}"
-        parts: list[Part] = [
-            replace(
-                grid_of(table, ["kind"], blank=""),
-                header=[corner, "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"],
-            ),
-            *paragraphs("Independent errors would give variances 2 and correlations 0.5."),
-        ]
+        header = [corner, "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        note = "Independent errors would give variances 2 and correlations 0.5."
         if self.converged and not spec.has_sampling_weights:
-            test = self.test_independent_errors()
-            name = "LR test against independent errors"
-            parts += statistics_grid([statistic_row(name, test.statistic, test.df, test.pvalue)])
-        return parts + (self.integration.summary_lines() if self.integration else [])
+            statistic, pvalue, df = self.test_independent_errors()
+            if df:
+                note += f" LR test of that: {statistic:.2f} on {df} df, p-value {p_value(pvalue)}."
+        return [
+            replace(grid_of(table, ["kind"], blank=""), header=header),
+            *paragraphs(note),
+            *(self.integration.summary_lines() if self.integration else []),
+        ]
