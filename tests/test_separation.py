@@ -133,9 +133,18 @@ def test_a_rare_level_of_large_data_is_estimated(family):
     assert np.abs(fit.model.score(fit.params) * fit.bse).max() < 1e-7
 
 
-def test_a_scale_that_runs_to_zero_never_looks_estimated():
+@pytest.mark.parametrize("terms", ["1", "h", "h + x"])
+@pytest.mark.parametrize(
+    ("answers", "limit"),
+    [(["mild"] * 4, -np.inf), (["none", "none", "severe", "severe"], np.inf)],
+    ids=["one inner category", "the outer categories"],
+)
+def test_a_scale_that_runs_off_never_looks_estimated(terms, answers, limit):
     frame = survey(300)
-    frame.loc[frame["h"] == "v", "y"] = "mild"
-    with pytest.warns((mvglm.ConvergenceWarning, SeparationWarning), match="log.scale. ~ h"):
-        fit = Cumulative.from_formula("y ~ 1", frame, scale="~ h").fit()
-    assert np.isnan(fit.bse["log(scale) ~ h[T.v]"])
+    changed = frame["y"].map(dict(zip(LEVELS, answers, strict=True)))
+    frame["y"] = frame["y"].mask(frame["h"] == "v", changed.astype(frame["y"].dtype))
+    with pytest.warns(mvglm.ConvergenceWarning, match="log.scale. ~ h.*out of scale="):
+        fit = Cumulative.from_formula(f"y ~ {terms}", frame, scale="~ h").fit()
+    assert not fit.converged
+    assert fit.params["log(scale) ~ h[T.v]"] == limit
+    assert fit.bse.isna().all()

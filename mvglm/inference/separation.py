@@ -80,7 +80,7 @@ def cautions_of_fit(estimates: Estimates, separation: Separation | None) -> list
             labels = listing(parameters.labels[moving > 0.1 * moving.max()])
             cause = (
                 f"The likelihood keeps rising as {labels} moves on, so the data give no finite "
-                "estimate. Simplify the model."
+                f"estimate. {estimates.spec.runaway_remedy}"
             )
         message = (
             f"The fit did not converge in {optimum.iterations} iterations. Its numbers are not "

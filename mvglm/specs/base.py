@@ -52,6 +52,7 @@ class Specification(ABC):
     has_sampling_weights: bool
     cautions: list[Caution]
     separation_remedy: str
+    runaway_remedy = "Simplify the model."
     score_information = "expected"  # what score tests of terms use
 
     def maximise(

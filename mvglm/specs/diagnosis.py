@@ -20,6 +20,24 @@ from mvglm.likelihood.kernel import DIVERGES
 from mvglm.likelihood.regression import RegressionKernel, RowBlock
 from mvglm.specs.encoder import Encoder
 
+# Log scales this far apart, a factor of 20,000, are past what the information can resolve.
+_LOG_SCALE_RANGE = 10
+
+
+def with_runaway_scale(problem: Problem, optimum: Optimum) -> Optimum:
+    """Mark as unfinished a fit that stopped only because its scales had grown too far apart."""
+    kernel = problem.kernel
+    assert isinstance(kernel, RegressionKernel)
+    if optimum.runaway is not None or (optimum.converged and not optimum.flat.size):
+        return optimum
+    ends = problem.blocks.collect(
+        lambda b: np.percentile(kernel.log_scale(optimum.theta, b), [0, 100])
+    )
+    if optimum.direction is not None or np.ptp(ends) < _LOG_SCALE_RANGE:
+        return optimum
+    heading = np.append(np.zeros(kernel.n_linear), kernel.split(optimum.theta)[2])
+    return replace(optimum, converged=False, runaway=heading)
+
 
 def check_crossing(encoder: Encoder, problem: Problem, theta: Array, equations: list[Any]) -> None:
     """Refuse cumulative curves that cross at some row of the data."""

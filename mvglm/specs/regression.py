@@ -34,7 +34,7 @@ from mvglm.specs.base import (
     aliasing_cautions,
     refuse_missing_ids,
 )
-from mvglm.specs.diagnosis import check_crossing, impossible_categories
+from mvglm.specs.diagnosis import check_crossing, impossible_categories, with_runaway_scale
 from mvglm.specs.encoder import Encoder, WorkingColumns
 from mvglm.specs.families import Family
 from mvglm.specs.parameters import SCALE, Name, Parameters
@@ -50,6 +50,10 @@ class RegressionSpec(Specification):
 
     separation_remedy = (
         "For finite estimates use fit(method='firth'), or merge categories or levels."
+    )
+    runaway_remedy = (
+        "A scale does this when a group uses only the two outer categories, or only one or two "
+        "inner ones. Merge that group with another, or take the term out of scale=."
     )
 
     def __init__(
@@ -300,6 +304,10 @@ class RegressionSpec(Specification):
         )
 
     # Fitting
+
+    def maximise(self, *args: Any, **kwargs: Any) -> Optimum:
+        optimum = super().maximise(*args, **kwargs)
+        return with_runaway_scale(self.problem, optimum) if self.kernel.n_scale else optimum
 
     def reduce_bias(self, start: Array | None, maxiter: int) -> Optimum:
         starts = self.problem.starts if start is None else (start,)
