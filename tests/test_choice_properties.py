@@ -139,6 +139,8 @@ def test_probabilities_never_overflow(variant):
     extreme = pd.DataFrame({"case": 0, "alt": ALTERNATIVES, "time": 0.0})
     extreme["price"] = [1e6, -1e6, 0, 1e300, -9e5]
     assert_allclose(fit.predict(extreme), [[0, 1, 0, 0, 0]], atol=1e-300)
+    nearly_certain = fit.get_prediction(extreme.assign(price=[80, 0, 80, 80, 80])).summary_frame()
+    assert nearly_certain["lower"].iloc[1] > 1 - 1e-9
 
 
 def test_a_lambda_that_runs_off_is_followed_to_the_maximum():

@@ -9,6 +9,7 @@ the shares within a nest, ∇I = E_q[z] + (0, I / λ) and ∇²I = Cov_q[z] / λ
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -24,11 +25,8 @@ class _Nests(NamedTuple):
     lambdas: Array  # (M,)
     shares: Array  # (M, S, n): q, within the nest
     log_shares: Array
-    inclusive: Array  # (M, n)
-
-    @property
-    def log_nest_probabilities(self) -> Array:
-        return self.inclusive - log_sum_exp(self.inclusive)
+    log_nest_probabilities: Array  # (M, n)
+    log_total: Array  # (n,): log Σ exp(I_m)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,13 +57,26 @@ class GevKernel(ChoiceKernel):
         shares /= totals[:, None]
         scaled -= (log_totals := np.log(totals))[:, None]
         inclusive = np.where(occupied, lambdas[:, None] * (top + log_totals), -np.inf)
-        return _Nests(lambdas, shares, scaled, inclusive)
+        log_total = log_sum_exp(inclusive)
+        return _Nests(lambdas, shares, scaled, inclusive - log_total, log_total)
 
     def probabilities(self, theta: Array, block: SetBlock) -> Array:
         nests = self._nests(theta, block)
         return np.einsum("msn,mn->sn", nests.shares, np.exp(nests.log_nest_probabilities))
 
-    @property
+    @cached_property
+    def _overlapping(self) -> bool:
+        return bool(self.members.sum(axis=0).max() > 1)
+
+    def _routes(self, nests: _Nests) -> tuple[Array, Array]:
+        """The chosen slot's log-probability (n,), and each nest's given that choice (M, n)."""
+        routes = nests.log_shares[:, 0] + nests.log_nest_probabilities
+        if self._overlapping:
+            log_p = log_sum_exp(routes)
+            return log_p, np.exp(routes - log_p)
+        return routes.max(axis=0), (routes > -np.inf).astype(float)
+
+    @cached_property
     def _owners(self) -> Array:
         """Whether each free λ is each nest's, (n_params − k, M)."""
         return self.lambda_of == np.arange(self.n_params - self.n_columns)[:, None]
@@ -78,24 +89,41 @@ class GevKernel(ChoiceKernel):
         surprise -= entropy[:, None]
         return np.concatenate([means, self._owners[..., None] * entropy]), surprise
 
+    def probability_gradients(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
+        k, nests = self.n_columns, self._nests(theta, block)
+        prior, lambdas = np.exp(nests.log_nest_probabilities), nests.lambdas[:, None]
+        gradient, spread = self._gradients(nests, block)
+        routes = nests.shares * prior[:, None]  # to each slot through each nest, (M, S, n)
+        # ∇ log of a route is (z − E_q[z]) / λ + ∇I − E[∇I]; first, what its slots have in common.
+        common = gradient - np.einsum("pmn,mn->pn", gradient, prior)[:, None]
+        common[:k] -= gradient[:k] / lambdas
+        found = np.einsum("pmn,msn->psn", common, routes)
+        p, scaled = routes.sum(axis=0), routes / lambdas[..., None]
+        found[:k] += block.x * scaled.sum(axis=0)
+        found[k:] += np.tensordot(self._owners, scaled * spread, 1)
+        # The gradients add up to 0, which gives the digits that the likeliest slot's has lost.
+        likeliest = (slice(None), p.argmax(axis=0), np.arange(len(block)))
+        found[likeliest] = 0.0
+        found[likeliest] = -found.sum(axis=1)
+        return p, found.transpose(1, 2, 0)
+
     def _derivatives(self, nests: _Nests, block: SetBlock, order: int) -> tuple[Array, Array]:
         """Each set's score (n_params, n), and at order 2 the weighted information."""
         k, owners, lambdas = self.n_columns, self._owners, nests.lambdas[:, None]
-        log_prior = nests.log_nest_probabilities
-        routes = nests.log_shares[:, 0] + log_prior
         # The probability of each nest, before and after seeing the choice.
-        prior, posterior = np.exp(log_prior), np.exp(routes - log_sum_exp(routes))
+        prior, posterior = np.exp(nests.log_nest_probabilities), self._routes(nests)[1]
         gradient, spread = self._gradients(nests, block)
         within = np.concatenate([block.x[:, :1] - gradient[:k], owners[..., None] * spread[:, 0]])
         within /= lambdas  # ∇ log q of the chosen
-        route = within + gradient
         before = np.einsum("pmn,mn->pn", gradient, prior)
+        route = within + gradient
         after = np.einsum("pmn,mn->pn", route, posterior)
         if order < 2:
             return after - before, np.empty((0, 0))
         prior, posterior = prior * block.weights, posterior * block.weights
         information = weighted_gram(gradient, prior) - weighted_gram(before, block.weights)
-        information -= weighted_gram(route, posterior) - weighted_gram(after, block.weights)
+        if self._overlapping:  # otherwise the choice leaves no doubt about the nest
+            information -= weighted_gram(route, posterior) - weighted_gram(after, block.weights)
         # Σ_m c_m Cov_q[z]. As E[xx′] − E[x]E[x]′ it takes one pass over x for all the nests.
         c = (prior - posterior) / lambdas + posterior / lambdas**2
         weights = nests.shares * c[:, None]
@@ -118,8 +146,7 @@ class GevKernel(ChoiceKernel):
 
     def sums(self, theta: Array, block: SetBlock, order: int) -> Sums:
         nests = self._nests(theta, block)
-        log_p = log_sum_exp(nests.log_shares[:, 0] + nests.log_nest_probabilities)
-        llf = float(log_p @ block.weights)
+        llf = float(self._routes(nests)[0] @ block.weights)
         if not np.isfinite(llf) or self._reverses_limit(nests, block):
             return INFEASIBLE
         if order == 0:
@@ -133,4 +160,4 @@ class GevKernel(ChoiceKernel):
     def expected_maximum(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
         nests = self._nests(theta, block)
         gradient, prior = self._gradients(nests, block)[0], np.exp(nests.log_nest_probabilities)
-        return log_sum_exp(nests.inclusive), np.einsum("pmn,mn->np", gradient, prior)
+        return nests.log_total, np.einsum("pmn,mn->np", gradient, prior)
