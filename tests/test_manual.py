@@ -26,3 +26,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     for number, code in enumerate(code_of(page), start=1):
         exec(compile(code, f"{page.name}, block {number}", "exec"), names)
         plt.close("all")
+
+
+def test_the_readme_shows_what_its_code_prints(capsys):
+    exec(code_of(ROOT / "README.md")[0], {})
+    plt.close("all")
+    assert capsys.readouterr().out in (ROOT / "README.md").read_text(encoding="utf-8")
