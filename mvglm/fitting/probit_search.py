@@ -27,7 +27,6 @@ from mvglm.likelihood.correlated_probit import (
 from mvglm.likelihood.triangles import triangle
 
 _THICK_CUSHION = 1e-2
-_SCOUT_POINTS = 32
 _SCOUT_ITERATIONS = 40
 _SAME_HEIGHT = 0.02  # in log-likelihood
 _HOPELESS = 5.0
@@ -71,7 +70,7 @@ def search(
     """
     points = FEWEST_POINTS if choose_points else kernel_of(problem).points
     cushioned = adjusted(problem, cushioned=True, points=points)
-    rough = adjusted(cushioned, cushion=_THICK_CUSHION, points=min(points, _SCOUT_POINTS))
+    rough = adjusted(cushioned, cushion=_THICK_CUSHION, points=min(points, FEWEST_POINTS))
     with single_threaded_blas():
         thinned = rough.thinned(600 + 10 * problem.space.dimension)
         ends = _scout(thinned[0] if thinned else rough, given, effort, maxiter)

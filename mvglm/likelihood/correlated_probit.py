@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -39,6 +39,23 @@ class NumberedSets(SetBlock):
     """Sets that each have points of their own, and whose rivals are integrated in slot order."""
 
     numbers: Array  # (n,)
+
+    @classmethod
+    def strongest_first(
+        cls, block: SetBlock, strength: Array, numbers: Array
+    ) -> tuple[Self, Array]:
+        """The sets with their slots sorted by ``strength`` (S, n), and where each slot came from.
+
+        That order makes the simulator's error several times smaller. It must not follow what is
+        being varied, or the simulated probabilities would jump.
+        """
+        order, units = np.argsort(-strength.round(9), axis=0, kind="stable"), np.arange(len(block))
+        moved = {
+            name: value[..., order, units]
+            for name in ("x", "alt", "offset")
+            if (value := getattr(block, name)) is not None
+        }
+        return cls(**vars(block) | moved, numbers=numbers), order
 
 
 def independent_covariance(size: int) -> Array:

@@ -125,9 +125,11 @@ def _mean_curvature(
         row = slice(at[k, 0], at[k, k] + 1)
         np.einsum("inr,ilnr->lnr", bend[k:] * moves[k:, k], moves[k:, : k + 1], out=pairs[row])
         pairs[row] += by_b[k] * by_b[: k + 1]
-    i, j = triangle(m)
-    through_b = _moments(pairs, squares)[:, at[i[:, None], i], at[j[:, None], j]]
-    cross = _moments(pulls, passed)[:, at[i[:, None], j], at[j[:, None] - 1, i]] * (j[:, None] > i)
+    rows, columns = triangle(m)
+    row_of, column_of = rows[:, None], columns[:, None]
+    through_b = _moments(pairs, squares)[:, at[row_of, rows], at[column_of, columns]]
+    cross = _moments(pulls, passed)[:, at[row_of, columns], at[column_of - 1, rows]]
+    cross *= column_of > rows
     return through_b + cross + cross.swapaxes(1, 2)
 
 

@@ -67,7 +67,7 @@ def _given(h: Array, rho: Array, i: int) -> tuple[Array, Array, Array]:
 
 def _unrepeated(h: Array, rho: Array) -> _Derivatives:
     """The logarithms of the derivatives that repeat no variable."""
-    found = {}
+    found: _Derivatives = {}
     for i in range(len(h)):
         limits, partial, spreads = _given(h, rho, i)
         density = log_density(h[i])

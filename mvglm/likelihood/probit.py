@@ -23,7 +23,7 @@ class ProbitKernel(ChoiceKernel):
 
     @abstractmethod
     def _spread(self, theta: Array, block: SetBlock, slopes: Array) -> tuple[Array, Array]:
-        """Σ Ω_jk·slopes[j, :, k] for the errors' covariance Ω, and its gradient by Ω's parameters."""
+        """Σ Ω_jk·slopes[j, :, k] for the errors' covariance Ω, and its gradient through Ω."""
 
     def scores(self, theta: Array, block: SetBlock) -> Array:
         return self.chosen_slopes(theta, block)[2]

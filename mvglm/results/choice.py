@@ -54,10 +54,16 @@ class ChoiceResults(Results):
     _spec: ChoiceSpec
 
     @contextmanager
-    def _predictor(self, what: str = "Some results") -> Iterator[SetPredictor]:
-        predictor = SetPredictor(self._estimates)
+    def _predictor(
+        self, what: str = "Some results", moved: Market | None = None
+    ) -> Iterator[SetPredictor]:
+        predictor = SetPredictor(self._estimates) if moved is None else self._for_effects(moved)
         yield predictor
         issue(failure_cautions(predictor.failures, what, "set"))
+
+    def _for_effects(self, market: Market) -> SetPredictor:
+        """The predictor for averages over this market as its attributes move."""
+        return SetPredictor(self._estimates)
 
     def _population(self, newdata: Any, like: Any, at_means: bool = False) -> Market:
         if at_means and newdata is not None:
@@ -195,7 +201,7 @@ class ChoiceResults(Results):
         """
         check_option("kind", kind, _ELASTICITIES)
         market = self._population(newdata, like, kind == "mean")
-        with self._predictor() as predictor:
+        with self._predictor(moved=market) as predictor:
             values, errors = choice_effects.elasticities(
                 predictor, market, variable, kind == "individual"
             )
@@ -225,7 +231,7 @@ class ChoiceResults(Results):
         """
         check_option("at", at, ("overall", "mean"))
         market = self._population(newdata, like, at == "mean")
-        with self._predictor() as predictor:
+        with self._predictor(moved=market) as predictor:
             frame = choice_effects.marginal_effects(
                 predictor, market, column_names("variables", variables)
             )

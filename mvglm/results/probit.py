@@ -10,8 +10,10 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, listing
+from mvglm.inference.choice_prediction import Market, SetPredictor
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
+from mvglm.inference.probit_effects import effect_predictor
 from mvglm.inference.probit_errors import ErrorMoments, integration_error, test_independence
 from mvglm.report.choice import choice_summary
 from mvglm.report.document import Part, Summary, p_value, paragraphs
@@ -66,6 +68,9 @@ class ProbitResults(ChoiceResults):
             self._cautions += ErrorMoments(estimates).cautions()
         if self.integration is not None:
             self._cautions += self.integration.cautions()
+
+    def _for_effects(self, market: Market) -> SetPredictor:
+        return effect_predictor(self._estimates, market)
 
     def error_covariance(self) -> ErrorMatrix:
         """The covariance of each alternative's error less that of ``ref``.

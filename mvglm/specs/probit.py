@@ -130,9 +130,8 @@ class CorrelatedSpec(IndependentSpec):
                 f"at most {MOST_CORRELATED}. Pass covariance='independent', or describe what the "
                 "alternatives share with MixedLogit or NestedLogit."
             )
-        # An alternative that nobody chose has no errors to speak of, so it cannot set the scale.
-        first = int(np.argmax(sample.chosen[others] > 0))
-        others = np.r_[others[first], np.delete(others, first)]
+        # An alternative that nobody chose has no error to speak of, so nothing may build on it.
+        others = others[np.argsort(sample.chosen[others] == 0, kind="stable")]
         self.differenced = [self.alternatives[a] for a in others]
         self.draws = draws
         self.simulated = bool(self.sets.sizes.max() > MOST_DIMENSIONS + 1)
@@ -156,20 +155,10 @@ class CorrelatedSpec(IndependentSpec):
             return self.encoder.blocks(self.sets, clusters).with_threads(len(self.sets) > 5000)
         blocks = []
         for which, _, block, _ in self.encoder.encode(self.sets):
-            # The simulator is most accurate when it takes the strongest rivals first. An order
-            # that followed the parameters would make the likelihood jump.
-            strength = self.logit.kernel.utilities(self.logit_optimum.theta, block)  # type: ignore[attr-defined]
+            strength = self.kernel.utilities(self.logit_optimum.theta, block)
             strength[0] = np.inf
-            order = np.argsort(-strength.round(9), axis=0, kind="stable"), np.arange(len(block))
-            numbered = NumberedSets(
-                x=block.x[:, *order],
-                alt=block.alt[order],
-                offset=None if block.offset is None else block.offset[order],
-                weights=block.weights,
-                squares=block.squares,
-                clusters=None if clusters is None else clusters[which],
-                numbers=which,
-            )
+            block = replace(block, clusters=None if clusters is None else clusters[which])
+            numbered = NumberedSets.strongest_first(block, strength, which)[0]
             blocks += [numbered.take(some) for some in slices(len(block), _SETS_IN_A_BLOCK)]
         return InMemory(blocks, threaded=True)
 
