@@ -109,13 +109,9 @@ class Refinement:
             if draws is None:
                 escapes = escapes + 1 if best.status is Status.DRIFTING else 0
                 shortfall = self._shortfall(best, points)
-            hopeless = draws is None and (escapes == 3 or _spent(best, maxiter))
+            hopeless = draws is None and (escapes == 2 or _spent(best, maxiter))
             if shortfall <= 1 or hopeless or points == (draws or _MOST_POINTS):
                 return self._optimum(best, points, draws is None)
-            if best.status is not Status.CONVERGED and len(found) == 1:
-                # Too few points can lead a search astray, so the start gets another chance.
-                afresh = replace(best, theta=origins[0])
-                found = [max(best, afresh, key=lambda s: self.sums(points * 2, 0, s.theta).llf)]
 
     def _scouted(self, points: int, origins: list[Array], maxiter: int) -> list[Search]:
         """Rough maxima from each start; on large data, those of some of the people."""
@@ -123,15 +119,17 @@ class Refinement:
         scout = self if thinned is None else replace(self, problem=thinned[0])
         most = min(maxiter, _STAGE_ITERATIONS)
         found = [scout.climb(points, origin, most, (0.3, np.inf), rough=True) for origin in origins]
-        if thinned is not None and all(search.status is Status.DRIFTING for search in found):
-            return [replace(found[0], theta=origins[0], iterations=0)]
         return _contenders(found)
 
     def _continued(self, points: int, search: Search, maxiter: int, draws: int | None) -> Search:
         left, last = maxiter - search.iterations, points == draws
         most = left if last else min(left, _STAGE_ITERATIONS)
         gains, patience = ((1e-10, 1e-3), 8) if last else ((1e-10, np.inf), 3)
-        further = self.climb(points, search.theta, most, gains, patience)
+        start = search.theta
+        if search.status is Status.DRIFTING:
+            # Too few points can lead a search astray, so it must run off again with more.
+            start = self.problem.space.coordinates(0.15 * self.problem.space.point(start))
+        further = self.climb(points, start, most, gains, patience)
         return replace(further, iterations=further.iterations + search.iterations)
 
     def _errors(self, search: Search) -> tuple[float, float]:

@@ -3,18 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
 from mvglm.arrays import Array, slices
 from mvglm.likelihood.choice import ChoiceKernel, SetBlock
 from mvglm.likelihood.kernel import Sums
 from mvglm.likelihood.normal_rule import normal_rule, transformed
+from mvglm.likelihood.points import uniform_points
 from mvglm.likelihood.tastes import Tastes
 
 _STREAM = 3
 _CACHE = 2**17
+_SURPLUS_POINTS = 2**14
+
+
+def _wide_rule(points: int, dimension: int, seed: int) -> tuple[Array, Array]:
+    nodes, log_weights = normal_rule(points // 2, dimension, seed, _STREAM, np.arange(1))
+    return nodes[0], np.exp(log_weights[0])
+
+
+def _distinct(block: SetBlock) -> tuple[SetBlock, Array]:
+    """The different sets, and which each set is: an experiment offers the same few many times."""
+    values = block.x if block.offset is None else np.concatenate([block.x, block.offset[None]])
+    rows = np.ascontiguousarray(values.reshape(-1, len(block)).T)
+    keys = rows.view(f"V{rows[0].nbytes}")[:, 0]
+    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+    return block.take(first), which
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,18 +41,26 @@ class MixedSetKernel(ChoiceKernel):
     tastes: Tastes
     nodes: Array  # (d, R)
     weights: Array  # (R,)
+    seed: int
 
     @classmethod
     def of(
         cls, tastes: Tastes, seed: int, direction: Array | None = None, points: int | None = None
     ) -> MixedSetKernel:
-        points = points or (256 if tastes.dimension == 1 else 2048)
-        nodes, log_weights = normal_rule(points // 2, tastes.dimension, seed, _STREAM, np.arange(1))
+        d = tastes.dimension
+        if d == 1:
+            nodes, weights = _wide_rule(points or 256, d, seed)
+        else:
+            # Probabilities are bounded, and so are best served by the normal's own spread.
+            pairs = (points or (2048 if d <= 3 else 4096)) // 2
+            nodes = special.ndtri(uniform_points(pairs, d, seed, _STREAM))
+            nodes, weights = np.hstack([nodes, -nodes]), np.full(2 * pairs, 0.5 / pairs)
         return cls(
             n_columns=tastes.n_columns,
             tastes=tastes,
-            nodes=nodes[0],
-            weights=np.exp(log_weights[0]),
+            nodes=nodes,
+            weights=weights,
+            seed=seed,
             direction=direction,
         )
 
@@ -70,18 +95,20 @@ class MixedSetKernel(ChoiceKernel):
         return self.tastes.multipliers(theta, e, growth)[self.tastes.slopes.multiplier]
 
     def probabilities(self, theta: Array, block: SetBlock) -> Array:
-        return np.concatenate([p @ self.weights for _, _, p, _ in self._logits(theta, block)]).T
+        block, which = _distinct(block)
+        found = [p @ self.weights for _, _, p, _ in self._logits(theta, block)]
+        return np.concatenate(found)[which].T
 
     def probability_gradients(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
         multipliers = self._multipliers(theta) * self.weights
-        probabilities, gradients = [], []
+        (block, which), probabilities, gradients = _distinct(block), [], []
         for _, columns, p, _ in self._logits(theta, block):
             means = transformed(columns.swapaxes(1, 2), p)
             means *= multipliers
             probabilities.append(p @ self.weights)
             gradients.append(columns * (p @ multipliers.T) - p @ means.swapaxes(1, 2))
         in_theta = np.concatenate(gradients) @ self.tastes.slopes.to_theta
-        return np.concatenate(probabilities).T, in_theta.swapaxes(0, 1)
+        return np.concatenate(probabilities)[which].T, in_theta[which].swapaxes(0, 1)
 
     def scores(self, theta: Array, block: SetBlock) -> Array:
         p, gradients = self.probability_gradients(theta, block)
@@ -101,13 +128,13 @@ class MixedSetKernel(ChoiceKernel):
         self, theta: Array, block: SetBlock, weights: Array, slopes: Array
     ) -> tuple[Array, Array]:
         """Σ weight · log-sum and its gradient, where the weights have gradients (R, n_params)."""
-        multipliers = self._multipliers(theta) * weights
+        multipliers, (block, which) = self._multipliers(theta) * weights, _distinct(block)
         values, gradients = np.empty(len(block)), np.empty((len(block), self.n_params))
         for sets, columns, p, log_sums in self._logits(theta, block):
             values[sets] = log_sums @ weights
             direct = (columns * (p @ multipliers.T)).sum(axis=1) @ self.tastes.slopes.to_theta
             gradients[sets] = direct + log_sums @ slopes
-        return values, gradients
+        return values[which], gradients[which]
 
     def expected_maximum(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
         constant = np.zeros((len(self.weights), self.n_params))
@@ -115,6 +142,14 @@ class MixedSetKernel(ChoiceKernel):
 
     def surplus(self, theta: Array, block: SetBlock, cost: Array) -> tuple[Array, Array]:
         """Each taste's log-sum is divided by its own coefficient of the cost."""
+        d, varies = self.tastes.dimension, self.tastes.columns @ cost[: self.n_columns]
+        if d == 1 or np.abs(varies).max() < 1e-9 * np.abs(cost).max():
+            return self._surplus(theta, block, cost)
+        # Much of the mean then comes from the few people who hardly mind the cost.
+        nodes, weights = _wide_rule(_SURPLUS_POINTS, d, self.seed)
+        return replace(self, nodes=nodes, weights=weights)._surplus(theta, block, cost)
+
+    def _surplus(self, theta: Array, block: SetBlock, cost: Array) -> tuple[Array, Array]:
         tastes, k = self.tastes, self.n_columns
         # How far each random coefficient moves the cost's: only its own does.
         reach = tastes.columns @ cost[:k]

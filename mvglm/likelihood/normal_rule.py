@@ -18,9 +18,10 @@ def normal_rule(
 ) -> tuple[Array, Array]:
     """Each unit's nodes (n, d, 2·pairs) and their log-weights (n, 2·pairs), which sum to one."""
     if dimension == 1:
-        # The trapezoid rule, whose error falls exponentially; its nodes reach to ±40.
+        # The trapezoid rule, whose error falls exponentially; more nodes also reach further.
         shifts = unit_points(1, 1, seed, stream, units)
-        x = 3.7 * ((np.arange(2 * pairs) + shifts) / pairs - 1)
+        reach = min(1.5 * (2 * pairs) ** 0.7, 40.0)
+        x = np.arcsinh(reach / 2) * ((np.arange(2 * pairs) + shifts) / pairs - 1)
         nodes = 2 * np.sinh(x)
         log_weights = (np.log(np.cosh(x)) - nodes**2 / 2)[:, 0]
     else:

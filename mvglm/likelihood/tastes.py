@@ -2,7 +2,7 @@
 
 With e = shape(z) and η = L·e, coefficient j is b_j + η_j, or b_j·exp(η_j) if it is lognormal.
 So b is always the median, and is linear in the k working coefficients γ. θ is γ, then the
-free entries of L. Every coefficient here is that of its column scaled to unit size.
+free entries of L. Every coefficient here is that of its column scaled to a typical size of one.
 """
 
 from __future__ import annotations

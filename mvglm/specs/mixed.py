@@ -54,10 +54,11 @@ class MixedSpec(ChoiceSpec):
     ) -> None:
         super().__init__(sample, formulas, ref)
         self.draws, self.seed = draws, seed
-        self.random = RandomTerms.read(self.linear, random, correlated)
-        self.tastes, self.parameters = self.random.tastes, self.random.parameters
         self.people = People.read(sample)
         self.person_blocks = self.people.blocks(self.encoder)
+        differences = [block.x for block in self.person_blocks]
+        self.random = RandomTerms.read(self.linear, random, correlated, differences)
+        self.tastes, self.parameters = self.random.tastes, self.random.parameters
         mixed_checks.refuse_unidentified(self.random, self.person_blocks, self.logit.blocks)
         # Accuracy must not depend on the units of sampling weights.
         self.weight_unit = 1.0
@@ -116,7 +117,8 @@ class MixedSpec(ChoiceSpec):
 
         def report(points: int) -> None:
             if bar is not None:
-                bar.set_postfix_str(f"{points:,} points", refresh=False)
+                bar.unit = " blocks"
+                bar.set_postfix_str(f"{points:,} points a person", refresh=False)
                 bar.update()
 
         blocks = InMemory(

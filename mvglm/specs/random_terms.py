@@ -51,13 +51,19 @@ class RandomTerms:
     positions: Array  # (d,) among those
     kinds: tuple[str, ...]
     linked: Array  # (d,): which are correlated with one another
+    sizes: Array  # (d,): how much each column typically differs, where it differs at all
 
     @classmethod
-    def read(cls, fixed: Parameters, random: Any, correlated: Any) -> RandomTerms:
+    def read(
+        cls, fixed: Parameters, random: Any, correlated: Any, differences: list[Array]
+    ) -> RandomTerms:
+        """``differences`` are the working columns (k, ...), less those of the chosen rows."""
         kind_at = _read_random(fixed, random)
         positions = np.array(sorted(kind_at))
         kinds = tuple(kind_at[position] for position in positions)
-        return cls(fixed, positions, kinds, _read_correlated(fixed, positions, kinds, correlated))
+        linked = _read_correlated(fixed, positions, kinds, correlated)
+        sizes = [_typical_size(fixed.from_public[:, at], differences) for at in positions]
+        return cls(fixed, positions, kinds, linked, np.array(sizes))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -70,11 +76,6 @@ class RandomTerms:
     @property
     def linked_labels(self) -> list[str]:
         return [label for label, linked in zip(self.labels, self.linked, strict=True) if linked]
-
-    @cached_property
-    def sizes(self) -> Array:
-        """How much each random column typically differs within a set."""
-        return np.linalg.norm(self.fixed.from_public[:, self.positions], axis=0)
 
     @cached_property
     def tastes(self) -> Tastes:
@@ -113,6 +114,12 @@ class RandomTerms:
         signs = np.zeros(len(linear.names))
         signs[self.positions] = self.tastes.signs
         return LogParameters(linear.names, linear.to_public, linear.from_public, signs=signs)
+
+
+def _typical_size(column: Array, differences: list[Array]) -> float:
+    """A median, so that neither outliers nor a rare level upset the scale of the spreads."""
+    sizes = np.concatenate([np.abs(np.tensordot(column, x, 1)).ravel() for x in differences])
+    return float(np.median(sizes[sizes > 1e-7 * np.linalg.norm(column)]))
 
 
 def _positions(fixed: Parameters, option: str, key: Any) -> list[int]:
