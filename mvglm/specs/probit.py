@@ -272,13 +272,12 @@ class CorrelatedSpec(IndependentSpec):
         )
 
     def review(self, optimum: Optimum) -> list[Caution]:
-        remedy = "Pass covariance='independent', or add an attribute"
         found = []
         if self.lacks_attributes:
             message = (
                 "These data cannot identify a free covariance: no term varies between the "
                 "alternatives of a set, so any estimate of it rests on the shape of the normal "
-                f"curve alone. {remedy} such as a price or a travel time."
+                "curve alone. Pass covariance='independent', or add an attribute such as a price."
             )
             found.append(Caution("IdentificationWarning", message))
         elif optimum.flat.shape[1] and (apart := self._never_together()):
@@ -288,14 +287,16 @@ class CorrelatedSpec(IndependentSpec):
             )
             found.append(Caution("IdentificationWarning", message))
         factor = self.kernel.factor(optimum.theta)
-        if vanished := [self.differenced[j] for j in np.flatnonzero(factor.diagonal() == 0)]:
+        vanished = [self.differenced[j] for j in np.flatnonzero(factor.diagonal() == 0)]
+        if vanished and optimum.converged:
             message = (
                 "The likelihood is highest where the covariance is singular "
                 f"({listing((f'chol[{a},{a}] = 0' for a in vanished), quote=False)}): "
                 f"{counted(len(factor) - len(vanished), 'common factor')} would explain the "
                 f"{len(factor)} error differences exactly. The data identify a free covariance "
                 f"only weakly. The fit keeps {self.kernel.cushion:.2%} of it as independent noise, "
-                f"and its standard errors and tests are rough. {remedy} or more data."
+                "and its standard errors and tests are rough. Add attributes or data, or pass "
+                "covariance='independent'."
             )
             found.append(Caution("IdentificationWarning", message))
         elif not optimum.converged and np.abs(factor).max() > 30:
