@@ -175,9 +175,24 @@ class Refinement:
             sums = self.sums(points, 0, search.theta)
         return sums.llf, np.nan, points
 
+    def _with_exact_zeros(self, search: Search) -> Search:
+        """A spread whose maximum is at zero ends beside it, by the size of the noise."""
+        space, sums = self.problem.space, search.sums
+        assert isinstance(sums, NoisySums)
+        influence = np.linalg.solve(sums.information, space.basis.T).T
+        std_errors = np.sqrt((influence * space.basis).sum(axis=1))
+        noise = np.sqrt(np.abs((influence @ sums.score_noise * influence).sum(axis=1)))
+        theta, reach = (
+            space.point(search.theta),
+            np.clip(5 * noise, 0.002 * std_errors, 0.05 * std_errors),
+        )
+        theta[self.kernel.tastes.unused(np.abs(theta) <= reach)] = 0.0
+        return replace(search, theta=space.coordinates(theta))
+
     def _optimum(self, search: Search, points: int, refine: bool) -> Optimum:
         """The record of a search that used these points."""
         space, converged = self.problem.space, search.status is Status.CONVERGED
+        search = self._with_exact_zeros(search) if converged else search
         llf, llf_error, llf_points = self._value(search, points, refine and converged)
         nothing, unknown = np.empty((len(space.shift), 0)), np.full((space.dimension,) * 2, np.nan)
         return Optimum(

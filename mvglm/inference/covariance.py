@@ -73,7 +73,7 @@ def estimate_covariance(
         if n_groups < 2:
             raise DataError(f"{groups.name!r} has one cluster, and a sandwich needs many.")
         middle = totals.T @ totals * n_groups / (n_groups - 1)
-    middle = basis.T @ middle @ basis
+    middle = basis.T @ spec.score_variance(middle, optimum) @ basis
     if kind in ("eim", "opg"):
         return Covariance(kind, basis @ inverse(middle) @ basis.T)
     bread = basis @ inverse(optimum.information)

@@ -72,6 +72,8 @@ class Population:
         for statistic, most in (("sd", np.inf), ("share positive", 1.0)):
             rows = index.get_level_values(1) == statistic
             frame.loc[rows, ["lower", "upper"]] = frame.loc[rows, ["lower", "upper"]].clip(0, most)
+            constant = np.repeat(np.diag(self.covariance(self.estimates.theta)) < 1e-300, 4)
+            frame.loc[rows & constant, _COLUMNS[1:]] = np.nan  # the delta method fails at zero
         return frame
 
     def correlations(self, alpha: float) -> pd.DataFrame:

@@ -153,7 +153,11 @@ class MixedSetKernel(ChoiceKernel):
         tastes, k = self.tastes, self.n_columns
         # How far each random coefficient moves the cost's: only its own does.
         reach = tastes.columns @ cost[:k]
-        prices = cost @ theta + reach @ tastes.deviations(theta, self.nodes)[0]
+        deviations, _, growth = tastes.deviations(theta, self.nodes)
+        prices = cost @ theta + reach @ deviations
+        for place, j in enumerate(tastes.lognormal):
+            if abs(reach[j]) > 1e-9 * np.abs(cost).max():
+                prices = cost @ theta * growth[place]  # the sum would round the smallest to zero
         columns = np.append(cost[:k], reach)[tastes.slopes.column]
         slopes = (self._multipliers(theta).T * columns) @ tastes.slopes.to_theta
         weights = -self.weights / prices

@@ -108,6 +108,11 @@ class Tastes:
         negative = np.diag(self.unpack(theta)[1]) < 0
         return np.r_[np.ones(self.n_columns), np.where(negative[self.drivers], -1.0, 1.0)]
 
+    def unused(self, negligible: Array) -> Array:
+        """The places in θ of each column of L whose entries are all ``negligible`` (len(θ),)."""
+        used = np.bincount(self.drivers, ~negligible[self.n_columns :], self.dimension) > 0
+        return self.n_columns + np.flatnonzero(~used[self.drivers])
+
     def boundless(self, theta: Array) -> bool:
         """Whether the spreads are so wide that the logit's own errors no longer matter."""
         widths = np.linalg.norm(self.unpack(theta)[1], axis=1)
@@ -169,7 +174,7 @@ class Tastes:
         return np.concatenate([np.ones_like(e[..., :1, :]), e, of_spreads, growth - 1], axis=-2)
 
     def curvature(self, theta: Array, e: Array, growth: Array, pull: Array) -> Array:
-        """Σ pull_j · ∂² coefficient_j / ∂φ∂φ′ over each person's points; only lognormals have any."""
+        """Σ pull_j · ∂² coefficient_j / ∂φ∂φ′ over a person's points; only lognormals have any."""
         size, medians = len(self.slopes.column), self.unpack(theta)[0]
         total = np.zeros((len(e), size, size))
         for place, j in enumerate(self.lognormal):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 from mvglm.data.choice_sample import ChoiceSample
 from mvglm.data.formula import Formula
+from mvglm.errors import ModelError
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.mixed_likelihood import MixedLikelihood
 from mvglm.likelihood.points import read_draws, read_seed

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-import numpy as np
-
 from mvglm.errors import listing
 from mvglm.inference.taste_distribution import Population
 from mvglm.report.document import Grid, Part, number, paragraphs
@@ -24,17 +22,17 @@ def population_tables(population: Population, alpha: float = 0.05) -> list[Part]
     if random.linked.any():
         grid = grid_of(population.correlations(alpha)[["estimate", "std_err"]])
         parts.append(replace(grid, header=["Correlations", "coef", "std err"]))
-    return [*parts, *paragraphs(_boundary_note(population))]
+    return [*parts, *paragraphs(boundary_note(population))]
 
 
-def _boundary_note(population: Population) -> str:
-    random, tastes = population.random, population.tastes
-    values, errors = (part[-len(random.names) :] for part in population.estimates.public)
-    at_zero = (tastes.rows == tastes.drivers) & (np.abs(values) < 0.1 * errors)
-    labels = [name.label for name, marked in zip(random.names, at_zero, strict=True) if marked]
+def boundary_note(population: Population) -> str:
+    """Which spreads are estimated at zero, if any."""
+    spec = population.spec
+    zero = spec.at_zero(population.estimates.theta) - spec.n_columns
+    labels = [spec.random.names[at].label for at in zero]
     if not labels:
         return ""
     return (
-        f"Estimated at zero, where Wald tests and intervals do not hold: {listing(labels)}. The "
-        "data show no variation of its own in such a coefficient."
+        f"Estimated at zero, where Wald tests and intervals do not hold: {listing(labels)}. "
+        "conf_int(method='profile') shows how large such a spread could be."
     )

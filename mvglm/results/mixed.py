@@ -19,7 +19,7 @@ from mvglm.inference.integration import Integration
 from mvglm.inference.mixed_profile import mixed_profile_intervals
 from mvglm.inference.taste_distribution import Population
 from mvglm.report.document import Part
-from mvglm.report.mixed import population_tables
+from mvglm.report.mixed import boundary_note, population_tables
 from mvglm.report.tables import ResultTable
 from mvglm.results.choice import ChoiceResults
 from mvglm.specs.base import Caution
@@ -51,7 +51,7 @@ class MixedResults(ChoiceResults):
         assert optimum.integration is not None
         method = "adaptive " + ("quadrature" if spec.tastes.dimension == 1 else "Sobol sampling")
         if (more := optimum.integration["llf_points"]) > optimum.points:
-            method += f", {more:,} points for the log-likelihood and, for the estimates"
+            method += f" (with {more:,} points for the final log-likelihood)"
         llf_error, estimate_error = (
             optimum.integration[k] for k in ("llf_error", "estimate_error")
         )
@@ -86,6 +86,7 @@ class MixedResults(ChoiceResults):
             self._population_tastes.moments(alpha),
             "Random coefficients, across people",
             f"{100 * (1 - alpha):g}% delta-method intervals.",
+            boundary_note(self._population_tastes),
         )
 
     @property
@@ -201,6 +202,7 @@ class MixedResults(ChoiceResults):
             * bool(others),
             f"It has no mean or sd. {_vanishing(cost)}" * population.may_vanish(below),
             welfare.weak_cost_note(self._in_medians, below, alpha),
+            boundary_note(population),
         )
 
     def consumer_surplus(

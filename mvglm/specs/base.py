@@ -75,6 +75,10 @@ class Specification(ABC):
         """The likelihood whose maximum this is."""
         return self.problem.towards(optimum.direction)
 
+    def score_variance(self, measured: Array, optimum: Optimum) -> Array:
+        """The variance of the score, from the scores' products or their expectation."""
+        return measured
+
     def review(self, optimum: Optimum) -> list[Caution]:
         """What is doubtful about a fit; raises if it is no valid model."""
         return []

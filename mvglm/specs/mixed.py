@@ -196,6 +196,18 @@ class MixedSpec(ChoiceSpec):
     def prediction_kernel(self, optimum: Optimum) -> MixedSetKernel:
         return MixedSetKernel.of(self.tastes, self.seed, optimum.direction)
 
+    def at_zero(self, theta: Array) -> Array:
+        """The places in θ of the spreads that are estimated on the boundary."""
+        return self.tastes.unused(np.abs(theta) < 1e-12)
+
+    def score_variance(self, measured: Array, optimum: Optimum) -> Array:
+        """At a spread of zero everyone's score is zero, so the information stands in."""
+        zero, basis, variance = self.at_zero(optimum.theta), optimum.basis, measured.copy()
+        variance[zero] = variance[:, zero] = 0.0
+        information = basis[zero] @ optimum.information @ basis[zero].T
+        variance[np.ix_(zero, zero)] = information * self.weight_unit
+        return variance
+
     def cluster_of_people(self, groups: Groups) -> Array:
         """Each person's cluster id."""
         return self.people.shared(

@@ -17,7 +17,8 @@ from mvglm.likelihood.mixed import PersonBlock
 from mvglm.specs.choice_encoder import SetEncoder
 
 _ROWS_IN_A_BLOCK = 6000
-_MOST_PADDING = 1.15
+_MOST_PADDING = 0.12
+_ROWS_WORTH_A_BLOCK = 600  # fewer cost less as padding than a block of their own does
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,13 @@ class People:
         by_person, first = np.argsort(self.of_set, kind="stable"), np.cumsum(lengths) - lengths
         left = np.lexsort((-lengths, -widths))
         while len(left):
-            width, length = widths[left[0]], lengths[left[0]]
-            who = left[: max(_ROWS_IN_A_BLOCK // (width * length), 1)]
-            who = who[(widths[who] == width) & (lengths[who] * _MOST_PADDING >= length)]
-            left = left[len(who) :]
+            width = widths[left[0]]
+            who = left[: max(_ROWS_IN_A_BLOCK // (width * lengths[left[0]]), 1)]
+            padded = width * np.maximum.accumulate(lengths[who]) * np.arange(1, len(who) + 1)
+            waste = padded - np.cumsum(widths[who] * lengths[who])
+            fits = waste <= np.maximum(_MOST_PADDING * padded, _ROWS_WORTH_A_BLOCK)
+            who, left = np.split(left, [np.flatnonzero(fits)[-1] + 1])
+            length = lengths[who].max()
             turn, slot = np.arange(length)[:, None], np.arange(1, width + 1)[:, None, None]
             which = by_person[first[who] + np.minimum(turn, lengths[who] - 1)]
             real = (turn < lengths[who]) & (slot < sets.sizes[which])
