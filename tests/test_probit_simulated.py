@@ -41,13 +41,13 @@ def travel(**options):
 def test_ghk_finds_the_exact_fit_of_travel_mode_within_its_stated_error(simulating_four):
     exact = travel()
     simulating_four()
-    for found in (travel(), travel(rng=1), travel(draws=2048)):
+    for found in (travel(), travel(rng=1), travel(draws=512)):
         stated = found.integration
         assert abs(found.llf - exact.llf) < 3 * stated.llf_error < 0.5
         assert ((found.params - exact.params) / exact.bse).abs().max() < 3 * stated.estimate_error
         assert stated.estimate_error < 0.07
         assert_allclose(found.bse, exact.bse, rtol=0.05)
-    assert stated.points == 2048
+    assert stated.points == 512
 
 
 def test_the_stated_error_is_the_spread_over_seeds():
@@ -75,10 +75,19 @@ def test_row_order_changes_nothing_and_the_seed_little(fit):
     assert 0 < ((other.params - fit.params) / fit.bse).abs().max() < 0.25
 
 
-def test_too_few_draws_are_warned_of(simulating_four):
-    simulating_four()
+def test_too_few_draws_are_warned_of():
     with pytest.warns(mvglm.ConvergenceWarning, match="larger draws="):
-        travel(draws=8)
+        probit(DATA.assign(n=100), draws=8, freq_weights="n").fit(progress=False)
+
+
+@pytest.mark.parametrize("unit", [1e-4, 1e4])
+def test_the_unit_of_sampling_weights_changes_nothing(fit, unit):
+    weighted = probit(DATA.assign(w8=unit), weights="w8").fit(progress=False)
+    assert_allclose(weighted.params, fit.params, rtol=1e-6)
+    assert weighted.llf == pytest.approx(unit * fit.llf)
+    assert weighted.integration.estimate_error == pytest.approx(
+        fit.integration.estimate_error, 1e-4
+    )
 
 
 def test_predictions_match_choices_made_by_drawing_errors(fit):

@@ -1,7 +1,7 @@
 """The error of a simulated probit likelihood, and how many points make it small.
 
-Each set has points of its own, so the sets' errors are uncorrelated. Two independent runs
-therefore give the variance of the total with as many degrees of freedom as there are sets.
+Each set has points of its own, so the sets' errors are uncorrelated. A few independent
+runs therefore give the variance of the total, with degrees of freedom from every set.
 """
 
 from dataclasses import replace
@@ -15,6 +15,9 @@ from mvglm.likelihood.choice import SetBlock
 from mvglm.likelihood.correlated_probit import CorrelatedKernel
 
 FEWEST_POINTS = 64
+# The fit uses stream 0. Its error is reported from streams that had no say in its points.
+_CHOOSING, REPORTING = range(1, 3), range(3, 8)
+
 # Root-mean-square errors to aim at: of the log-likelihood, and in standard errors.
 _LLF_ERROR = 0.15
 _ESTIMATE_ERROR = 0.05
@@ -23,24 +26,22 @@ _MOST_IN_ALL = 2**22  # over all sets: a pass then takes some seconds
 _RATE = 0.75  # the error falls about as this power of the points
 
 
-def simulation_errors(problem: Problem, theta: Array, stream: int) -> tuple[float, Array]:
-    """The log-likelihood's root-mean-square error, and the covariance of the score's error.
-
-    They are measured on the streams of points ``stream`` and ``stream + 1``.
-    """
+def simulation_errors(problem: Problem, theta: Array, streams: range) -> tuple[float, Array]:
+    """The log-likelihood's root-mean-square error, and the covariance of the score's error."""
     assert isinstance(problem.kernel, CorrelatedKernel)
-    kernels = [replace(problem.kernel, stream=stream + i) for i in (0, 1)]
-    moments = problem.blocks.total(partial(_gap_moments, kernels, theta))
+    kernels = [replace(problem.kernel, stream=stream) for stream in streams]
+    moments = problem.blocks.total(partial(_scatter, kernels, theta))
     # The logarithm of an unbiased estimate falls short by half its variance.
     return float(np.sqrt(moments[1, 1] + moments[0, 1] ** 2 / 4)), moments[2:, 2:]
 
 
 @np.errstate(all="ignore")
-def _gap_moments(kernels: list[CorrelatedKernel], theta: Array, block: SetBlock) -> Array:
-    one, other = (np.c_[kernel.chosen_slopes(theta, block)[::2]] for kernel in kernels)
-    weighted = (one - other) * block.weights[:, None]
-    gaps = np.c_[one[:, 0] - other[:, 0], weighted]
-    return gaps.T @ gaps / 2
+def _scatter(kernels: list[CorrelatedKernel], theta: Array, block: SetBlock) -> Array:
+    """Over the runs, the sets' summed covariances of (log P, weight·log P, weight·score)."""
+    runs = np.array([np.c_[kernel.chosen_slopes(theta, block)[::2]] for kernel in kernels])
+    runs -= runs.mean(axis=0)
+    gaps = np.concatenate([runs[..., :1], runs * block.weights[:, None]], axis=2)
+    return np.tensordot(gaps, gaps, ((0, 1), (0, 1))) / (len(kernels) - 1)
 
 
 def enough_points(problem: Problem, theta: Array, information: Array) -> int:
@@ -53,7 +54,7 @@ def enough_points(problem: Problem, theta: Array, information: Array) -> int:
     most = np.clip(2 ** int(np.log2(_MOST_IN_ALL / n_sets)), 4 * FEWEST_POINTS, _MOST_POINTS)
     if points >= most:
         return points
-    llf_error, score_error = simulation_errors(problem, theta, stream=1)
+    llf_error, score_error = simulation_errors(problem, theta, _CHOOSING)
     values, vectors = np.linalg.eigh(information)
     vectors = problem.space.basis @ vectors
     covariance = vectors / np.maximum(np.abs(values), 1e-8) @ vectors.T

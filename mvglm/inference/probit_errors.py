@@ -7,7 +7,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, listing
-from mvglm.fitting.ghk_error import simulation_errors
+from mvglm.fitting.ghk_error import REPORTING, simulation_errors
 from mvglm.inference.estimates import Estimates, chi2_pvalue, normal_quantile
 from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.inference.integration import Integration, standardised_influence
@@ -18,7 +18,6 @@ from mvglm.specs.probit import CorrelatedSpec
 
 # A 95% interval is then about as long as the range of a correlation.
 _VAGUE_CORRELATION = 0.5
-_UNUSED_STREAM = 3  # the fit uses stream 0, and chooses its points on 1 and 2
 
 
 class ErrorMoments:
@@ -113,10 +112,11 @@ def integration_error(estimates: Estimates) -> Integration | None:
     spec, optimum = estimates.spec, estimates.optimum
     if not (isinstance(spec, CorrelatedSpec) and spec.simulated):
         return None
-    llf_error, score_error = simulation_errors(estimates.problem, optimum.theta, _UNUSED_STREAM)
+    llf_error, score_error = simulation_errors(estimates.problem, optimum.theta, REPORTING)
     worst = np.nan
     if optimum.converged:
         known = np.isfinite(estimates.public[0])
         influence = standardised_influence(optimum, estimates.jacobian[known])
-        worst = float(np.sqrt(((influence @ score_error) * influence).sum(axis=1).max(initial=0)))
+        variances = ((influence @ score_error) * influence).sum(axis=1)
+        worst = float(np.sqrt(variances.max(initial=0) / spec.mean_weight))
     return Integration("GHK with scrambled Sobol points", optimum.points, llf_error, worst)

@@ -63,11 +63,13 @@ class ProbitResults(ChoiceResults):
     def __init__(self, model: Model, estimates: Estimates) -> None:
         super().__init__(model, estimates)
         self.integration = integration_error(estimates)
-        explained = any(c.category == "IdentificationWarning" for c in self._cautions)
-        if isinstance(self._spec, CorrelatedSpec) and not explained:
+        if not isinstance(self._spec, CorrelatedSpec):
+            return
+        if not any(caution.category == "IdentificationWarning" for caution in self._cautions):
             self._cautions += ErrorMoments(estimates).cautions()
         if self.integration is not None:
-            self._cautions += self.integration.cautions()
+            per_unit_weight = self.integration.llf_error / self._spec.mean_weight
+            self._cautions += replace(self.integration, llf_error=per_unit_weight).cautions()
 
     def _for_effects(self, market: Market) -> SetPredictor:
         return effect_predictor(self._estimates, market)

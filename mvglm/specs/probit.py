@@ -180,6 +180,11 @@ class CorrelatedSpec(IndependentSpec):
 
     # Fitting
 
+    @property
+    def mean_weight(self) -> float:
+        """Of the sampling weights, whose unit is arbitrary; 1 without them."""
+        return float(self.sets.weights.sum()) / self.nobs
+
     @cached_property
     def independent_optimum(self) -> Optimum:
         """The fit with independent errors."""
@@ -214,10 +219,15 @@ class CorrelatedSpec(IndependentSpec):
         with_common_points = replace(problem, blocks=self.logit.blocks)
         identified = identified_part(with_common_points)
         n_held = finite.dimension - identified.dimension
-        with _watched(replace(problem, space=identified), progress) as watched:
+        # The search judges gains and errors in the log-likelihood of unit weights.
+        unit = self.mean_weight
+        blocks = problem.blocks.expand(lambda b: [replace(b, weights=b.weights / unit)])
+        with _watched(replace(problem, space=identified, blocks=blocks), progress) as watched:
             found = search(watched, starts, effort, self.simulated and not self.draws, maxiter)
         found = replace(
             found,
+            llf=found.llf * unit,
+            information=found.information * unit,
             rank=linear.rank + n_factor - n_held - found.flat.shape[1],
             direction=direction,
             unbounded=unbounded,
