@@ -61,7 +61,9 @@ def suggestion(given: Any, known: Iterable[Any]) -> str:
 def check_option(name: str, value: Any, allowed: Collection[Any]) -> None:
     """Refuse a value that an option does not take."""
     if not np.isscalar(value) or value not in allowed:
-        raise ModelError(f"{name}={value!r} is not known. {suggestion(value, allowed)}")
+        hint = suggestion(value, allowed)
+        every = f" The options are {listing(allowed, 12)}." * hint.startswith("Did")
+        raise ModelError(f"{name}={value!r} is not known. {hint}{every}")
 
 
 def check_alpha(alpha: float) -> None:

@@ -69,3 +69,11 @@ def test_missing_cluster_ids_are_refused():
     frame = FRAME.assign(site=FRAME["site"].mask(FRAME.index < 3))
     with pytest.raises(DataError, match="'site' are missing in 3 rows"):
         Cumulative.from_formula("y ~ x", frame).fit(**CLUSTER)
+
+
+def test_results_that_ignore_the_clusters_say_so_or_are_refused():
+    fit = Cumulative.from_formula("y ~ g", FRAME).fit(**CLUSTER)
+    for result in (fit.summary(), fit.anova(), fit.gof()):
+        assert "Only Wald tests allow for the clusters" in str(result)
+    with pytest.raises(ModelError, match="ignore the clusters"):
+        fit.conf_int(method="profile")

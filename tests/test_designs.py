@@ -80,9 +80,10 @@ def fan(n, top):
     return pd.DataFrame({"x": x, "y": 1 * (u > x - 1.5) + (u > np.maximum(1.5 - x / 2, x - 1.5))})
 
 
-def test_curves_that_cross_within_the_data_are_refused():
+@pytest.mark.parametrize("method", ["ml", "firth"])
+def test_curves_that_cross_within_the_data_are_refused(method):
     with pytest.raises(mvglm.ModelError, match=r"cross.*term x.*AdjacentCategory"):
-        Cumulative.from_formula("y ~ x", fan(300, 3), nonparallel=True).fit()
+        Cumulative.from_formula("y ~ x", fan(300, 3), nonparallel=True).fit(method)
 
 
 def test_curves_that_cross_at_a_new_point_give_nan():

@@ -21,7 +21,9 @@ FRAME = survey(N).assign(
     padded=np.resize(["north", "north ", "south"], N),
     minus=np.resize([1, 2, -9], N),
     endless=np.resize([1, 2, np.inf], N),
+    broken=np.resize(["north", "south", "#REF!", "-"], N),
     only="mild",
+    Intercept=1.0,
 )
 
 
@@ -40,6 +42,11 @@ FRAME = survey(N).assign(
         ("y ~ np.log(dose)", {}, DataError, r"np.log\(dose\) is NaN or infinite.*dose = 0"),
         ("y ~ np.sqrt(x)", {}, DataError, r"np.sqrt\(x\) is NaN"),
         ("y ~ I(x^2)", {}, ModelError, r"\*\*"),
+        ("y ~ x + x**2", {}, ModelError, r"write I\(x\*\*2\)"),
+        ("y ~ g + x*x", {}, ModelError, r"write I\(x\*\*2\)"),
+        ("y ~ temp_°C", {}, ModelError, r"Q\("),
+        ("y ~ Intercept", {}, ModelError, "rename"),
+        ("y ~ broken", {}, DataError, "'#REF!', '-'|'-', '#REF!'"),
         ("y ~ x + (1 | site)", {}, ModelError, "cluster"),
         ("cbind(dose, dose) ~ x", {}, ModelError, r"a \+ b"),
         ("y ~ factor(g)", {}, ModelError, r"C\(x\)"),
@@ -93,6 +100,15 @@ def test_doubtful_labels_can_be_insisted_on(formula):
 def test_forgotten_counts_are_noticed(family):
     with pytest.warns(mvglm.DataWarning, match="freq_weights='count'"):
         family.from_formula("y ~ g", long_table(FRAME, ["g", "h"])).fit()
+
+
+@pytest.mark.parametrize("total", [1, 100])
+def test_shares_in_place_of_counts_are_noticed(total):
+    shares = pd.crosstab(FRAME["g"], FRAME["y"].astype(str), normalize="index").round(3) * total
+    formula, frame = " + ".join(LEVELS) + " ~ g", shares.reset_index().assign(n=[80, 90, 70])
+    with pytest.warns(mvglm.DataWarning, match="look like shares"):
+        Cumulative.from_formula(formula, frame).fit()
+    assert Cumulative.from_formula(formula, frame, freq_weights="n").fit().converged
 
 
 @pytest.mark.parametrize(

@@ -109,3 +109,8 @@ def test_heavy_packages_are_imported_on_first_use():
         "print(*[name for name in heavy if name in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_greek_letters_become_mathematics_in_latex():
+    fit = Cumulative.from_formula("y ~ Δλ", survey().rename(columns={"x": "Δλ"})).fit()
+    assert r"$\Delta$$\lambda$" in fit.summary().as_latex()

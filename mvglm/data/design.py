@@ -117,6 +117,11 @@ class Design:
     ) -> None:
         """``copies`` says how many parameters each column of a term will get."""
         _check_size(formula, factors, copies)
+        if ("Intercept",) in formula.terms:
+            raise ModelError(
+                "The column 'Intercept' has the name of the model's own intercept. Leave it out "
+                "of the formula, or rename it."
+            )
         outlines = {code: _Outline(factor) for code, factor in factors.by_code.items()}
         terms = [patsy.Term([outlines[code] for code in term]) for term in formula.terms]
         try:

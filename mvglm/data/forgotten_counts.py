@@ -1,7 +1,11 @@
-"""Noticing a long table of counts that was passed without ``freq_weights``."""
+"""Noticing tables whose counts were left out: no ``freq_weights``, or shares for counts."""
+
+from functools import partial
 
 import numpy as np
 
+from mvglm.data.factor import Weighted
+from mvglm.data.response import Response
 from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
 from mvglm.data.table import Column, Labels, patterns
@@ -59,6 +63,20 @@ def forgotten_counts(sample: Sample) -> str | None:
         if (full or named) and len(patterns(others.values(), n_rows)[1]) == n_rows:
             return name
     return None
+
+
+def shares_total(sample: Sample) -> int | None:
+    """1 or 100, if the count columns have fractions and every row adds up to about that."""
+    if not sample.response.is_counts:
+        return None
+    found = np.array(sample.rows.collect(partial(_row_totals, sample.response)))
+    low, high, fractions = found[:, 0].min(), found[:, 1].max(), found[:, 2].any()
+    return next((n for n in (1, 100) if fractions and 0.97 * n < low <= high < 1.03 * n), None)
+
+
+def _row_totals(response: Response, rows: Weighted) -> tuple[float, float, bool]:
+    fractions = (response.counts(rows.table) % 1).any()
+    return rows.frequencies.min(), rows.frequencies.max(), bool(fractions)
 
 
 def _repeats(column: Column) -> bool:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import patsy
+from patsy.parse_formula import parse_formula as parse_tree
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, suggestion
@@ -89,8 +90,11 @@ def _parse(formula: str) -> Formula:
             hint = " | is R's notation: use cov_type='cluster', chooser= or alt_specific=."
         elif "as.factor" in code:
             hint = " Write C(x) for as.factor(x)."
+        elif "tokenizing" in str(error):
+            hint = " Write a column whose name has symbols as Q('temp_°C')."
         reason = getattr(error, "message", error)
         raise ModelError(f"The formula {formula!r} cannot be read: {reason}.{hint}") from None
+    _refuse_lost_powers(parse_tree(formula))
     left, right = (
         tuple(tuple(factor.code for factor in term.factors) for term in side)
         for side in (description.lhs_termlist, description.rhs_termlist)
@@ -101,6 +105,19 @@ def _parse(formula: str) -> Formula:
             "columns. Write a column whose name is a number as Q('1')."
         )
     return Formula(tuple(term[0] for term in left), right)
+
+
+def _refuse_lost_powers(node: Any) -> None:
+    """In the algebra of terms, x**2, x*x and x:x are all just x."""
+    codes = [arg.token.extra if arg.type == "PYTHON_EXPR" else None for arg in node.args]
+    if node.type in ("**", "*", ":") and codes[0] and (node.type == "**" or codes[0] == codes[1]):
+        power = node.args[1].token.extra if node.type == "**" else 2
+        raise ModelError(
+            f"In a formula, {node.origin.relevant_code()} means only {codes[0]}. For a power, "
+            f"write I({codes[0]}**{power})."
+        )
+    for arg in node.args:
+        _refuse_lost_powers(arg)
 
 
 def find_term(given: str, terms: Mapping[str, Sequence[str]], option: str) -> str:

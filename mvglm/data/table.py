@@ -68,7 +68,8 @@ def as_series(column: Column) -> pd.Series:
     if column.declared:
         return pd.Series(pd.Categorical.from_codes(column.codes, levels, column.ordered))
     if (column.codes < 0).any():
-        return pd.Series(np.append(levels.to_numpy(object), np.array([None]))[column.codes], dtype=object)
+        labels = np.append(levels.to_numpy(object), np.array([None]))
+        return pd.Series(labels[column.codes], dtype=object)
     return pd.Series(levels.take(column.codes))
 
 

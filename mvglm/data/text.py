@@ -13,9 +13,13 @@ _NUMBER = re.compile(
 )
 _PLAIN_BOUND = re.compile(r"[<>]")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T]\d\d?:\d\d.*)?")
+_SPREADSHEET_ERRORS = {"#n/a", "#name?"} | {
+    f"#{code}!" for code in ("value", "div/0", "null", "ref", "num", "spill", "calc", "error")
+}
+_DASHES = {"-", "--", "–", "—"}
 # Never a real label, unlike the next: North America, no treatment, a negative result.
-_MISSING = {"nan", "n/a", "#n/a", "n.a.", "<na>", "null", "?", ".", "#value!", "#div/0!", "#null!"}
-_MISSING_AMONG_NUMBERS = _MISSING | {"na", "none", "-", "--", "–", "—", "missing", "unknown"}
+_MISSING = {"nan", "n/a", "n.a.", "<na>", "null", "?", "."} | _SPREADSHEET_ERRORS
+_MISSING_AMONG_NUMBERS = _MISSING | _DASHES | {"na", "none", "missing", "unknown"}
 
 
 def _key(label: str) -> str:
@@ -77,7 +81,9 @@ def check_labels(name: str, levels: Sequence[Any], remedy: str) -> None:
         )
     check_numbers_as_text(name, text, remedy)
     check_spelling(name, text, remedy)
-    if markers := [level for level in text if _key(level) in _MISSING]:
+    signs = any("+" in level for level in text)  # beside a plus, a dash is a minus
+    missing = _MISSING if signs else _MISSING | _DASHES
+    if markers := [level for level in text if _key(level) in missing]:
         raise DataError(
             f"{name!r} has the label {listing(markers)}, which looks like a missing value. "
             f"Read the file with na_values={markers!r}, or replace it by None. {remedy}"

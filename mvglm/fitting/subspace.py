@@ -59,6 +59,7 @@ class Subspace:
         """A quadratic form in the free parameters."""
         return matrix if self.columns is None else self.columns.T @ matrix @ self.columns
 
+    @np.errstate(invalid="ignore")  # a trial point's sums may be infinite
     def restrict(self, sums: Sums) -> Sums:
         """The sums as a function of the free parameters."""
         if self.columns is None or not sums.score.size:

@@ -17,9 +17,9 @@ from mvglm.data.factor import sorted_levels
 from mvglm.data.table import Column, Labels, as_labels
 from mvglm.errors import DataError, ModelError, suggestion
 from mvglm.inference.choice_prediction import Market, SetPredictor, difference, intervals_of
+from mvglm.inference.slopes import MOST_STEP_LEVELS, difference_ends, is_step
 from mvglm.specs.choice import ChoiceSpec
 
-_STEP = 2e-5
 EVERY = "all"
 
 
@@ -60,7 +60,8 @@ class Lever:
         values = column.codes if isinstance(column, Labels) else column
         self.describes_chooser = not sets.varies(values).any()
         self.spread = float(values.std()) or 1.0
-        self.steps = [f for f in sample.factors if f.levels and f.expression.column is None]
+        self.steps = [factor for factor in sample.factors if is_step(factor, sets.table)]
+        self.sloped = [factor for factor in sample.factors if factor not in self.steps]
         users = [factor for factor in sample.factors if name in factor.columns]
         self.own_steps = [factor for factor in users if factor in self.steps]
         self.only_steps = bool(users) and len(users) == len(self.own_steps)
@@ -95,7 +96,14 @@ class Lever:
         if not self.only_steps:
             yield self.name, "dy/dx", self.derivative(predictor, market, rows, relative=False)
         for step in self.own_steps:  # such as I(x > 1), which has no slope
-            yield from contrasts(step.code, step.key, step.values(table), step.levels or [])
+            values = step.values(table)
+            levels = step.levels or sorted_levels(as_labels(values).used())
+            if len(levels) > MOST_STEP_LEVELS and step.levels is None:
+                raise ModelError(
+                    f"{step.code} moves in {len(levels):,} steps, so it has neither a slope nor a "
+                    "few levels to compare. Make it a column."
+                )
+            yield from contrasts(step.code, step.key, values, levels)
 
     def derivative(
         self,
@@ -108,17 +116,15 @@ class Lever:
         """Σ weight · ∂p/∂x, or by log x if ``relative``, with gradients: (J, 1 + k)."""
         sets, table = market.sets, market.sets.table
         x = table.numbers(self.name)
-        step = _STEP * np.clip(np.abs(x), 1e-4 * self.spread, self.spread)
-        step[x == 0] = _STEP * self.spread
         held = {factor.key: factor.values(table) for factor in self.steps}  # they have no slope
-        columns, ends = predictor.spec.encoder.columns, []
-        for sign in (1, -1):
-            moved = x + sign * step * rows
-            design = columns.matrix(market.changed(held | {self.name: moved}).sets.table, sets.alt)
-            # At the end of a spline or of a root, go one way only.
-            ends.append(np.where(np.isfinite(design).all(axis=0), moved, x))
+        moving = rows & (x != 0) if relative else rows
+        ends = np.array([x, x])
+        if moving.any():
+            ends[:, moving] = difference_ends(
+                self.sloped, table.take(moving), self.name, self.spread
+            )
         with np.errstate(divide="ignore", invalid="ignore"):
-            scale = np.where(rows, (x if relative else 1.0) / (ends[0] - ends[1]), 0.0)
+            scale = np.where(moving, (x if relative else 1.0) / (ends[0] - ends[1]), 0.0)
         weights = sets.weights * sets.count(scale) / np.maximum(sets.count(rows), 1)
         above, below = (
             predictor.totals(market.changed(held | {self.name: end}), weights, logs) for end in ends

@@ -25,11 +25,10 @@ from mvglm.errors import DataError, ModelError, check_option
 from mvglm.fitting.parts import InMemory, Parts
 from mvglm.inference.estimates import Estimates, wald_columns
 from mvglm.inference.prediction import Predictor
+from mvglm.inference.slopes import difference_ends
 from mvglm.inference.variables import Variable, Variables, setting_in_words
 from mvglm.likelihood.regression import RowBlock
 from mvglm.specs.regression import RegressionSpec
-
-_STEP = 2e-5  # of a standard deviation: truncation and rounding are then both near 1e-10
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,8 @@ class _Averager:
     """Weighted sums of probabilities and their gradients, (J, 1 + k), over altered rows."""
 
     predictor: Predictor
-    steps: list[Factor]  # computed categorical factors, which have no slope
+    steps: list[Factor]  # computed factors that have no slope
+    sloped: list[Factor]  # the other factors
 
     def _evaluate(self, table: Table, changes: Mapping[str, Column]) -> tuple[RowBlock, Array]:
         block, _, usable = self.predictor.evaluate(table.joined(changes), strict=False)
@@ -53,19 +53,34 @@ class _Averager:
 
     def slope(self, variable: Variable, table: Table, x: Array, weights: Array) -> Array:
         held = table.joined({factor.key: factor.values(table) for factor in self.steps})
-        step = np.full(len(x), _STEP * (variable.spread or 1.0))
-        if variable.low > 0:  # it may be inside a logarithm
-            step = np.clip(_STEP * np.abs(x), 1e-4 * step, step)
-        ends = []
-        for moved in (x + step, x - step):
-            block, usable = self._evaluate(held, {variable.key: moved})
-            if not usable.all():  # the end of a spline or of a root: go one way only
-                moved = np.where(np.isfinite(block.x.sum(axis=0)), moved, x)
-                block, usable = self._evaluate(held, {variable.key: moved})
-            ends.append((moved, block, usable))
-        scaled = weights / (ends[0][0] - ends[1][0])
-        above, below = (self._total(block, scaled, usable) for _, block, usable in ends)
+        ends = difference_ends(
+            self.sloped, held.joined({variable.key: x}), variable.key, variable.spread
+        )
+        blocks, usable = self._moved(held, variable.key, ends)
+        above, below = (self._total(b, weights / (ends[0] - ends[1]), usable) for b in blocks)
         return above - below
+
+    def _moved(
+        self, table: Table, key: str, ends: tuple[Array, Array]
+    ) -> tuple[list[RowBlock], Array]:
+        """The rows at both ends, and which of them have a slope."""
+        predictor = self.predictor
+        if predictor.cone is None:
+            found = [self._evaluate(table, {key: end}) for end in ends]
+            return [block for block, _ in found], found[0][1] & found[1][1]
+        # Under separation, a row at the edge of its group is nudged into the gap between groups.
+        # Its slope is still determined, unless the nudge rules a category in or out.
+        _, here, usable = predictor.evaluate(table, strict=False)
+        blocks = []
+        for end in ends:
+            block, log_p, fine = replace(predictor, cone=None).evaluate(
+                table.joined({key: end}), strict=False
+            )
+            same = (np.isinf(log_p) == np.isinf(here)).all(axis=0)
+            predictor.failures["undetermined"] += int((~same).sum())
+            usable &= fine & same
+            blocks.append(block)
+        return blocks, usable
 
     def differences(self, variable: Variable, table: Table, weights: Array) -> list[Array]:
         totals = []
@@ -108,7 +123,7 @@ def _targets(variables: Variables, names: list[str]) -> list[tuple[Variable, Fac
         if is_time and computed:
             stand_ins = computed
         elif variable.levels is None:
-            stand_ins = [factor for factor in computed if factor.levels is not None]
+            stand_ins = [factor for factor in computed if factor in variables.steps]
         else:
             stand_ins = []
         if len(stand_ins) < len(factors) or not factors:
@@ -185,7 +200,7 @@ def marginal_effects(
         raise ModelError("The model has no covariate, so it has no marginal effects.")
     predictor = Predictor.of(estimates, portable=not spec.pooled.in_memory)
     averager = _Averager(
-        predictor, [f for f in factors if f.levels and f.expression.column is None]
+        predictor, variables.steps, [f for f in factors if f not in variables.steps]
     )
     settings, where = _scenarios(variables, at)
     population = _population(spec, weights)

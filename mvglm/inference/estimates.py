@@ -150,4 +150,5 @@ class Estimates:
     def independence_note(self) -> str:
         """A reminder for likelihood-based results of a fit with clusters."""
         clustered = self.covariance.kind == "cluster"
-        return "This takes the rows as independent; only Wald tests allow for clusters." * clustered
+        note = "Only Wald tests allow for the clusters; the other tests take rows as independent."
+        return note * clustered

@@ -66,6 +66,7 @@ def superiority(
 ) -> ResultTable:
     """The chance that a subject of one group has the higher latent response."""
     spec, link = _latent_model(estimates, "The probability of superiority")
+    name = variables.name_of(name)
     pairs, gradients = level_pairs(variables, name, at), []
     for _, *settings in pairs:
         block, estimable = spec.encoder.points(table_of(spec, variables, settings), strict=True)

@@ -75,11 +75,19 @@ def level_pairs(
     if len(settings) != 1:
         raise ModelError("at= must give each variable one value.")
     base = variables.typical() | settings[0]
-    if variable.levels is None:
+    if variable.levels is not None:
+        title, values = name, {str(level): level for level in variable.levels}
+    elif bins := variables.bins(name):
+        title, values = bins
+    else:
         return [(f"{name}: one unit more", base | {name: base[name] + 1}, base)]
     return [
-        (f"{name}: {later} vs {earlier}", base | {name: later}, base | {name: earlier})
-        for earlier, later in combinations(variable.levels, 2)
+        (
+            f"{title}: {later} vs {earlier}",
+            base | {name: values[later]},
+            base | {name: values[earlier]},
+        )
+        for earlier, later in combinations(values, 2)
     ]
 
 
@@ -103,6 +111,7 @@ def odds_ratios(
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
     ratio, kernel = spec.kernel.ratio, spec.kernel
+    factor = None if factor is None else variables.name_of(factor)
     linear = not kernel.n_scale and spec.family.link == "logit"
     native = {ratios.Cumulative: "cumulative", ratios.Baseline: "local"}.get(type(ratio))
     if kind is not None:
@@ -139,20 +148,23 @@ def odds_ratios(
             changes[name] = (x[:, 0] - x[:, 1]) * (
                 1 if location.whitening.estimable(x).all() else np.nan
             )
-        held = _interacting(spec, factor, pairs[0][2]) if pairs else {}
+        held = _interacting(spec, variables, factor, pairs[0][2]) if pairs else {}
         compared = f"{factor} changes as shown" + (f", at {setting_in_words(held)}" if held else "")
     if not changes:
         raise ModelError("The model has no covariate, so it has no odds ratios.")
     return _from_coefficients(estimates, changes, category, versus, compared, alpha)
 
 
-def _interacting(spec: RegressionSpec, name: str, setting: dict[str, Any]) -> dict[str, Any]:
+def _interacting(
+    spec: RegressionSpec, variables: Variables, name: str, setting: dict[str, Any]
+) -> dict[str, Any]:
     """The settings that the effect of a variable depends on."""
+    by_level = variables[name].levels is not None or variables.bins(name)
     factors, related = spec.sample.factors.by_code, set()
     for codes in spec.encoder.location.design.terms.values():
         columns = {column for code in codes for column in factors[code].columns}
         if name in columns:
-            plain = all(factors[c].expression.column or factors[c].levels for c in codes)
+            plain = by_level or all(factors[code].expression.column for code in codes)
             related |= columns - ({name} if plain else set())
     return {key: value for key, value in setting.items() if key in related}
 

@@ -20,6 +20,11 @@ def profile_intervals(
 ) -> Array:
     """(m, 2) limits. An infinite estimate has one finite limit; a failed search gives NaN."""
     estimates.require_maximum("A profile-likelihood interval", "Use method='wald'.")
+    if estimates.covariance.kind == "cluster":
+        raise ModelError(
+            "A profile-likelihood interval takes the rows as independent, and would ignore the "
+            "clusters. Use method='wald', or fit without cov_type='cluster'."
+        )
     parameters = estimates.spec.parameters
     if parameters.log_unit is not None and any(
         parameters.names[i].equation != SCALE for i in positions

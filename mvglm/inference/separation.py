@@ -73,7 +73,7 @@ def cautions_of_fit(estimates: Estimates, separation: Separation | None) -> list
     optimum, parameters = estimates.optimum, estimates.spec.parameters
     found = [] if separation is None else [Caution("SeparationWarning", separation.message)]
     if not optimum.converged:
-        cause = "Raise maxiter, or simplify the model."
+        cause = "If that is maxiter, raise it; otherwise simplify the model."
         if optimum.runaway is not None:
             moving = np.abs(parameters.to_public @ optimum.runaway)
             moving /= np.linalg.norm(parameters.to_public, axis=1) + parameters.aliased

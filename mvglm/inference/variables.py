@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -16,8 +17,9 @@ from mvglm.arrays import Array
 from mvglm.data.cells import Cells
 from mvglm.data.factor import Factor, sorted_levels
 from mvglm.data.sample import Sample
-from mvglm.data.table import Column, Labels, as_labels, as_series
+from mvglm.data.table import Column, Labels, as_labels, as_series, patterns
 from mvglm.errors import ModelError, suggestion
+from mvglm.inference.slopes import MOST_STEP_LEVELS, is_step
 
 MAX_GRID_ROWS = 1_000_000
 
@@ -117,6 +119,24 @@ def _moments(column: Column, cells: Cells, origin: float) -> list[float]:
     ]
 
 
+def _same_code(code: str, given: Any) -> bool:
+    return code.replace(" ", "") == str(given).replace(" ", "")
+
+
+def _is_step(factor: Factor, cells: Cells) -> bool:
+    return is_step(factor, cells.table)
+
+
+def _bins(factors: list[Factor], name: str, cells: Cells) -> dict[str, float]:
+    rows = patterns((factor.values(cells.table) for factor in factors), len(cells))[1]
+    examples = cells.table.take(rows[: MOST_STEP_LEVELS + 1])
+    values = zip(*(as_series(factor.values(examples)) for factor in factors), strict=True)
+    labels = (
+        ", ".join(f"{v:g}" if isinstance(v, float) else str(v) for v in row) for row in values
+    )
+    return dict(zip(labels, examples.numbers(name).tolist(), strict=True))
+
+
 class Variables:
     """The variables of a sample, described on demand."""
 
@@ -134,9 +154,41 @@ class Variables:
             self._known[name] = _describe(self.sample, name)
         return self._known[name]
 
+    def name_of(self, given: str) -> str:
+        """The variable meant by its own name, or by a term of it alone, such as ``C(x)``."""
+        for factor in self.sample.factors:
+            if factor.levels and len(factor.columns) == 1 and _same_code(factor.code, given):
+                return factor.columns[0]
+        return self[given].key
+
     def of_factor(self, factor: Factor) -> Variable:
         """A computed factor, such as ``I(x > 1)``, as a variable of its own."""
         return _describe(self.sample, factor.code, factor)
+
+    @cached_property
+    def steps(self) -> list[Factor]:
+        """The computed factors that have no slope, such as ``I(x > 1)`` or ``np.floor(x)``."""
+        cells = self.sample.cells
+        return [
+            factor
+            for factor in self.sample.factors
+            if factor.expression.column is None
+            and cells.total(partial(_is_step, factor), operator.and_)
+        ]
+
+    def bins(self, name: str) -> tuple[str, dict[str, float]] | None:
+        """For a number that enters only through steps: their code, and a value in each bin."""
+        users = [factor for factor in self.sample.factors if name in factor.columns]
+        if not users or not all(f in self.steps and f.columns == [name] for f in users):
+            return None
+        code = ", ".join(factor.code for factor in users)
+        found = self.sample.cells.total(partial(_bins, users, name), operator.or_)
+        if len(found) > MOST_STEP_LEVELS:
+            raise ModelError(
+                f"{code} takes too many values to compare them in pairs. Read its coefficient, "
+                "or make it a column."
+            )
+        return code, dict(sorted(found.items(), key=lambda item: item[1]))
 
     def settings(self, at: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Every combination of the given values."""

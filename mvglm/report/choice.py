@@ -51,6 +51,7 @@ def choice_summary(
             name = "LR test against the conditional logit"
             rows.append(summary.statistic_row(name, test.statistic, test.df, test.pvalue))
             notes += test.notes
+        notes = list(dict.fromkeys([*notes, estimates.independence_note]))
     return Summary(
         spec.title + ("" if optimum.converged else ": NOT CONVERGED"),
         [

@@ -64,12 +64,21 @@ def _wrap_heading(text: str) -> list[str]:
     return textwrap.wrap(text, 24) or [""]
 
 
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    return f"$\\{name.capitalize() if letter.isupper() else name}$"
+
+
 _LATEX = {
     **{c: "\\" + c for c in "&%$#_{}"},
     **{c: f"{{{c}}}" for c in "[]*"},  # after \\, these would be read as its arguments
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
     "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': "''",
     "²": "$^2$", "≤": r"$\le$", "≥": r"$\ge$", "\n": " ",
+    "−": "$-$", "≈": r"$\approx$", "≠": r"$\ne$", "∞": r"$\infty$",
+    # pdflatex has Greek letters only as mathematics, and none for those that look Latin.
+    **dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True)),
+    **{c: _greek(c) for c in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"},
 }  # fmt: skip
 
 

@@ -83,6 +83,7 @@ def regression_summary(
         rows.append(summary.statistic_row(f"Deviance ({name})", *deviance, np.nan))
         if not sample.response.is_counts:
             notes.append("The deviance is not a test of fit; only its differences are tests.")
+        notes.append(estimates.independence_note)
     return Summary(
         spec.title + ("" if optimum.converged else ": NOT CONVERGED"),
         [

@@ -39,21 +39,23 @@ def with_runaway_scale(problem: Problem, optimum: Optimum) -> Optimum:
     return replace(optimum, converged=False, runaway=heading)
 
 
-def check_crossing(encoder: Encoder, problem: Problem, theta: Array, equations: list[Any]) -> None:
-    """Refuse cumulative curves that cross at some row of the data."""
+def check_crossing(
+    encoder: Encoder, problem: Problem, theta: Array, equations: list[Any], least: float = 0.0
+) -> None:
+    """Refuse cumulative curves that cross, or are closer than ``least``, at a row of the data."""
     kernel = problem.kernel
     assert isinstance(kernel, RegressionKernel)
     if not isinstance(kernel.ratio, ratios.Cumulative) or min(kernel.n_own, len(equations)) < 2:
         return
     worst = partial(_narrowest_gap, kernel, theta)
     gap, j, x = problem.blocks.total(worst, lambda a, b: min(a, b, key=lambda found: found[0]))
-    if gap >= 0:
+    if gap >= least:
         return
     # The term that narrows the gap most at that row, compared with the average row.
     whitening, a = encoder.location.whitening, kernel.n_own
-    own = kernel.split(theta)[0]
+    own, n_own = kernel.split(theta)[0], np.flatnonzero(whitening.kept)[a - 1] + 1
     slopes = whitening.coefficients[:, :a] @ (own[j + 1] - own[j])
-    column = (slopes * (whitening.factor[1:a].T @ x[1:a])).argmin()
+    column = 1 + (slopes * (whitening.factor[1:a].T @ x[1:a]))[1:n_own].argmin()
     term = encoder.location.design.term_of[encoder.location.order[column]]
     raise ModelError(
         f"The fitted cumulative curves for {equations[j]!r} and {equations[j + 1]!r} cross within "

@@ -14,7 +14,7 @@ from scipy import special
 from mvglm.arrays import Array
 from mvglm.data.cells import Cells
 from mvglm.data.design import Design
-from mvglm.data.forgotten_counts import forgotten_counts
+from mvglm.data.forgotten_counts import forgotten_counts, shares_total
 from mvglm.data.formula import Formula, find_term
 from mvglm.data.sample import Sample, category_totals
 from mvglm.data.table import as_labels
@@ -284,6 +284,13 @@ class RegressionSpec(Specification):
                 "cell means that nobody was counted, use data.fillna(0)."
             )
             found.append(Caution("DataWarning", message))
+        if total := shares_total(sample):
+            message = (
+                f"Every row of the count columns adds up to {total}, so they look like shares, and "
+                f"each row was taken for {counted(total, 'subject')}. Standard errors and tests "
+                "need the counts: multiply the shares by each row's total."
+            )
+            found.append(Caution("DataWarning", message))
         if name := forgotten_counts(sample):
             message = (
                 f"The data look like a table of counts, but each of its {sample.census.n_rows} "
@@ -311,7 +318,10 @@ class RegressionSpec(Specification):
 
     def reduce_bias(self, start: Array | None, maxiter: int) -> Optimum:
         starts = self.problem.starts if start is None else (start,)
-        return reduce_bias(replace(self.problem, starts=starts), maxiter)
+        optimum = reduce_bias(replace(self.problem, starts=starts), maxiter)
+        if not optimum.converged:  # the search cannot pass curves that touch, so it stalls there
+            check_crossing(self.encoder, self.problem, optimum.theta, self.equations, least=1e-3)
+        return optimum
 
     def review(self, optimum: Optimum) -> list[Caution]:
         check_crossing(self.encoder, self.problem_at(optimum), optimum.theta, self.equations)
