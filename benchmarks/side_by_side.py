@@ -3,6 +3,7 @@
 Run as a module, it is that process: ``side_by_side <work> <peer> <way>``, with peer -1 for mvglm.
 """
 
+import importlib
 import json
 import sys
 import tempfile
@@ -63,11 +64,9 @@ def _contend(name: str, peer: int, way: int) -> None:
     contender, data = work.ours if peer < 0 else work.peers[peer].ways[way], work.data()
     assert not isinstance(contender, str)
     try:
-        contender(data.head(0))
+        importlib.import_module("mvglm" if peer < 0 else work.peers[peer].module)
     except ModuleNotFoundError:
         sys.exit(NOT_INSTALLED)
-    except Exception:  # no package fits no rows, but it has now been imported
-        pass
     seconds, llf = fastest(lambda: contender(data))
     print(json.dumps({"seconds": seconds, "llf": float(llf() if callable(llf) else llf)}))
 

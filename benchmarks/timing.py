@@ -2,14 +2,22 @@
 
 import json
 import os
+import shutil
 import subprocess
-import tempfile
+import sys
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 NOT_INSTALLED = 3  # the exit status of a contender whose package is missing
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+# A process inherits its parent's peak memory, so a small one starts and measures the command.
+_LAUNCHER = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
 
 
 def fastest(call: Callable[[], Any], clock: Callable[[], float] = time.process_time) -> Any:
@@ -22,22 +30,20 @@ def fastest(call: Callable[[], Any], clock: Callable[[], float] = time.process_t
     return min(times), value
 
 
-def in_process(command: Sequence[str], threads: int = 1) -> dict[str, Any] | None:
+def in_process(command: Sequence[str]) -> dict[str, Any] | None:
     """The JSON that a command prints last, with its peak memory; None if it is not installed."""
-    environment = os.environ | dict.fromkeys(_THREAD_VARIABLES, str(threads))
-    with tempfile.TemporaryFile("w+") as output:
-        try:
-            process = subprocess.Popen(command, stdout=output, env=environment)
-        except FileNotFoundError:
-            return None
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode == NOT_INSTALLED:
-            return None
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, command)
-        output.seek(0)
-        return json.loads(output.read().splitlines()[-1]) | {"peak_mb": usage.ru_maxrss / 1024}
+    if shutil.which(command[0]) is None:
+        return None
+    done = subprocess.run(
+        [sys.executable, "-c", _LAUNCHER, *command],
+        stdout=subprocess.PIPE,
+        env=os.environ | dict.fromkeys(_THREAD_VARIABLES, "1"),
+    )
+    if done.returncode == NOT_INSTALLED:
+        return None
+    done.check_returncode()
+    result, kilobytes = done.stdout.splitlines()[-2:]
+    return json.loads(result) | {"peak_mb": int(kilobytes) / 1024}
 
 
 def print_row(*cells: object) -> None:

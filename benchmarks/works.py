@@ -6,7 +6,7 @@ from functools import partial
 
 import pandas as pd
 
-from benchmarks import contenders, data
+from benchmarks import contenders, data, panel
 from benchmarks.contenders import Contender, ours
 
 
@@ -17,6 +17,7 @@ class Peer:
     name: str
     goal: float  # how many times as fast mvglm is to be
     ways: tuple[Contender | str, ...]  # text names a contender of peers.R
+    module: str = ""  # of a Python package; it is imported before the timing starts
     simulated: bool = False  # its likelihood is too noisy to be held to the maximum
 
 
@@ -29,7 +30,7 @@ class Work:
 
 
 def _mnlogit(goal: float, summary: bool = False) -> Peer:
-    return Peer("statsmodels MNLogit", goal, (contenders.mnlogit(summary),))
+    return Peer("statsmodels MNLogit", goal, (contenders.mnlogit(summary),), "statsmodels.api")
 
 
 def _scikit_learn(goal: float) -> Peer:
@@ -38,7 +39,7 @@ def _scikit_learn(goal: float) -> Peer:
         for solver in ("lbfgs", "newton-cg", "newton-cholesky")
         for tol in (1e-4, 1e-5, 1e-6)
     )
-    return Peer("scikit-learn, no standard errors", goal, ways)
+    return Peer("scikit-learn, no standard errors", goal, ways, "sklearn.linear_model")
 
 
 def _travelmode() -> pd.DataFrame:
@@ -47,6 +48,7 @@ def _travelmode() -> pd.DataFrame:
     return mvglm.datasets.load("travelmode")
 
 
+_ORDERED_MODEL = "statsmodels.miscmodels.ordinal_model"
 _ORDINAL = partial(data.ordinal, 100_000, 20, 5)
 _TRIPS = {
     "text": "chosen ~ x0 + x1 + x2 + x3",
@@ -81,7 +83,7 @@ WORKS = {
         ours("Cumulative"),
         (
             Peer("ordinal clm", 10, ("ordinal_cumulative",)),
-            Peer("statsmodels OrderedModel", 60, (contenders.ordered_model,)),
+            Peer("statsmodels OrderedModel", 60, (contenders.ordered_model,), _ORDERED_MODEL),
         ),
     ),
     "adjacent": Work(
@@ -106,12 +108,35 @@ WORKS = {
         "Conditional logit, 4,300 sets, 13 parameters",
         partial(data.trips, 4300),
         ours("ConditionalLogit", **_TRIPS),
-        (Peer("xlogit", 3, (contenders.xlogit_conditional,)),),
+        (Peer("xlogit", 3, (contenders.xlogit_conditional,), "xlogit"),),
     ),
     "nested": Work(
         "Nested logit, the same",
         partial(data.trips, 4300),
         ours("NestedLogit", **_TRIPS, nests=_NESTS, shared_lambda=True),
         (Peer("mlogit", 5, ("mlogit_nested",)),),
+    ),
+    "mixed": Work(
+        "Mixed logit, 361 people × 12 sets, 6 random",
+        panel.suppliers,
+        ours(
+            "MixedLogit",
+            "chosen ~ 0 + " + " + ".join(panel.ATTRIBUTES),
+            case="case",
+            alt="alt",
+            panel="person",
+            random=dict.fromkeys(panel.ATTRIBUTES, "normal"),
+        ),
+        (
+            Peer(
+                "xlogit, 600 draws", 5, (contenders.xlogit_mixed(panel.ATTRIBUTES),), "xlogit", True
+            ),
+        ),
+    ),
+    "probit": Work(
+        "Probit with a free covariance, travel mode",
+        _travelmode,
+        ours("ConditionalProbit", "chosen ~ gc + ttme", case="case", alt="alt", chooser="~ hinc"),
+        (Peer("mlogit, 100 draws", 5, ("mlogit_probit",), simulated=True),),
     ),
 }
