@@ -22,7 +22,10 @@ FRAME = survey(N).assign(
     minus=np.resize([1, 2, -9], N),
     endless=np.resize([1, 2, np.inf], N),
     broken=np.resize(["north", "south", "#REF!", "-"], N),
+    ledger=np.resize(["1.5-", "2.5-", "3", "4"], N),
+    mass=[f"{60 + i % 20} kg" for i in range(N)],
     only="mild",
+    **{"left;right": "1;2"},
     Intercept=1.0,
 )
 
@@ -57,6 +60,9 @@ FRAME = survey(N).assign(
         ("y ~ x", {"categories": LEVELS[1:]}, DataError, "'none'"),
         ("y ~ commas", {}, DataError, "'commas' holds numbers as text.*'0,5'.*decimal="),
         ("y ~ stray", {}, DataError, "'stray' holds numbers as text.*'n/a'"),
+        ("y ~ ledger", {}, DataError, "'ledger' holds numbers as text.*'1.5-'"),
+        ("y ~ mass", {}, DataError, "'mass' holds numbers as text, with the unit 'kg'"),
+        ("y ~ left", {}, DataError, "sep=';'"),
         ("y ~ region", {}, DataError, "'[Nn]orth' and '[Nn]orth'"),
         ("y ~ padded", {}, DataError, "'north '"),
         ("y ~ x", {"weights": np.ones(3)}, DataError, "3.*240"),

@@ -55,6 +55,9 @@ class Scope:
         spelt = next((n for n in self.source.names if hint == f"Did you mean {n!r}?"), "x")
         if not spelt.isidentifier():
             hint += f" In a formula, write it {quoted_name(spelt)}."
+        for separator in (";", "\t"):
+            if any(name in header.split(separator) for header in self.source.names):
+                hint = f"It is part of a longer name: read the file with sep={separator!r}."
         where = "" if code == name else f" in {code}"
         return DataError(f"The data have no column {name!r}{where}. {hint}")
 

@@ -2,15 +2,18 @@
 
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 from mvglm.errors import DataError, listing
 
 _NUMBER = re.compile(
-    r"[(<>]?\s*[-+−]?[$€£]?\s*[-+−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£]?\)?"
+    r"[(<>]?\s*[-+−]?[$€£]?\s*[-+−]?(\d[\d.,'’\s]*|[.,]\d+)([eE][-+]?\d+)?\s*[%$€£]?[-−)]?"
 )
+_WITH_UNIT = re.compile(r"[-+−]?\d[\d.,]*\s*([^\d\s.,][^\d]*)")
+# A few doses such as '5 mg' are levels. More values than this in one unit are measurements.
+_MOST_DOSES = 12
 _PLAIN_BOUND = re.compile(r"[<>]")
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?)([ T]\d\d?:\d\d.*)?")
 _SPREADSHEET_ERRORS = {"#n/a", "#name?"} | {
@@ -35,6 +38,13 @@ def quoted_name(name: str) -> str:
 def check_numbers_as_text(name: str, levels: Sequence[Any], remedy: str = "") -> None:
     """Refuse a column of numbers that was read as text."""
     text = [level for level in levels if isinstance(level, str)]
+    units = Counter(found[1] for level in text if (found := _WITH_UNIT.fullmatch(level.strip())))
+    for unit, count in units.most_common(1):
+        if count > max(_MOST_DOSES, 0.8 * len(text)):
+            raise DataError(
+                f"{name!r} holds numbers as text, with the unit {unit!r}. Remove it with "
+                f".str.removesuffix, and convert the column with pd.to_numeric. {remedy}".strip()
+            )
     numbers = [level for level in text if _NUMBER.fullmatch(level.strip())]
     others = [level for level in text if not _NUMBER.fullmatch(level.strip())]
     words = [level for level in others if _key(level) not in _MISSING_AMONG_NUMBERS]

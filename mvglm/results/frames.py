@@ -99,8 +99,8 @@ class Effects(Printable):
         return self.summary()
 
 
-class Elasticities(ResultTable):
-    """A DataFrame of elasticities.
+class Matrix(ResultTable):
+    """A DataFrame of estimates that prints with their standard errors.
 
     Attributes
     ----------
@@ -117,6 +117,14 @@ class Elasticities(ResultTable):
         table.std_err = errors
         return table
 
+    def _document(self) -> Summary:
+        errors = self.std_err.rename_axis("standard errors")
+        return Summary(self.title, [grid_of(self), grid_of(errors), *paragraphs(*self.notes)])
+
+
+class Elasticities(Matrix):
+    """A `Matrix` of elasticities."""
+
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each pair: ``changed category estimate std_err z pvalue lower upper``.
 
@@ -130,11 +138,6 @@ class Elasticities(ResultTable):
         )
         values = {"estimate": self.to_numpy().ravel(), "std_err": self.std_err.to_numpy().ravel()}
         return with_intervals(pairs.to_frame(index=False).assign(**values), alpha)
-
-    def _document(self) -> Summary:
-        errors = self.std_err.rename_axis("standard errors")
-        parts = [grid_of(self), grid_of(errors), *paragraphs(*self.notes)]
-        return Summary(self.title, parts)
 
 
 def _settings(frame: pd.DataFrame, variables: list[str], unit: str) -> list[str]:

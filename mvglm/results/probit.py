@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -17,38 +17,19 @@ from mvglm.inference.probit_effects import effect_predictor
 from mvglm.inference.probit_errors import ErrorMoments, integration_error, test_independence
 from mvglm.report.choice import choice_summary
 from mvglm.report.document import Part, Summary, p_value, paragraphs
-from mvglm.report.tables import HypothesisTest, ResultTable, grid_of
+from mvglm.report.tables import HypothesisTest, grid_of
 from mvglm.results.choice import ChoiceResults
+from mvglm.results.frames import Matrix
 from mvglm.specs.probit import CorrelatedSpec
 
 if TYPE_CHECKING:
     from mvglm.models.base import Model
 
 
-class ErrorMatrix(ResultTable):
-    """A DataFrame of the covariances or the correlations of error differences.
-
-    Attributes
-    ----------
-    std_err : DataFrame
-        Their standard errors, laid out in the same way.
-    """
-
-    _metadata = [*ResultTable._metadata, "std_err"]  # noqa: RUF012  pandas' protocol
-
-    @classmethod
-    def _from_packed(
-        cls, moments: ErrorMoments, what: str, packed: tuple[Array, Array], note: str
-    ) -> Self:
-        spec = moments.spec
-        title = f"{what} of the errors, less the error of {spec.alternatives[spec.ref]}"
-        table = cls.of(moments.matrix(packed[0]), title, note)
-        table.std_err = moments.matrix(packed[1])
-        return table
-
-    def _document(self) -> Summary:
-        errors = self.std_err.rename_axis("standard errors")
-        return Summary(self.title, [grid_of(self), grid_of(errors), *paragraphs(*self.notes)])
+def _matrix(moments: ErrorMoments, what: str, packed: tuple[Array, Array], note: str) -> Matrix:
+    spec = moments.spec
+    title = f"{what} of the errors, less the error of {spec.alternatives[spec.ref]}"
+    return Matrix.with_errors(moments.matrix(packed[0]), moments.matrix(packed[1]), title, note)
 
 
 class ProbitResults(ChoiceResults):
@@ -74,29 +55,29 @@ class ProbitResults(ChoiceResults):
     def _for_effects(self, market: Market) -> SetPredictor:
         return effect_predictor(self._estimates, market)
 
-    def error_covariance(self) -> ErrorMatrix:
+    def error_covariance(self) -> Matrix:
         """The covariance of each alternative's error less that of ``ref``.
 
         Returns
         -------
-        ErrorMatrix
+        Matrix
             A DataFrame, with delta-method standard errors in ``std_err``.
         """
         moments = ErrorMoments(self._estimates)
         note = "The first is fixed. Independent errors would give 2 on the diagonal and 1 off it."
-        return ErrorMatrix._from_packed(moments, "Covariance", moments.covariances(), note)
+        return _matrix(moments, "Covariance", moments.covariances(), note)
 
-    def error_correlation(self) -> ErrorMatrix:
+    def error_correlation(self) -> Matrix:
         """The correlations of each alternative's error less that of ``ref``.
 
         Returns
         -------
-        ErrorMatrix
+        Matrix
             A DataFrame, with delta-method standard errors in ``std_err``.
         """
         moments = ErrorMoments(self._estimates)
         note = "Independent errors would give 0.5, since the differences share a term."
-        return ErrorMatrix._from_packed(moments, "Correlation", moments.correlations(), note)
+        return _matrix(moments, "Correlation", moments.correlations(), note)
 
     def test_independent_errors(self) -> HypothesisTest:
         """The likelihood-ratio test of ``covariance="independent"`` within this fit."""
