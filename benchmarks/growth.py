@@ -56,7 +56,7 @@ def floor() -> bool:
         alone = fastest(call, time.perf_counter)[0]
         with threadpool_limits(2):
             together, same = fastest(call, time.perf_counter)
-        assert same.params.equals(fit.params)
+        assert same.tidy().equals(fit.tidy())
         met &= memory <= 2
         print_row(
             WORKS[name].title, f"{seconds:.3g} s", f"{one_pass:.3g} s", f"{seconds / one_pass:.1f}",

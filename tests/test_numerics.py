@@ -103,7 +103,7 @@ def test_large_fits_are_the_same_on_any_number_of_threads(family):
     frame, fits = survey(70_000), []
     for threads in (1, 2):
         with threadpool_limits(threads):
-            fits.append(family.from_formula("y ~ x + z + g", frame).fit())
+            fits.append(family.from_formula("y ~ x + z + g + C(site)", frame).fit())
     assert fits[0].params.equals(fits[1].params)
     assert fits[0].bse.equals(fits[1].bse)
     assert np.abs(fits[0].model.score(fits[0].params) * fits[0].bse).max() < 1e-8

@@ -13,6 +13,7 @@ from mvglm.data.formula import Formula
 from mvglm.data.source import Source
 from mvglm.errors import ModelError, check_option, suggestion
 from mvglm.fitting.maximise import MAXITER
+from mvglm.fitting.parts import single_threaded_blas
 from mvglm.inference.covariance import COV_TYPES, estimate_covariance
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.teaching import Likelihood
@@ -67,7 +68,8 @@ class Model(ABC):
         refuse_unknown(type(self).__name__, options, self._defaults)
         self._formula = formula
         self._options = self._defaults | options
-        self._spec = self._specify(source, variables, self._options)
+        with single_threaded_blas():  # its rounding depends on the number of threads
+            self._spec = self._specify(source, variables, self._options)
 
     @abstractmethod
     def _specify(
@@ -136,12 +138,13 @@ class Model(ABC):
         spec = self._spec
         cov_type, groups = self._covariance_rule(cov_type, cov_kwds or {})
         start = None if start_params is None else spec.parameters.read("start_params", start_params)
-        if method == "firth":
-            optimum = spec.reduce_bias(start, maxiter)
-        else:
-            optimum = spec.maximise(None, () if start is None else (start,), maxiter, progress)
-        covariance = estimate_covariance(spec, optimum, cov_type, groups)
-        results = self._results(Estimates(spec, optimum, covariance, method))
+        with single_threaded_blas():
+            if method == "firth":
+                optimum = spec.reduce_bias(start, maxiter)
+            else:
+                optimum = spec.maximise(None, () if start is None else (start,), maxiter, progress)
+            covariance = estimate_covariance(spec, optimum, cov_type, groups)
+            results = self._results(Estimates(spec, optimum, covariance, method))
         issue(results._cautions)
         return results
 
