@@ -17,7 +17,6 @@ from mvglm.fitting.subspace import Subspace
 from mvglm.likelihood.kernel import Sums
 from mvglm.likelihood.mixed import NoisySums
 
-_TRIALS = 5
 _LEAST_CURVATURE = 0.4
 _ROUNDING = 1e-6  # of single precision, relative to the log-likelihood
 
@@ -107,7 +106,8 @@ def _advance(
 ) -> tuple[Array, NoisySums] | None:
     """Shorten the step until the value clearly rises, or the scores say that it does."""
     slack = _slack(sums)
-    for _ in range(_TRIALS):
+    # Where noise is what defeats a step, a very short one would gain nothing either.
+    for _ in range(12 if sums.llf_noise < 1e-4 else 4):
         trial = evaluate(theta + step)
         if isinstance(trial, NoisySums):
             rise, before, after = trial.llf - sums.llf, step @ sums.score, step @ trial.score

@@ -16,13 +16,14 @@ from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.fitting.newton import Search, Status
 from mvglm.fitting.noisy_newton import definite, in_basis, noisy_newton, restricted, steadied
 from mvglm.fitting.parts import InMemory
+from mvglm.fitting.symmetric_root import SymmetricRoot
 from mvglm.likelihood.kernel import Sums
 from mvglm.likelihood.mixed import MixedKernel, NoisySums, PersonBlock
 from mvglm.likelihood.points import MAX_DRAWS
 
 # The root-mean-square errors that an automatic fit aims at.
 ESTIMATE_ERROR = 0.03  # in standard errors
-STD_ERR_ERROR = 0.0125  # relative
+STD_ERR_ERROR = 0.0125  # relative; twice this for a Cholesky factor, which needs far more points
 LLF_ERROR = 0.12
 
 _FIRST_POINTS = 64
@@ -105,6 +106,9 @@ class Refinement:
         while True:
             points = min(points * (2 if shortfall < 1.5 else 4), draws or _MOST_POINTS)
             found = _contenders([self._continued(points, s, maxiter, draws) for s in found])
+            exploring = points <= (1024 if self._rows < _SCOUTED_ROWS else 256)
+            if exploring and len(found) == 1 and (wider := self._widened(found[0])):
+                found = _contenders([*found, self._continued(points, wider, maxiter, draws)])
             best = found[0]
             if draws is None:
                 escapes = escapes + 1 if best.status is Status.DRIFTING else 0
@@ -116,10 +120,23 @@ class Refinement:
     def _scouted(self, points: int, origins: list[Array], maxiter: int) -> list[Search]:
         """Rough maxima from each start; on large data, those of some of the people."""
         thinned = self.problem.thinned(max(_SCOUTED_ROWS * self._people // self._rows, 300))
-        scout = self if thinned is None else replace(self, problem=thinned[0])
+        root = SymmetricRoot(self.problem if thinned is None else thinned[0])
+        scout, origins = replace(self, problem=root.problem), list(map(root.entering, origins))
         most = min(maxiter, _STAGE_ITERATIONS)
-        found = [scout.climb(points, origin, most, (0.3, np.inf), rough=True) for origin in origins]
-        return _contenders(found)
+        found = [scout.climb(points, origin, most, (0.3, 5.0), rough=True) for origin in origins]
+        return [replace(search, theta=root.leaving(search.theta)) for search in _contenders(found)]
+
+    def _widened(self, search: Search) -> Search | None:
+        """A further start, if a spread may be zero: a higher maximum can lie beyond a dip."""
+        if search.status is not Status.CONVERGED:
+            return None
+        space, tastes = self.problem.space, self.kernel.tastes
+        theta, diagonal = space.point(search.theta), tastes.n_columns + tastes.diagonal
+        rows = space.basis[diagonal]
+        variances = (np.linalg.solve(search.sums.information, rows.T).T * rows).sum(axis=1)
+        doubtful = diagonal[(theta[diagonal] ** 2 < variances) & (theta[diagonal] < 1)]
+        theta[doubtful] = 1.5
+        return replace(search, theta=space.coordinates(theta)) if len(doubtful) else None
 
     def _continued(self, points: int, search: Search, maxiter: int, draws: int | None) -> Search:
         left, last = maxiter - search.iterations, points == draws
@@ -154,7 +171,9 @@ class Refinement:
         cheap = self.kernel.tastes.dimension > 1 and points < 1024 and self._rows < _SCOUTED_ROWS
         if cheap or search.status is not Status.CONVERGED:
             return np.inf
-        return max(np.divide(self._errors(search), (ESTIMATE_ERROR, STD_ERR_ERROR)))
+        correlated = len(self.kernel.tastes.rows) > self.kernel.tastes.dimension
+        aims = ESTIMATE_ERROR, STD_ERR_ERROR * (2 if correlated else 1)
+        return max(np.divide(self._errors(search), aims))
 
     def _value(self, search: Search, points: int, refine: bool) -> tuple[float, float, int]:
         """The log-likelihood, its error, and its points.
@@ -193,6 +212,7 @@ class Refinement:
         """The record of a search that used these points."""
         space, converged = self.problem.space, search.status is Status.CONVERGED
         search = self._with_exact_zeros(search) if converged else search
+        errors = self._errors(search) if converged else (np.nan, np.nan)
         llf, llf_error, llf_points = self._value(search, points, refine and converged)
         nothing, unknown = np.empty((len(space.shift), 0)), np.full((space.dimension,) * 2, np.nan)
         return Optimum(
@@ -210,7 +230,8 @@ class Refinement:
             integration={
                 "llf_points": llf_points,
                 "llf_error": llf_error,
-                "estimate_error": self._errors(search)[0] if converged else np.nan,
+                "estimate_error": errors[0],
+                "std_err_error": errors[1],
             },
         )
 
@@ -234,10 +255,12 @@ def _displaces(better: Search, other: Search) -> bool:
         return True
     if better.status is not Status.CONVERGED and other.status is Status.CONVERGED:
         return high.llf - low.llf > 1 + 5 * np.sqrt(high.llf_noise + low.llf_noise)
-    if high.llf - low.llf > 0.3 + 3 * np.sqrt(high.llf_noise + low.llf_noise):
+    unfinished = better.step @ high.score + other.step @ low.score
+    if high.llf - low.llf > 2 * unfinished + 4 * np.sqrt(high.llf_noise + low.llf_noise):
         return True
     if other.status is not Status.CONVERGED or not definite(high.information):
         return True
     gap = better.theta - other.theta
     noise = np.trace(np.linalg.solve(high.information, high.score_noise))
-    return bool(gap @ high.information @ gap < 1 + 4 * noise)
+    distance = max(gap @ high.information @ gap, gap @ low.information @ gap)
+    return bool(distance < 0.2 + 4 * (noise + unfinished))

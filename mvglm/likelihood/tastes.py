@@ -83,6 +83,11 @@ class Tastes:
     def n_params(self) -> int:
         return self.n_columns + len(self.rows)
 
+    @property
+    def diagonal(self) -> Array:
+        """Which of the spread parameters stand on the diagonal of L."""
+        return np.flatnonzero(self.rows == self.drivers)
+
     @cached_property
     def signs(self) -> Array:
         """The sign that each coefficient must have; 0 if it may have either."""

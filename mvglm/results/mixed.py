@@ -58,7 +58,9 @@ class MixedResults(ChoiceResults):
         with_unit_weights = Integration(method, optimum.points, llf_error, estimate_error)
         self.integration = replace(with_unit_weights, llf_error=llf_error * spec.weight_unit)
         if optimum.converged:
-            self._cautions += with_unit_weights.cautions()
+            self._cautions += with_unit_weights.cautions() or _rough(
+                optimum.integration["std_err_error"]
+            )
         elif spec.draws is not None and optimum.runaway is None:
             message = f"draws={spec.draws} may be too few for the search. Leave it out."
             self._cautions.append(Caution("ConvergenceWarning", message))
@@ -259,6 +261,14 @@ class MixedResults(ChoiceResults):
     def _extra_summary(self) -> list[Part]:
         tables = population_tables(self._population_tastes) if self.converged else []
         return [*tables, *self.integration.summary_lines()]
+
+
+def _rough(std_err_error: float) -> list[Caution]:
+    message = (
+        f"The integration leaves an error of about {std_err_error:.0%} in the worst standard "
+        "error. Pass a larger draws=, or drop spreads that the data hardly determine."
+    )
+    return [Caution("ConvergenceWarning", message)] * (std_err_error > 0.15)
 
 
 def _vanishing(cost: str) -> str:
