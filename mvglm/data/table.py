@@ -179,6 +179,12 @@ def stack_tables(tables: Sequence[Table], names: Iterable[str]) -> Table:
     return Table(columns, sum(map(len, tables)))
 
 
+def _all_differ(values: Array) -> bool:
+    """By sorting, which unlike a hash table of millions stays in the cache."""
+    ordered = np.sort(values)
+    return bool((ordered[1:] > ordered[:-1]).all())
+
+
 def patterns(columns: Iterable[Column], length: int) -> tuple[Array, Array]:
     """Number the distinct rows: each row's number, and one row with each number.
 
@@ -190,11 +196,11 @@ def patterns(columns: Iterable[Column], length: int) -> tuple[Array, Array]:
         for part in parts:
             if isinstance(part, Labels):
                 codes, count = part.codes, len(part.levels)
+            elif _all_differ(part[:1000]) and _all_differ(part):
+                return np.arange(length), np.arange(length)
             else:
                 codes, values = pd.factorize(part)
                 count = len(values)
-            if count == length and not isinstance(part, Labels):
-                return np.arange(length), np.arange(length)
             key *= count + 1
             key += codes
             key += 1

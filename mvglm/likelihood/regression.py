@@ -82,7 +82,8 @@ class RegressionKernel(Kernel):
     def rows_per_block(self) -> int:
         """Enough rows to hide NumPy's overhead, few enough to stay in the cache."""
         work = self.ratio.work_per_row(self.n_equations)
-        return int(np.clip(8 * _CACHED_NUMBERS // work, 32, _MOST_ROWS))
+        most = _MOST_ROWS if work * _MOST_ROWS <= _CACHED_NUMBERS else _MOST_ROWS // 2
+        return int(np.clip(8 * _CACHED_NUMBERS // work, 32, most))
 
     def split(self, theta: Array) -> tuple[Array, Array, Array]:
         """B (q, a), β and γ."""
