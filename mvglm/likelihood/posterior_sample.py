@@ -18,7 +18,6 @@ from mvglm.likelihood.normal_rule import normal_rule, transformed
 from mvglm.likelihood.posterior import Choices, posterior_modes
 from mvglm.likelihood.tastes import Tastes
 
-_PILOT_STREAM = 2
 _CACHE = 2**18
 # With fewer points for each identity, calibration adds more noise than it removes.
 _POINTS_AN_IDENTITY = 12
@@ -68,11 +67,21 @@ class Sampler:
         """For as many people at a time as stay in cache."""
         centre, root = posterior_modes(self.tastes, self.theta, self.choices)
         pairs, d = points // 2, self.tastes.dimension
+        if d > 1 and pairs // 8 >= 16 * d:
+            # A skewed posterior, as of correlated lognormals, has much of its mass far from the
+            # mode. With points to spare, a wider pilot goes first and finds it.
+            centre, root = self._corrected(centre, root * (1 + min(1.8 / d, 0.4)), 4, pairs // 8)
         if d > 1 and pairs // 4 >= 4 * d:
-            pilot = map(_moments, self._drawn(centre, root, {_PILOT_STREAM: pairs // 4}))
-            mean, covariance = (np.concatenate(part) for part in zip(*pilot, strict=True))
-            centre, root = centre + root @ mean, root @ np.linalg.cholesky(covariance)
+            centre, root = self._corrected(centre, root, 2, pairs // 4)
         return self._drawn(centre, root, {0: pairs - pairs // 2, 1: pairs // 2})
+
+    def _corrected(
+        self, centre: Array, root: Array, stream: int, pairs: int
+    ) -> tuple[Array, Array]:
+        """The posterior's mean and a root of its covariance, by a pilot sample."""
+        pilot = map(_moments, self._drawn(centre, root, {stream: pairs}))
+        mean, covariance = (np.concatenate(part) for part in zip(*pilot, strict=True))
+        return centre + root @ mean, root @ np.linalg.cholesky(covariance)
 
     def _nodes(self, people: slice, pairs_by_stream: dict[int, int]) -> tuple[Array, Array]:
         """(n, d, R), and log-weights (n, streams, R / streams); a shorter stream is padded."""
