@@ -26,7 +26,7 @@ plugins:
             show_root_full_path: false
             show_source: false
 nav:
-  - index.md
+  - Start: index.md
   - which-model.md
   - coming-from.md
   - Using it:

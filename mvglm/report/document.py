@@ -16,6 +16,7 @@ from itertools import zip_longest
 from typing import Any
 
 WIDTH = 80
+_TABLE = '<table class="dataframe">'  # so that notebooks style it as they do pandas' tables
 
 
 def number(value: float, small: bool = False) -> str:
@@ -148,7 +149,7 @@ class Facts(Part):
 
     def as_html(self) -> str:
         rows = (_html_row(row[:2]) + _html_row(row[2:]) for row in self._rows())
-        return "<table>" + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
+        return _TABLE + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
     def as_latex(self) -> str:
         return _tabular("lrlr", [_latex_row(row) for row in self._rows()])
@@ -198,14 +199,14 @@ class Grid(Part):
         return "\n".join(line.rstrip() for line in lines)
 
     def as_html(self) -> str:
-        head = "".join(f"<th>{html.escape(cell)}</th>" for cell in self.header)
+        head = _html_row(self.header, "th")
         span = f'<th colspan="{len(self.header)}" style="text-align:left">'
         rows = (
             f"{span}{html.escape(row[0])}</th>" if len(row) == 1 else _html_row(row)
             for row in self.rows
         )
         body = "".join(f"<tr>{row}</tr>" for row in rows)
-        return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        return f"{_TABLE}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
     def as_latex(self) -> str:
         n = len(self.header)
@@ -218,9 +219,9 @@ class Grid(Part):
         return _tabular("l" + "r" * (n - 1), [_latex_row(self.header), "\\hline", *rows])
 
 
-def _html_row(row: Sequence[str]) -> str:
+def _html_row(row: Sequence[str], tag: str = "td") -> str:
     return "".join(
-        f'<td style="text-align:{"right" if i else "left"}">{html.escape(cell)}</td>'
+        f'<{tag} style="text-align:{"right" if i else "left"}">{html.escape(cell)}</{tag}>'
         for i, cell in enumerate(row)
     )
 
