@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mvglm.arrays import Array
+from mvglm.fitting.differenced_newton import differenced_newton
 from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.fitting.newton import Search, Status
 from mvglm.fitting.noisy_newton import definite, in_basis, noisy_newton, restricted, steadied
@@ -81,16 +82,28 @@ class Refinement:
         rough: bool = False,
     ) -> Search:
         """The maximum with these points, with positive standard deviations."""
-        space, tastes = self.problem.space, self.kernel.tastes
-
-        def escaped(free: Array) -> bool:
-            return tastes.boundless(space.point(free))
 
         def evaluate(free: Array) -> Sums:
             sums = self.sums(points, 2, free)
             return steadied(sums) if rough else sums
 
-        search = noisy_newton(evaluate, start, maxiter, gains, escaped, patience)
+        return self._mirrored(
+            noisy_newton(evaluate, start, maxiter, gains, self._escaped, patience)
+        )
+
+    def _escaped(self, free: Array) -> bool:
+        return self.kernel.tastes.boundless(self.problem.space.point(free))
+
+    def _differenced(self, points: int, search: Search, maxiter: int) -> Search:
+        def objective(free: Array, order: int) -> Sums:
+            return self.sums(points, order, free)
+
+        left = min(maxiter - search.iterations, 2 * _STAGE_ITERATIONS)
+        further = self._mirrored(differenced_newton(objective, search.theta, left, self._escaped))
+        return replace(further, iterations=further.iterations + search.iterations)
+
+    def _mirrored(self, search: Search) -> Search:
+        space, tastes = self.problem.space, self.kernel.tastes
         theta, sums = space.point(search.theta), search.sums
         signs = tastes.mirror(theta)
         free, turn = space.coordinates(signs * theta), space.reduce(np.diag(signs))
@@ -102,11 +115,17 @@ class Refinement:
         """With ``draws`` points in the end, or with as many as accuracy needs."""
         origins = [self.problem.space.coordinates(start) for start in starts]
         points, escapes, shortfall = min(_FIRST_POINTS, draws or _FIRST_POINTS), 0, np.inf
-        found = self._scouted(points, origins, maxiter)
+        found, by_differences = self._scouted(points, origins, maxiter), False
         while True:
             points = min(points * (2 if shortfall < 1.5 else 4), draws or _MOST_POINTS)
-            found = _contenders([self._continued(points, s, maxiter, draws) for s in found])
-            exploring = points <= (1024 if self._rows < _SCOUTED_ROWS else 256)
+            if not by_differences:
+                found = _contenders([self._continued(points, s, maxiter, draws) for s in found])
+                by_differences = self._lacks_curvature(found[0], points, draws)
+            if by_differences:
+                found = [self._differenced(points, found[0], maxiter)]
+            exploring = not by_differences and points <= (
+                1024 if self._rows < _SCOUTED_ROWS else 256
+            )
             if exploring and len(found) == 1 and (wider := self._widened(found[0])):
                 found = _contenders([*found, self._continued(points, wider, maxiter, draws)])
             best = found[0]
@@ -125,6 +144,11 @@ class Refinement:
         most = min(maxiter, _STAGE_ITERATIONS)
         found = [scout.climb(points, origin, most, (0.3, 5.0), rough=True) for origin in origins]
         return [replace(search, theta=root.leaving(search.theta)) for search in _contenders(found)]
+
+    def _lacks_curvature(self, search: Search, points: int, draws: int | None) -> bool:
+        """Whether the search stalled with enough points, and with tastes that can be skewed."""
+        enough = points >= 1024 or points == draws
+        return enough and search.status is Status.STALLED and bool(self.kernel.tastes.signs.any())
 
     def _widened(self, search: Search) -> Search | None:
         """A further start, if a spread may be zero: a higher maximum can lie beyond a dip."""
