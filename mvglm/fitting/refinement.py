@@ -24,7 +24,7 @@ from mvglm.likelihood.points import MAX_DRAWS
 
 # The root-mean-square errors that an automatic fit aims at.
 ESTIMATE_ERROR = 0.03  # in standard errors
-STD_ERR_ERROR = 0.0125  # relative; twice this for a Cholesky factor, which needs far more points
+STD_ERR_ERROR = 0.0125  # relative
 LLF_ERROR = 0.12
 
 _FIRST_POINTS = 64
@@ -131,7 +131,8 @@ class Refinement:
             best = found[0]
             if draws is None:
                 escapes = escapes + 1 if best.status is Status.DRIFTING else 0
-                shortfall = self._shortfall(best, points)
+                # A stage by differences is so costly that it gets some latitude.
+                shortfall = self._shortfall(best, points) / (1.5 if by_differences else 1)
             hopeless = draws is None and (escapes == 2 or _spent(best, maxiter))
             if shortfall <= 1 or hopeless or points == (draws or _MOST_POINTS):
                 return self._optimum(best, points, draws is None)
@@ -195,9 +196,7 @@ class Refinement:
         cheap = self.kernel.tastes.dimension > 1 and points < 1024 and self._rows < _SCOUTED_ROWS
         if cheap or search.status is not Status.CONVERGED:
             return np.inf
-        correlated = len(self.kernel.tastes.rows) > self.kernel.tastes.dimension
-        aims = ESTIMATE_ERROR, STD_ERR_ERROR * (2 if correlated else 1)
-        return max(np.divide(self._errors(search), aims))
+        return max(np.divide(self._errors(search), (ESTIMATE_ERROR, STD_ERR_ERROR)))
 
     def _value(self, search: Search, points: int, refine: bool) -> tuple[float, float, int]:
         """The log-likelihood, its error, and its points.
