@@ -43,6 +43,18 @@ def _memory_over_design(call: Callable[[], Any], frame: pd.DataFrame) -> float:
     return peak / (8 * frame.size)
 
 
+def _two_core_ratio(call: Callable[[], Any]) -> float:
+    """Wall time on one thread over that on two. They alternate, as a machine's speed drifts."""
+    seconds, tables = {1: 0.0, 2: 0.0}, {}
+    for threads in (1, 2) * 7:
+        with threadpool_limits(threads):
+            start = time.perf_counter()
+            tables[threads] = call().tidy()
+            seconds[threads] += time.perf_counter() - start
+    assert tables[1].equals(tables[2])
+    return seconds[1] / seconds[2]
+
+
 def floor() -> bool:
     """Each large fit against one pass that forms the information, and on two threads."""
     print_head("Work", "Fit", "One pass", "Fit / pass", "Memory / design (≤ 2)", "Two-core ratio")
@@ -53,14 +65,10 @@ def floor() -> bool:
         seconds, fit = fastest(call)
         one_pass = fastest(partial(fit.model.hessian, fit.params))[0]
         memory = _memory_over_design(call, frame)
-        alone = fastest(call, time.perf_counter)[0]
-        with threadpool_limits(2):
-            together, same = fastest(call, time.perf_counter)
-        assert same.tidy().equals(fit.tidy())
         met &= memory <= 2
         print_row(
             WORKS[name].title, f"{seconds:.3g} s", f"{one_pass:.3g} s", f"{seconds / one_pass:.1f}",
-            f"{memory:.2f}{verdict(memory <= 2)}", f"{alone / together:.2f}",
+            f"{memory:.2f}{verdict(memory <= 2)}", f"{_two_core_ratio(call):.2f}",
         )  # fmt: skip
     return met
 

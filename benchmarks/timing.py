@@ -20,13 +20,13 @@ sys.exit(status)
 """
 
 
-def fastest(call: Callable[[], Any], clock: Callable[[], float] = time.process_time) -> Any:
-    """The least time of up to 20 runs within about five seconds, and the call's value."""
+def fastest(call: Callable[[], Any]) -> Any:
+    """The least CPU time of up to 20 runs within about five seconds, and the call's value."""
     times: list[float] = []
     while len(times) < 20 and sum(times) < 5:
-        start = clock()
+        start = time.process_time()
         value = call()
-        times.append(clock() - start)
+        times.append(time.process_time() - start)
     return min(times), value
 
 

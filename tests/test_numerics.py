@@ -100,7 +100,7 @@ def test_an_unfinished_fit_says_so_everywhere(family):
 
 @every_family
 def test_large_fits_are_the_same_on_any_number_of_threads(family):
-    frame, fits = survey(70_000), []
+    frame, fits = survey(170_000), []
     for threads in (1, 2):
         with threadpool_limits(threads):
             fits.append(family.from_formula("y ~ x + z + g + C(site)", frame).fit())

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from references import FITS, column, label
+from saved_fits import SAVED_FITS
 from simulated import assert_same_fit, every_family, survey
 
 import mvglm
@@ -64,15 +64,15 @@ def test_unused_columns_and_variables_are_not_stored():
     assert FRAME["site"].to_numpy().tobytes() not in stored
 
 
-def test_a_file_of_format_1_opens():
-    """It was written by the release that brought in the format. Never write it again."""
-    fit, case = mvglm.load(SAVED / "format1_mental_logit.pickle"), FITS["mental_logit"]
-    labels = [label(row) for row in case["coefficients"]]
-    assert_allclose(fit.params[labels], column(case["coefficients"], "estimate"), atol=1e-6)
-    assert_allclose(fit.bse[labels], column(case["coefficients"], "se_observed"), atol=1e-6)
-    assert fit.gof().g2 == pytest.approx(case["g2"])
-    p = fit.predict({"ses": "low", "life_events": 4.275})
-    assert p["well"].iloc[0] == pytest.approx(0.16178, abs=1e-5)
+@pytest.mark.parametrize("name", SAVED_FITS)
+@pytest.mark.filterwarnings("ignore::mvglm.SeparationWarning")
+def test_files_of_format_1_open_whole(name):
+    stored, fresh = mvglm.load(SAVED / f"format1_{name}.pickle"), SAVED_FITS[name]()
+    assert_same_fit(stored, fresh, 1e-6)
+    assert (stored.method, stored.cov_type) == (fresh.method, fresh.cov_type)
+    assert (stored.separation is None) == (fresh.separation is None)
+    pd.testing.assert_frame_equal(stored.predict(), fresh.predict(), atol=1e-6)
+    assert stored.summary().title == fresh.summary().title
 
 
 def test_files_that_cannot_be_opened(tmp_path, monkeypatch):

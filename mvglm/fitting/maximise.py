@@ -130,14 +130,17 @@ def _approach(problem: Problem, start: Array, maxiter: int) -> Array:
     if thinned is None or maxiter < _PATIENCE:
         return start
     sample, share = thinned
-    smaller = sample.thinned(size // 4) or (sample, 1.0)
-    near = approach(sample.objective(), partial(_scaled_information, *smaller), start, 8, 0.01)
-    for point in (near, start):
+    for point in (_rough_maximum(sample, start, size // 4), start):
         if point is not None:
             rough = partial(_scaled_information, sample, share)
             if (found := approach(problem.objective(), rough, point, 40)) is not None:
                 return found
     return start
+
+
+def _rough_maximum(sample: Problem, start: Array, size: int) -> Array | None:
+    smaller = sample.thinned(size) or (sample, 1.0)
+    return approach(sample.objective(), partial(_scaled_information, *smaller), start, 8, 0.01)
 
 
 def _scaled_information(sample: Problem, share: float, free: Array) -> Array:

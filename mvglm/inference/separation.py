@@ -62,7 +62,7 @@ def _unsettled(estimates: Estimates) -> pd.Series:
 def find_separation(estimates: Estimates) -> Separation | None:
     """The report, if some estimate is infinite."""
     spec, optimum = estimates.spec, estimates.optimum
-    if optimum.direction is None and (optimum.runaway is None or not optimum.converged):
+    if optimum.direction is None:
         return None
     categories, reasons = spec.impossible_outcomes(optimum)
     return Separation(_unsettled(estimates), categories, "; ".join(reasons), spec.separation_remedy)

@@ -187,7 +187,7 @@ class RegressionKernel(Kernel):
         first_shared = self.n_equations * self.n_own
         b, beta = slice(0, first_shared), slice(first_shared, self.n_linear)
         gamma = slice(self.n_linear, self.n_params)
-        out = np.empty((self.n_params, self.n_params))
+        out = np.zeros((self.n_params, self.n_params))
 
         def fill(left: slice, right: slice, values: Array) -> None:
             out[left, right], out[right, left] = values, values.T
@@ -196,7 +196,7 @@ class RegressionKernel(Kernel):
             totals = [rows.slots.total(values * column, columns) for column in own]
             return np.stack(totals, axis=1).reshape(first_shared, len(columns))
 
-        out[b, b] = self._own_information(rows, own, weights)
+        self._fill_own_information(out[b, b], rows, own, weights)
         if self.n_shared:
             loaded = bands_times(rows.curvature, loadings) * weights
             fill(b, beta, with_own(loaded, shared))
@@ -208,7 +208,9 @@ class RegressionKernel(Kernel):
             out[gamma, gamma] = (scale * (rows.scale_curvature * weights)) @ scale.T
         return out
 
-    def _own_information(self, rows: RowDerivatives, own: Array, weights: Array) -> Array:
+    def _fill_own_information(
+        self, out: Array, rows: RowDerivatives, own: Array, weights: Array
+    ) -> None:
         """Σ W ⊗ xx′. Both factors are symmetric, so a quarter of the entries is computed."""
         q, a = self.n_equations, self.n_own
         stacked = np.concatenate(rows.curvature)
@@ -218,9 +220,8 @@ class RegressionKernel(Kernel):
         upper = np.hstack([rows.slots.total_bands(stacked, part) for part in _products(own)])
         pairs, (i, j) = np.empty((len(left), a, a)), _upper_triangle(a)
         pairs[:, i, j] = pairs[:, j, i] = upper
-        out = np.zeros((q, a, q, a))
-        out[left, :, right] = out[right, :, left] = pairs
-        return out.reshape(q * a, q * a)
+        by_equation = out.reshape(q, a, q, a)  # splitting axes never copies
+        by_equation[left, :, right] = by_equation[right, :, left] = pairs
 
     def scores(self, theta: Array, block: RowBlock) -> Array:
         rows = self.derivatives(theta, block, 1)

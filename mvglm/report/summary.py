@@ -19,7 +19,7 @@ def fit_facts(
     """The head of a summary. ``about`` describes the response; ``unit`` is what nobs counts."""
     spec, optimum, covariance = estimates.spec, estimates.optimum, estimates.covariance
     converged = f"yes, in {optimum.iterations} iterations" if optimum.converged else "NO"
-    if optimum.converged and (optimum.direction is not None or optimum.runaway is not None):
+    if optimum.converged and optimum.direction is not None:
         converged = "to a limit (separation)"
     left = [
         *about,

@@ -100,8 +100,8 @@ class Encoder:
     def rows_per_block(self) -> int:
         return min(self.kernel.rows_per_block, 2 * rows_at_once(len(self.location.order)))
 
-    def blocks(self, cells: Cells) -> Iterator[RowBlock]:
-        """The cells in the order and the sizes that the kernel handles fastest."""
+    def blocks(self, size: int, cells: Cells) -> Iterator[RowBlock]:
+        """The cells, ``size`` at a time, in the order that the kernel handles fastest."""
         if self.kernel.ratio.wants_sorted_rows:
             cells = cells.take(np.argsort(cells.y, kind="stable"))
-        return map(self.block, cells.pieces(self.rows_per_block))
+        return map(self.block, cells.pieces(size))

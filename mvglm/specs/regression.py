@@ -41,6 +41,7 @@ from mvglm.specs.parameters import SCALE, Name, Parameters
 
 # Sorting and threading work on this many cells at a time.
 _CHUNK = 2**16
+_WORTH_THREADS = 5_000_000  # rows times parameters
 # A scale covariate this many standard deviations from zero is centred for fitting.
 _FAR = 8
 
@@ -80,7 +81,7 @@ class RegressionSpec(Specification):
         self.modelled = family.modelled(self.categories, self.totals)
         self.equations = [self.categories[i] for i in self.modelled[:-1]]
         self.pooled = (cells or sample.cells).expand(partial(_pooled_chunks, sample.keys))
-        self.pooled = self.pooled.with_threads(sample.census.n_rows > _CHUNK)
+        self.pooled = self.pooled.with_threads(sample.census.n_rows > 4 * _CHUNK)
 
         location, scale_columns = self._columns()
         n_own = sum(location.design.term_of[i] in self.own_terms for i in location.order)
@@ -194,7 +195,11 @@ class RegressionSpec(Specification):
 
     def _problem(self) -> Problem:
         kernel = self.kernel
-        blocks: Parts[Any] = self.pooled.expand(self.encoder.blocks)
+        n_rows, size = self.sample.census.n_rows, self.encoder.rows_per_block
+        # Threads hand over the interpreter at every NumPy call, so they need longer blocks.
+        size *= int(np.clip(n_rows // (16 * size), 1, 4))
+        blocks: Parts[Any] = self.pooled.expand(partial(self.encoder.blocks, size))
+        blocks = blocks.with_threads(n_rows * kernel.n_params > _WORTH_THREADS)
         # The own columns' coefficients that give 1, or as near to it as they can.
         self.constant = np.eye(kernel.n_own)[0]
         offset = 0.0
