@@ -158,6 +158,11 @@ class Source(ABC):
         """The column behind an option that takes a name, a Series or an array."""
         if isinstance(value, str | int):
             return self.require(str(value), f"{option}={value!r}")
+        listed = isinstance(value, list) and not self.is_vector(value)
+        if listed and set(map(str, value)) <= set(self.names):
+            raise DataError(
+                f"{option}={value!r} must name one column. Combine them into one first."
+            )
         self.add(f"<{option}>", value, partial)
         return f"<{option}>"
 

@@ -102,7 +102,8 @@ def maximise(problem: Problem, maxiter: int = MAXITER) -> Optimum:
                 start, rank, used = space.coordinates(theta), rank - recession.n_idle, 0
             search = _finish(problem, start, maxiter - used)
             search = replace(search, iterations=search.iterations + used)
-        if problem.restarts is not None and search.status is not Status.OUT_OF_ITERATIONS:
+        cut_short = search.status is Status.OUT_OF_ITERATIONS and maxiter < MAXITER
+        if problem.restarts is not None and not cut_short:
             search = _highest(problem, search, maxiter)
         optimum = _optimum(problem, search, rank)
         if recession is None:

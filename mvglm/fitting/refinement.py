@@ -147,9 +147,13 @@ class Refinement:
         return [replace(search, theta=root.leaving(search.theta)) for search in _contenders(found)]
 
     def _lacks_curvature(self, search: Search, points: int, draws: int | None) -> bool:
-        """Whether the search stalled with enough points, and with tastes that can be skewed."""
-        enough = points >= 1024 or points == draws
-        return enough and search.status is Status.STALLED and bool(self.kernel.tastes.signs.any())
+        """Whether skewed tastes leave the information far noisier than the score."""
+        if not ((points >= 1024 or points == draws) and self.kernel.tastes.signs.any()):
+            return False
+        if search.status is not Status.CONVERGED:
+            return search.status is Status.STALLED
+        of_estimates, of_std_errs = np.divide(self._errors(search), (ESTIMATE_ERROR, STD_ERR_ERROR))
+        return bool(of_std_errs > 2.5 * max(of_estimates, 1))
 
     def _widened(self, search: Search) -> Search | None:
         """A further start, if a spread may be zero: a higher maximum can lie beyond a dip."""

@@ -32,12 +32,15 @@ class Integration(Printable):
         The root-mean-square error of the log-likelihood, measured with independent points.
     estimate_error : float
         That of the worst estimate, as a fraction of its standard error. NaN without a maximum.
+    std_err_error : float
+        The relative error of the worst standard error. NaN if it was not measured.
     """
 
     method: str
     points: int
     llf_error: float
     estimate_error: float
+    std_err_error: float = np.nan
 
     @classmethod
     def measure(
@@ -61,6 +64,8 @@ class Integration(Printable):
         error = f"{_rounded(self.llf_error)} in the log-likelihood"
         if not np.isnan(self.estimate_error):
             error += f" and {_rounded(self.estimate_error)} standard errors in the worst estimate"
+        if self.std_err_error >= 0.0005:
+            error += f". The worst standard error is off by about {self.std_err_error:.1%}"
         return [
             *paragraphs(
                 f"Integration: {self.method}, {self.points:,} points. Its error, measured with "
@@ -75,7 +80,7 @@ class Integration(Printable):
         message = (
             f"With {self.points:,} points the integration error is not small: about "
             f"{self.llf_error:.2g} in the log-likelihood and {self.estimate_error:.2g} standard "
-            "errors in the estimates. Pass a larger draws=, or leave it out to have it chosen."
+            "errors in the estimates. Pass a larger draws=, or if you gave one, leave it out."
         )
         return [Caution("ConvergenceWarning", message)]
 

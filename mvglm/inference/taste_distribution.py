@@ -91,6 +91,7 @@ class Population:
         value = frame["estimate"].clip(-1 + 1e-15, 1 - 1e-15)
         for limit in ("lower", "upper"):
             frame[limit] = np.tanh(np.arctanh(value) + (frame[limit] - value) / (1 - value**2))
+        frame.loc[value.abs() > 1 - 1e-9, _COLUMNS[1:]] = np.nan  # the delta method fails at ±1
         return frame
 
     def posterior(self) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -43,8 +43,8 @@ def willingness_to_pay(
     """−units · β / β_cost for each numerator."""
     spec = estimates.spec
     assert isinstance(spec, ChoiceSpec)
-    below = spec.parameters.position("cost", cost)
-    above = [spec.parameters.position("numerator", label) for label in numerators]
+    below = spec.linear.position("cost", cost)
+    above = [spec.linear.position("numerator", label) for label in numerators]
     values = np.where(np.isfinite(estimates.public[0]), estimates.public[0], np.nan)
     ratio = -units * values[above] / values[below]
     gradients = -(units * estimates.jacobian[above] + np.outer(ratio, estimates.jacobian[below]))
@@ -66,7 +66,7 @@ def surplus_change(
 ) -> ResultTable:
     """The mean change in the expected best utility, in money."""
     spec, estimates = predictor.spec, predictor.estimates
-    position = spec.parameters.position("cost", cost)
+    position = spec.linear.position("cost", cost)
     name = spec.parameters.names[position]
     if name.equation is not None or other_terms_of(spec, position):
         raise ModelError(

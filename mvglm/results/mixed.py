@@ -52,15 +52,11 @@ class MixedResults(ChoiceResults):
         method = "adaptive " + ("quadrature" if spec.tastes.dimension == 1 else "Sobol sampling")
         if (more := optimum.integration["llf_points"]) > optimum.points:
             method += f" (with {more:,} points for the final log-likelihood)"
-        llf_error, estimate_error = (
-            optimum.integration[k] for k in ("llf_error", "estimate_error")
-        )
-        with_unit_weights = Integration(method, optimum.points, llf_error, estimate_error)
-        self.integration = replace(with_unit_weights, llf_error=llf_error * spec.weight_unit)
+        errors = (optimum.integration[f"{of}_error"] for of in ("llf", "estimate", "std_err"))
+        unweighted = Integration(method, optimum.points, *errors)
+        self.integration = replace(unweighted, llf_error=unweighted.llf_error * spec.weight_unit)
         if optimum.converged:
-            self._cautions += with_unit_weights.cautions() or _rough(
-                optimum.integration["std_err_error"]
-            )
+            self._cautions += unweighted.cautions() or _rough(unweighted.std_err_error)
         elif spec.draws is not None and optimum.runaway is None:
             message = f"draws={spec.draws} may be too few for the search. Leave it out."
             self._cautions.append(Caution("ConvergenceWarning", message))
@@ -117,6 +113,7 @@ class MixedResults(ChoiceResults):
             self._population_tastes.correlations(alpha),
             "Correlations of the random coefficients",
             f"{100 * (1 - alpha):g}% intervals, made on Fisher's scale.",
+            boundary_note(self._population_tastes),
         )
 
     # Each person

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +16,7 @@ from mvglm.data.response import find_label
 from mvglm.errors import ModelError, listing
 from mvglm.fitting.climb import climb
 from mvglm.fitting.maximise import Optimum, Problem
+from mvglm.fitting.newton import newton
 from mvglm.fitting.subspace import Subspace
 from mvglm.likelihood.gev import GevKernel
 from mvglm.specs.base import Caution
@@ -45,6 +47,16 @@ class GevSpec(ChoiceSpec):
         return Problem(
             self.kernel, self.logit.blocks, Subspace.whole(len(start)), (start,), _other_lambdas
         )
+
+    def maximise(self, *args: Any, **kwargs: Any) -> Optimum:
+        optimum = super().maximise(*args, **kwargs)
+        endless = np.abs(optimum.theta[self.n_columns :]) > _ENDLESS
+        settled = optimum.converged and not optimum.flat.size
+        if settled or optimum.runaway is not None or not endless.any():
+            return optimum
+        # So far out the likelihood looks level, though it is still rising.
+        heading = np.append(np.zeros(self.n_columns), endless * optimum.theta[self.n_columns :])
+        return replace(optimum, converged=False, runaway=heading)
 
     def logit_comparison(self, optimum: Optimum) -> Optimum:
         return self.logit_optimum
@@ -104,11 +116,13 @@ def _other_lambdas(problem: Problem, best: Array) -> Iterator[Array]:
     # The logit's coefficients are about β / λ, so they are scaled along with λ.
     starts = [np.append(logit[:k] * np.sqrt(value), logit[k:] * value) for value in (0.35, 2.5)]
     if (endless := best[k:] > _ENDLESS).any():
-        # The likelihood is smooth in 1 / λ at 0, so it goes on rising among negative λs. Some
-        # constants grow in proportion to λ, and change sign with it.
+        # The likelihood is smooth in 1 / λ at 0, so it goes on rising among negative λs. They are
+        # held while the constants adapt, or the first steps would throw them back.
         for value in (-3.0, -_ENDLESS):
-            linear = logit[:k] + (best - logit)[:k] * value / best[k:].max()
-            starts.append(np.append(linear, np.where(endless, value, best[k:])))
+            start = np.append(logit[:k], np.where(endless, value, best[k:]))
+            held = problem.space.where(np.eye(len(best))[k:], start[k:])
+            search = newton(replace(problem, space=held).objective(), held.coordinates(start), 30)
+            yield held.point(search.theta)
     height = problem.sums(best, 0).llf
     for start in starts:
         end, llf = climb(problem, start, best)

@@ -157,7 +157,9 @@ def _read_random(fixed: Parameters, random: Any) -> dict[int, str]:
             if fixed.aliased[position]:
                 raise ModelError(
                     f"{label!r} is aliased: the columns before it determine it, so it cannot be "
-                    "random. Remove one of them from the formula, or it from random=."
+                    "random. Remove one of them from the formula, or it from random=. For an error "
+                    "that some alternatives share, write 0 + and give all but one of those, and "
+                    "all but one of the others, a 0/1 column for a constant."
                 )
             if kind_at.setdefault(position, kind) != kind:
                 raise ModelError(f"random= gives {label!r} two distributions. Name it once.")
