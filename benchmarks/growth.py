@@ -73,10 +73,23 @@ def floor() -> bool:
     return met
 
 
-def _times(family: Any, rows: int) -> dict[str, float]:
-    seconds, fit = fastest(partial(_fit, family, data.ordinal(rows, 10, 5)))
-    after = {name: fastest(getattr(fit, name))[0] for name in ("gof", "predict", "get_margeff")}
-    return {"fit": seconds} | after
+def _times(family: Any) -> dict[str, tuple[float, float]]:
+    """Each call's time on few rows and on many. The few run ten times, to meet as much noise."""
+    calls = []
+    for frame in (data.ordinal(100_000, 10, 5), data.ordinal(1_000_000, 10, 5)):
+        fit = _fit(family, frame)
+        after = {name: getattr(fit, name) for name in ("gof", "predict", "get_margeff")}
+        calls.append({"fit": partial(_fit, family, frame)} | after)
+    few, many = calls
+    return {
+        name: (fastest(partial(_ten_times, few[name]))[0] / 10, fastest(many[name])[0])
+        for name in few
+    }
+
+
+def _ten_times(call: Callable[[], Any]) -> None:
+    for _ in range(10):
+        call()
 
 
 def rows() -> bool:
@@ -84,11 +97,10 @@ def rows() -> bool:
     print_head("Model", "Call", "100,000 rows", "1,000,000 rows", "Ratio (≤ 12)")
     met = True
     for family in (mvglm.BaselineCategory, mvglm.Cumulative):
-        few, many = _times(family, 100_000), _times(family, 1_000_000)
-        for call in few:
-            ratio = many[call] / few[call]
+        for call, (few, many) in _times(family).items():
+            ratio = many / few
             met &= ratio <= 12
-            times = f"{few[call]:.3g} s", f"{many[call]:.3g} s"
+            times = f"{few:.3g} s", f"{many:.3g} s"
             print_row(family.__name__, f"`{call}`", *times, f"{ratio:.1f}{verdict(ratio <= 12)}")
     print_head("10,000,000 × 20 × 5", "Fit", "Memory / design (≤ 2)")
     frame = data.ordinal(10_000_000, 20, 5)

@@ -24,21 +24,27 @@ def compare(names: list[str]) -> bool:
 
 
 def _compare(name: str, work: Work) -> bool:
-    ours, every_goal = _measure(name, -1, 0), True
-    assert ours is not None
+    first, every_goal = _measure(name, -1, 0), True
+    assert first is not None
     for number, peer in enumerate(work.peers):
-        lead = work.title, f"{ours['seconds']:.3g} s", peer.name
-        runs = list(filter(None, (_measure(name, number, way) for way in range(len(peer.ways)))))
+        runs = {way: run for way in range(len(peer.ways)) if (run := _measure(name, number, way))}
         if not runs:
-            print_row(*lead, "skipped: not installed", "", "", "", "")
+            print_row(work.title, "", peer.name, "skipped: not installed", "", "", "", "")
             continue
-        reached = [run for run in runs if abs(run["llf"] - ours["llf"]) < SAME_MAXIMUM]
-        best = min(reached or runs, key=lambda run: run["seconds"])
+        reached = [way for way in runs if abs(runs[way]["llf"] - first["llf"]) < SAME_MAXIMUM]
+        way = min(reached or runs, key=lambda way: runs[way]["seconds"])
+        ours, best = first, runs[way]
+        # A shared machine's speed drifts, so the two take turns and each keeps its best time.
+        for _ in range(2 if best["seconds"] < 5 else 1):
+            ours = _faster(ours, _measure(name, -1, 0))
+            best = _faster(best, _measure(name, number, way))
         ratio, gap = best["seconds"] / ours["seconds"], best["llf"] - ours["llf"]
         agrees = peer.simulated or bool(reached)
         every_goal &= ratio >= peer.goal and agrees
         print_row(
-            *lead,
+            work.title,
+            f"{ours['seconds']:.3g} s",
+            peer.name,
             f"{best['seconds']:.3g} s",
             f"{ratio:.3g}×{verdict(ratio >= peer.goal)}",
             f"{peer.goal:g}×",
@@ -46,6 +52,10 @@ def _compare(name: str, work: Work) -> bool:
             f"{ours['peak_mb']:.0f} / {best['peak_mb']:.0f}",
         )
     return every_goal
+
+
+def _faster(one: Any, other: Any) -> Any:
+    return min(one, other, key=lambda run: run["seconds"])
 
 
 def _measure(name: str, peer: int, way: int) -> dict[str, Any] | None:
