@@ -157,5 +157,6 @@ def test_an_infinite_estimate_is_a_limit_of_the_likelihood():
     frame = trips().assign(tip=lambda t: t["chosen"] * (t["case"] < 20))
     model = mvglm.NestedLogit.from_formula("chosen ~ gc + tip", frame, **LONG, nests=GROUND)
     with pytest.warns(Warning, match="Separation|converge|lambda"):
-        fit = model.fit(maxiter=30)
+        fit = model.fit(maxiter=8)  # later, lambda is so near 0 that it magnifies rounding
+    assert fit.params["ground ~ lambda"] > 0
     assert model.loglike(fit.params.replace(np.inf, 1e3)) == pytest.approx(fit.llf)

@@ -47,7 +47,7 @@ FRAME = survey(N).assign(
         ("y ~ I(x^2)", {}, ModelError, r"\*\*"),
         ("y ~ x + x**2", {}, ModelError, r"write I\(x\*\*2\)"),
         ("y ~ g + x*x", {}, ModelError, r"write I\(x\*\*2\)"),
-        ("y ~ temp_°C", {}, ModelError, r"Q\("),
+        ("y ~ men's", {}, ModelError, r"Q\("),
         ("y ~ Intercept", {}, ModelError, "rename"),
         ("y ~ broken", {}, DataError, "'#REF!', '-'|'-', '#REF!'"),
         ("y ~ x + (1 | site)", {}, ModelError, "cluster"),

@@ -16,6 +16,9 @@ from sklearn.utils.estimator_checks import check_estimator
 import mvglm
 from mvglm.sklearn import GLMClassifier
 
+# The peer's C= is the one spelling of "no penalty" that all supported versions take.
+pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
+
 NAMES = ["baseline", "cumulative", "adjacent", "continuation"]
 FRAME = survey()
 X, Y = FRAME[["x", "z"]], FRAME["y"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Integration(Printable):
     points: int
     llf_error: float
     estimate_error: float
-    std_err_error: float = np.nan
+    std_err_error: float = field(default=np.nan, compare=False)
 
     @classmethod
     def measure(
