@@ -167,3 +167,19 @@ def test_the_model_as_a_multivariate_glm(family):
     mean, covariance = model.moments(fit.params, 5)
     assert_allclose(mean, p)
     assert_allclose(covariance, stats.multinomial(1, p / p.sum()).cov())
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "valid", "has_pvalues"),
+    [
+        ("housing", "satisfaction ~ influence + contact", True, True),
+        ("alligators", "food ~ lake + size", False, True),
+        ("mental_impairment", "impairment ~ life_events + ses", False, False),
+    ],
+)
+def test_the_verdict_on_sparse_tables(name, formula, valid, has_pvalues):
+    data = mvglm.datasets.load(name)
+    gof = BaselineCategory.from_formula(formula, data, freq_weights=data.get("count")).fit().gof()
+    assert gof.valid == valid
+    assert np.isfinite([gof.g2_pvalue, gof.x2_pvalue]).all() == has_pvalues
+    assert ("gof(simulate=" in gof.reason) != valid
