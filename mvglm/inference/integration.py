@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +9,6 @@ import numpy as np
 from mvglm.arrays import Array
 from mvglm.fitting.maximise import Optimum
 from mvglm.inference.covariance import inverse
-from mvglm.likelihood.kernel import Sums
 from mvglm.report.document import Part, Printable, Summary, paragraphs
 from mvglm.specs.base import Caution
 
@@ -41,23 +39,6 @@ class Integration(Printable):
     llf_error: float
     estimate_error: float
     std_err_error: float = field(default=np.nan, compare=False)
-
-    @classmethod
-    def measure(
-        cls, method: str, points: int, optimum: Optimum, jacobian: Array, repeats: Sequence[Sums]
-    ) -> Integration:
-        """From the log-likelihood and score at the optimum, by other sets of as many points.
-
-        ``jacobian`` is ∂ public / ∂θ. A repeat's score gives the Newton step to its own maximum.
-        A repeat and the fit err alike, so their mean squared gap is twice the fit's error.
-        """
-        llf_error = np.sqrt(np.mean([(sums.llf - optimum.llf) ** 2 for sums in repeats]) / 2)
-        if not (optimum.converged and np.isfinite(llf_error)):
-            return cls(method, points, float(llf_error), np.nan)
-        scores = np.array([sums.score for sums in repeats])
-        moves = standardised_influence(optimum, jacobian) @ scores.T
-        worst = np.sqrt((moves**2).mean(axis=1) / 2).max(initial=0.0)
-        return cls(method, points, float(llf_error), float(worst))
 
     def summary_lines(self) -> list[Part]:
         """What a summary says of the integration."""

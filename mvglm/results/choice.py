@@ -377,15 +377,14 @@ class ChoiceResults(Results):
 
     # Showing
 
-    def _extra_summary(self) -> list[Part]:
+    def _extra_summary(self, alpha: float) -> list[Part]:
         """Tables that a model adds below its coefficients."""
         return []
 
     def summary(self, alpha: float = 0.05) -> Summary:
         cautions = [caution.message for caution in self._cautions]
-        return choice_summary(
-            self._estimates, self.tidy(alpha), self._null, self._extra_summary(), cautions, alpha
-        )
+        extra = self._extra_summary(alpha)
+        return choice_summary(self._estimates, self.tidy(alpha), self._null, extra, cautions, alpha)
 
     def plot_probabilities(
         self,

@@ -255,7 +255,7 @@ class MixedResults(ChoiceResults):
     def _profile(self, positions: list[int], alpha: float, progress: bool) -> Array:
         return mixed_profile_intervals(self._estimates, positions, alpha, progress)
 
-    def _extra_summary(self) -> list[Part]:
+    def _extra_summary(self, alpha: float) -> list[Part]:
         tables = population_tables(self._population_tastes) if self.converged else []
         return [*tables, *self.integration.summary_lines()]
 

@@ -15,8 +15,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
 from mvglm.inference.probit_effects import effect_predictor
 from mvglm.inference.probit_errors import ErrorMoments, integration_error, test_independence
-from mvglm.report.choice import choice_summary
-from mvglm.report.document import Part, Summary, p_value, paragraphs
+from mvglm.report.document import Part, p_value, paragraphs
 from mvglm.report.tables import HypothesisTest, grid_of
 from mvglm.results.choice import ChoiceResults
 from mvglm.results.frames import Matrix
@@ -115,12 +114,7 @@ class ProbitResults(ChoiceResults):
                 )
         return super().conf_int(alpha, method, labels=labels, progress=progress)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        cautions = [caution.message for caution in self._cautions]
-        extra = self._error_summary(alpha)
-        return choice_summary(self._estimates, self.tidy(alpha), self._null, extra, cautions, alpha)
-
-    def _error_summary(self, alpha: float) -> list[Part]:
+    def _extra_summary(self, alpha: float) -> list[Part]:
         spec = self._spec
         if not isinstance(spec, CorrelatedSpec):
             return []
