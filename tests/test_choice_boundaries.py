@@ -51,3 +51,13 @@ def test_a_perfect_correlation_has_no_interval():
     row = fit.random_correlations().iloc[0]
     assert row["estimate"] == pytest.approx(-1)
     assert row[["std_err", "lower", "upper"]].isna().all()
+
+
+def test_a_clustered_mixed_logit_has_no_profile_interval():
+    trips = mvglm.datasets.load("travelmode").eval("site = case // 10")
+    model = mvglm.MixedLogit.from_formula(
+        "chosen ~ gc + ttme", trips, **LONG, random={"ttme": "normal"}
+    )
+    fit = model.fit(cov_type="cluster", cov_kwds={"groups": "site"})
+    with pytest.raises(mvglm.ModelError, match="ignore the clusters"):
+        fit.conf_int(method="profile")

@@ -28,7 +28,6 @@ def mixed_profile_intervals(
     estimates: Estimates, positions: list[int], alpha: float, progress: bool
 ) -> Array:
     """(m, 2) limits; NaN where a refit failed."""
-    estimates.require_maximum("A profile-likelihood interval", "Use method='wald'.")
     spec, target = estimates.spec, normal_quantile(alpha)
     assert isinstance(spec, MixedSpec)
     limits = np.empty((len(positions), 2))

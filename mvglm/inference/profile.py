@@ -15,16 +15,20 @@ class _NotConverged(Exception):
     pass
 
 
-def profile_intervals(
-    estimates: Estimates, positions: list[int], alpha: float, progress: bool
-) -> Array:
-    """(m, 2) limits. An infinite estimate has one finite limit; a failed search gives NaN."""
+def require_profile(estimates: Estimates) -> None:
+    """Refuse a fit whose likelihood gives no valid intervals."""
     estimates.require_maximum("A profile-likelihood interval", "Use method='wald'.")
     if estimates.covariance.kind == "cluster":
         raise ModelError(
             "A profile-likelihood interval takes the rows as independent, and would ignore the "
             "clusters. Use method='wald', or fit without cov_type='cluster'."
         )
+
+
+def profile_intervals(
+    estimates: Estimates, positions: list[int], alpha: float, progress: bool
+) -> Array:
+    """(m, 2) limits. An infinite estimate has one finite limit; a failed search gives NaN."""
     parameters = estimates.spec.parameters
     if parameters.log_unit is not None and any(
         parameters.names[i].equation != SCALE for i in positions

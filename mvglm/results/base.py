@@ -16,7 +16,7 @@ from mvglm.inference import hypotheses
 from mvglm.inference.comparison import Comparison, information_criteria
 from mvglm.inference.estimates import Estimates, chi2_pvalue, wald_columns
 from mvglm.inference.goodness import column_names
-from mvglm.inference.profile import profile_intervals
+from mvglm.inference.profile import profile_intervals, require_profile
 from mvglm.inference.separation import Separation, cautions_of_fit, find_separation
 from mvglm.report.document import Printable, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
@@ -137,6 +137,7 @@ class Results(Printable):
         if method == "wald":
             wald = self._wald(alpha)
             return pd.DataFrame(np.c_[wald["lower"], wald["upper"]][positions], chosen)
+        require_profile(self._estimates)
         limits = self._profile(positions, alpha, progress)
         if (np.isnan(limits).any(axis=1) & ~parameters.aliased[positions]).any():
             warn("ConvergenceWarning", "Some profile limits are NaN: a refit did not converge.")
