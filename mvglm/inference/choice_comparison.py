@@ -9,7 +9,8 @@ import numpy as np
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
 from mvglm.inference.comparison import Comparison
-from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.inference.nesting import different_rows
 from mvglm.report.tables import HypothesisTest

@@ -33,7 +33,9 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> pd.DataFram
     sets = market.sets
     contested = ((weights > 0) & (sets.sizes > 1))[sets.set_of_row]
     certain = np.bincount(market.shown[contested], minlength=len(p)) == 0
-    columns = intervals_of(p, errors, certain & ~np.isnan(p), alpha)
+    columns = intervals_of(
+        p, errors, certain & ~np.isnan(p), alpha, predictor.estimates.df_inference
+    )
     return pd.DataFrame(columns, market.labels.rename(predictor.spec.sample.alt))
 
 

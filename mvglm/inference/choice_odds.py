@@ -11,7 +11,7 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data.response import find_label
 from mvglm.errors import ModelError
-from mvglm.inference.estimates import Estimates, wald_columns
+from mvglm.inference.estimates import Estimates
 from mvglm.report.tables import ResultTable
 from mvglm.specs.choice import ChoiceSpec, RankedSpec
 
@@ -63,7 +63,7 @@ def odds_ratios(estimates: Estimates, category: Any, versus: Any, alpha: float) 
     values, errors = estimates.combinations(rows)
     aliased = rows[:, spec.parameters.aliased].any(axis=1)
     values[aliased] = errors[aliased] = np.nan
-    wald = wald_columns(values, errors, alpha)
+    wald = estimates.wald_columns(values, errors, alpha)
     frame = pd.DataFrame([row[:3] for row in found], columns=["category", "versus", "term"])
     with np.errstate(over="ignore"):
         frame[["odds_ratio", "lower", "upper"]] = np.exp(

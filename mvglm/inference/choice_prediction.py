@@ -69,9 +69,11 @@ def difference(after: Array, before: Array) -> Array:
     return np.where((np.abs(change) <= 1e-13 * size).all(axis=-1, keepdims=True), 0.0, change)
 
 
-def intervals_of(p: Array, errors: Array, certain: Array, alpha: float) -> dict[str, Array]:
+def intervals_of(
+    p: Array, errors: Array, certain: Array, alpha: float, df: float
+) -> dict[str, Array]:
     """For probabilities (J, ...). That of an alternative which is not offered has no error."""
-    columns = probability_intervals(p, complements(p), errors, alpha)
+    columns = probability_intervals(p, complements(p), errors, alpha, df)
     exact = {"estimate": p, "std_err": np.zeros_like(p), "lower": p, "upper": p}
     return {name: np.where(certain, exact[name], column) for name, column in columns.items()}
 

@@ -13,7 +13,8 @@ from mvglm.arrays import Array
 from mvglm.data.table import Table
 from mvglm.errors import DataError, ModelError
 from mvglm.inference import nesting
-from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import GoodnessOfFit, goodness_of_fit, pattern_table
 from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.report.tables import HypothesisTest, ResultTable

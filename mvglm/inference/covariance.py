@@ -33,6 +33,11 @@ class Covariance:
     groups: Groups | None = None
     n_groups: int = 0
 
+    @property
+    def df_inference(self) -> float:
+        """The degrees of freedom of t and F references."""
+        return self.n_groups - 1 if self.n_groups else np.inf
+
 
 def inverse(information: Array) -> Array:
     """The inverse of a positive definite matrix; otherwise NaN."""

@@ -23,7 +23,8 @@ from mvglm.data.source import FrameSource, as_frame
 from mvglm.data.table import Column, Table
 from mvglm.errors import DataError, ModelError, check_option
 from mvglm.fitting.parts import InMemory, Parts
-from mvglm.inference.estimates import Estimates, wald_columns
+from mvglm.inference.distributions import wald_columns
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.prediction import Predictor
 from mvglm.inference.slopes import difference_ends
 from mvglm.inference.variables import Variable, Variables, setting_in_words
@@ -228,7 +229,7 @@ def marginal_effects(
     return pd.concat(frames, ignore_index=True), where, predictor.failures
 
 
-def with_intervals(frame: pd.DataFrame, alpha: float) -> pd.DataFrame:
+def with_intervals(frame: pd.DataFrame, alpha: float, df: float) -> pd.DataFrame:
     """Add z, the p-value and the limits to a frame with estimates and standard errors."""
-    found = wald_columns(frame["estimate"].to_numpy(), frame["std_err"].to_numpy(), alpha)
+    found = wald_columns(frame["estimate"].to_numpy(), frame["std_err"].to_numpy(), alpha, df)
     return frame.drop(columns=["estimate", "std_err"]).assign(**found)

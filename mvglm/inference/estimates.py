@@ -7,44 +7,18 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from mvglm.arrays import Array
-from mvglm.errors import ModelError, check_alpha
+from mvglm.errors import ModelError
 from mvglm.fitting.cone import Cone
 from mvglm.fitting.maximise import Optimum, Problem
+from mvglm.inference import distributions
 from mvglm.inference.covariance import Covariance
 from mvglm.specs.base import Specification
 
 # The share of a function's gradient along undetermined directions that is put down to rounding.
 ON_UNBOUNDED = 3e-8
 ON_FLAT = 1e-5
-
-
-def normal_quantile(alpha: float) -> float:
-    """The multiplier of a two-sided interval."""
-    check_alpha(alpha)
-    return float(-special.ndtri(alpha / 2))
-
-
-def chi2_pvalue(statistic: float, df: float) -> float:
-    """The upper tail; NaN without degrees of freedom."""
-    return float(special.chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
-
-
-def wald_columns(estimate: Array, std_err: Array, alpha: float) -> dict[str, Array]:
-    """The usual columns of a table of estimates."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = estimate / std_err
-    reach = normal_quantile(alpha) * std_err
-    return {
-        "estimate": estimate,
-        "std_err": std_err,
-        "z": z,
-        "pvalue": 2 * special.ndtr(-np.abs(z)),
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-    }
 
 
 @dataclass(frozen=True)
@@ -59,6 +33,18 @@ class Estimates:
     @property
     def theta(self) -> Array:
         return self.optimum.theta
+
+    @property
+    def df_inference(self) -> float:
+        return self.covariance.df_inference
+
+    def critical_value(self, alpha: float) -> float:
+        """The multiplier of a two-sided interval."""
+        return distributions.critical_value(alpha, self.df_inference)
+
+    def wald_columns(self, values: Array, errors: Array, alpha: float) -> dict[str, Array]:
+        """The usual columns of a table of estimates."""
+        return distributions.wald_columns(values, errors, alpha, self.df_inference)
 
     @cached_property
     def problem(self) -> Problem:

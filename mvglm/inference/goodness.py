@@ -17,7 +17,8 @@ from mvglm.data.table import Table, is_missing
 from mvglm.errors import DataError, ModelError, counted, listing
 from mvglm.fitting.parts import InMemory, Parts
 from mvglm.inference.covariance import estimate_covariance
-from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.prediction import Predictor
 from mvglm.progress import progress_bar
 from mvglm.report.document import Grid, Part, Printable, Summary, p_value, paragraphs

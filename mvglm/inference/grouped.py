@@ -11,7 +11,8 @@ from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
 from mvglm.data.table import Labels
 from mvglm.errors import ModelError
-from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import discrepancies, expected_counts
 from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.inference.prediction import Predictor

@@ -15,7 +15,8 @@ from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.fitting.newton import unit_diagonal
 from mvglm.fitting.subspace import Subspace, span_and_complement
 from mvglm.inference.covariance import COV_TYPES, expected_information
-from mvglm.inference.estimates import Estimates, chi2_pvalue, wald_columns
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.progress import progress_bar
 from mvglm.report.tables import HypothesisTest, ResultTable
 
@@ -92,8 +93,10 @@ def z_tests(estimates: Estimates, hypothesis: Any, alpha: float) -> ResultTable:
     """Each linear hypothesis on its own."""
     rows, constants, names = _read(estimates, hypothesis)
     values, errors = estimates.combinations(rows)
-    against_null = wald_columns(values - constants, errors, alpha)
-    columns = wald_columns(values, errors, alpha) | {c: against_null[c] for c in ("z", "pvalue")}
+    against_null = estimates.wald_columns(values - constants, errors, alpha)
+    columns = estimates.wald_columns(values, errors, alpha) | {
+        c: against_null[c] for c in ("z", "pvalue")
+    }
     nulls = "; ".join(f"{n} = {c:g}" for n, c in zip(names, constants, strict=True) if c)
     return ResultTable.of(
         pd.DataFrame(columns, names),

@@ -12,7 +12,8 @@ from mvglm.data.response import find_label
 from mvglm.errors import ModelError, listing
 from mvglm.fitting.maximise import Problem, maximise
 from mvglm.inference.covariance import inverse
-from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.likelihood import ratios
 from mvglm.report.tables import HypothesisTest
 from mvglm.specs.choice import ChoiceSpec

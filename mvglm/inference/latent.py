@@ -12,7 +12,7 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
-from mvglm.inference.estimates import Estimates, wald_columns
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds import level_pairs, table_of
 from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.likelihood import ratios
@@ -75,7 +75,7 @@ def superiority(
         gradients.append((design[1] - design[0]) * (1 if estimable.all() else np.nan))
     rows = np.array(gradients)
     lead, errors = estimates.functions(rows @ estimates.theta, np.nan_to_num(rows))
-    wald = wald_columns(lead, np.where(np.isnan(lead), np.nan, errors), alpha)
+    wald = estimates.wald_columns(lead, np.where(np.isnan(lead), np.nan, errors), alpha)
     columns = {key: _exceeds(link, wald[key]) for key in ("estimate", "lower", "upper")}
     logit = spec.family.link == "logit"
     if logit:

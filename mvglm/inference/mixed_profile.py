@@ -15,7 +15,7 @@ from mvglm.fitting.maximise import MAXITER
 from mvglm.fitting.newton import Status
 from mvglm.fitting.refinement import Refinement
 from mvglm.fitting.subspace import Subspace, span_and_complement
-from mvglm.inference.estimates import Estimates, normal_quantile
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.profile import profile_intervals
 from mvglm.progress import progress_bar
 from mvglm.specs.mixed import MixedSpec
@@ -28,7 +28,7 @@ def mixed_profile_intervals(
     estimates: Estimates, positions: list[int], alpha: float, progress: bool
 ) -> Array:
     """(m, 2) limits; NaN where a refit failed."""
-    spec, target = estimates.spec, normal_quantile(alpha)
+    spec, target = estimates.spec, estimates.critical_value(alpha)
     assert isinstance(spec, MixedSpec)
     limits = np.empty((len(positions), 2))
     for row, position in enumerate(progress_bar(positions, "Profiling", progress)):

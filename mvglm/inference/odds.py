@@ -14,7 +14,7 @@ from mvglm.data.response import find_label
 from mvglm.data.source import FrameSource
 from mvglm.data.table import Table
 from mvglm.errors import DataError, ModelError, check_option
-from mvglm.inference.estimates import Estimates, wald_columns
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.prediction import Predictor
 from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.likelihood import ratios
@@ -202,7 +202,7 @@ def _from_coefficients(
     unknown = np.isnan(rows).any(axis=1)
     values[unknown] = errors[unknown] = np.nan
     names = [(odds.category, odds.versus, name) for odds, name in listed]
-    return _table(spec, names, values, errors, compared, alpha)
+    return _table(estimates, names, values, errors, compared, alpha)
 
 
 def _from_probabilities(
@@ -244,19 +244,21 @@ def _from_probabilities(
     base = setting_in_words(variables.typical() | variables.settings(at)[0])
     compared = f"a variable changes as shown, from {base}. At other values the ratios differ"
     return _table(
-        spec, names, values.ravel(), estimates.std_errors(gradients).ravel(), compared, alpha
+        estimates, names, values.ravel(), estimates.std_errors(gradients).ravel(), compared, alpha
     )
 
 
 def _table(
-    spec: RegressionSpec,
+    estimates: Estimates,
     names: list[Any],
     values: Array,
     errors: Array,
     compared: str,
     alpha: float,
 ) -> ResultTable:
-    wald = wald_columns(values, errors, alpha)
+    spec = estimates.spec
+    assert isinstance(spec, RegressionSpec)
+    wald = estimates.wald_columns(values, errors, alpha)
     frame = pd.DataFrame(names, columns=["category", "versus", "term"])
     with np.errstate(over="ignore"):
         frame = frame.assign(

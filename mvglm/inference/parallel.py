@@ -13,7 +13,8 @@ from mvglm.errors import ModelError, check_option
 from mvglm.fitting.maximise import Problem, maximise
 from mvglm.fitting.subspace import Subspace, span_and_complement
 from mvglm.inference.covariance import estimate_covariance, inverse
-from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import (
     likelihood_ratio,
     quadratic_form,

@@ -15,7 +15,8 @@ from mvglm.data.table import Table
 from mvglm.errors import ModelError, counted
 from mvglm.fitting.cone import Cone, margin_pieces
 from mvglm.fitting.maximise import Optimum
-from mvglm.inference.estimates import ON_FLAT, ON_UNBOUNDED, Estimates, normal_quantile
+from mvglm.inference.distributions import critical_value
+from mvglm.inference.estimates import ON_FLAT, ON_UNBOUNDED, Estimates
 from mvglm.likelihood.kernel import Block, Kernel
 from mvglm.likelihood.regression import RegressionKernel, RowBlock
 from mvglm.specs.base import Caution
@@ -196,12 +197,12 @@ class Predictor:
 
 
 def probability_intervals(
-    p: Array, complement: Array, std_err: Array, alpha: float
+    p: Array, complement: Array, std_err: Array, alpha: float, df: float
 ) -> dict[str, Array]:
     """Wald intervals on the logit scale, which stay within (0, 1)."""
     with np.errstate(divide="ignore", invalid="ignore"):
         logit = np.log(p) - np.log(complement)
-        reach = normal_quantile(alpha) * std_err / (p * complement)
+        reach = critical_value(alpha, df) * std_err / (p * complement)
     certain = np.isinf(logit)  # a limit, or an unobserved category: no Wald interval
     reach = np.where(certain, np.nan, reach)
     return {

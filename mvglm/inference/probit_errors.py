@@ -8,7 +8,8 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, listing
 from mvglm.fitting.ghk_error import REPORTING, simulation_errors
-from mvglm.inference.estimates import Estimates, chi2_pvalue, normal_quantile
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.inference.integration import Integration, standardised_influence
 from mvglm.likelihood.triangles import places, triangle
@@ -58,7 +59,7 @@ class ErrorMoments:
         """Variances, covariances and correlations, with intervals that stay within their range."""
         (i, j), names = triangle(self.size), self.spec.differenced
         pairs = pd.Index([f"{names[a]}, {names[b]}" for a, b in zip(i, j, strict=True)])
-        sides = np.array([[-1.0], [1.0]]) * normal_quantile(alpha)
+        sides = np.array([[-1.0], [1.0]]) * self.estimates.critical_value(alpha)
         (cov, cov_error), (rho, rho_error) = self.covariances(), self.correlations()
         with np.errstate(all="ignore"):
             variance_limits = cov * np.exp(sides * cov_error / cov)

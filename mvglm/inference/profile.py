@@ -6,7 +6,7 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
-from mvglm.inference.estimates import Estimates, normal_quantile
+from mvglm.inference.estimates import Estimates
 from mvglm.progress import progress_bar
 from mvglm.specs.parameters import SCALE
 
@@ -37,7 +37,7 @@ def profile_intervals(
             "The scale covariates lie far from zero, so the other parameters describe a point far "
             "outside the data. Wrap those covariates in center() to profile them."
         )
-    target = normal_quantile(alpha)
+    target = estimates.critical_value(alpha)
     limits = np.full((len(positions), 2), np.nan)
     for row, position in enumerate(progress_bar(positions, "Profiling", progress)):
         if not parameters.aliased[position]:

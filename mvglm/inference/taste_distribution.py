@@ -11,7 +11,7 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
-from mvglm.inference.estimates import Estimates, wald_columns
+from mvglm.inference.estimates import Estimates
 from mvglm.likelihood.mixed import MixedKernel
 from mvglm.likelihood.points import uniform_points
 from mvglm.likelihood.tastes import BOUNDED, shape, shape_cdf
@@ -51,7 +51,7 @@ class Population:
             moves = step * np.eye(len(theta))
             gradients = np.array([function(theta + m) - function(theta - m) for m in moves]).T
             errors = self.estimates.std_errors(gradients / (2 * step))
-        return pd.DataFrame(wald_columns(values, errors, alpha), index)[_COLUMNS]
+        return pd.DataFrame(self.estimates.wald_columns(values, errors, alpha), index)[_COLUMNS]
 
     def _moments(self, theta: Array) -> Array:
         """(d, 4): mean, median, standard deviation, and the share above zero."""

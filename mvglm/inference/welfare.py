@@ -8,7 +8,7 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.errors import DataError, ModelError, listing
 from mvglm.inference.choice_prediction import Market, SetPredictor, difference
-from mvglm.inference.estimates import Estimates, normal_quantile, wald_columns
+from mvglm.inference.estimates import Estimates
 from mvglm.report.tables import ResultTable
 from mvglm.specs.choice import ChoiceSpec
 
@@ -30,7 +30,7 @@ def other_terms_of(spec: ChoiceSpec, position: int) -> list[str]:
 def weak_cost_note(estimates: Estimates, position: int, alpha: float) -> str:
     """A reservation about a ratio whose denominator may be zero or positive."""
     value, error = (part[position] for part in estimates.public)
-    if value + normal_quantile(alpha) * error < 0:
+    if value + estimates.critical_value(alpha) * error < 0:
         return ""
     return (
         "The cost coefficient is not clearly negative, so this ratio and its interval mean little."
@@ -48,7 +48,7 @@ def willingness_to_pay(
     values = np.where(np.isfinite(estimates.public[0]), estimates.public[0], np.nan)
     ratio = -units * values[above] / values[below]
     gradients = -(units * estimates.jacobian[above] + np.outer(ratio, estimates.jacobian[below]))
-    wald = wald_columns(ratio, estimates.std_errors(gradients / values[below]), alpha)
+    wald = estimates.wald_columns(ratio, estimates.std_errors(gradients / values[below]), alpha)
     others = list(dict.fromkeys(t for p in [*above, below] for t in other_terms_of(spec, p)))
     return ResultTable.of(
         pd.DataFrame(wald, numerators)[_COLUMNS],
@@ -91,7 +91,7 @@ def surplus_change(
     value, error = estimates.functions(change[:1], np.nan_to_num(change[None, 1:]))
     error[np.isnan(value)] = np.nan
     return ResultTable.of(
-        pd.DataFrame(wald_columns(value, error, alpha), ["mean change"])[_COLUMNS],
+        pd.DataFrame(estimates.wald_columns(value, error, alpha), ["mean change"])[_COLUMNS],
         f"Change in consumer surplus, in units of {cost}",
         f"The mean for one choice, over {len(cases[0]):,} cases; {100 * (1 - alpha):g}% interval.",
         weak_cost_note(estimates, position, alpha),

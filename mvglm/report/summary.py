@@ -7,7 +7,8 @@ import pandas as pd
 
 from mvglm.inference.comparison import information_criteria
 from mvglm.inference.covariance import COV_TYPES
-from mvglm.inference.estimates import Estimates, chi2_pvalue
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.report.document import Facts, Grid, number
 
 _METHODS = {"ml": "maximum likelihood", "firth": "bias-reduced (Firth)"}

@@ -14,7 +14,8 @@ import pandas as pd
 from mvglm.errors import ModelError, check_option, warn
 from mvglm.inference import hypotheses
 from mvglm.inference.comparison import Comparison, information_criteria
-from mvglm.inference.estimates import Estimates, chi2_pvalue, wald_columns
+from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
 from mvglm.inference.profile import profile_intervals, require_profile
 from mvglm.inference.separation import Separation, cautions_of_fit, find_separation
@@ -58,7 +59,7 @@ class Results(Printable):
         return pd.Series(values, self._spec.parameters.labels.copy(), copy=True)
 
     def _wald(self, alpha: float = 0.05) -> dict[str, Any]:
-        return wald_columns(*self._estimates.public, alpha)
+        return self._estimates.wald_columns(*self._estimates.public, alpha)
 
     @property
     def params(self) -> pd.Series:
@@ -99,6 +100,11 @@ class Results(Printable):
     def cov_type(self) -> str:
         """The kind of covariance."""
         return self._estimates.covariance.kind
+
+    @property
+    def df_inference(self) -> float:
+        """The degrees of freedom of t and F references: clusters − 1, or else ``inf``."""
+        return self._estimates.df_inference
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the estimates."""

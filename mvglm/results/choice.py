@@ -141,7 +141,7 @@ class ChoiceResults(Results):
 
         def frame(which: str, alpha: float) -> pd.DataFrame:
             check_option("which", which, ("prob",))
-            columns = intervals_of(p, errors, market.certain().T, alpha)
+            columns = intervals_of(p, errors, market.certain().T, alpha, self.df_inference)
             return long_frame(columns, list(market.labels), pd.DataFrame(index=market.sets.cases))
 
         return Prediction(frame)
@@ -206,7 +206,9 @@ class ChoiceResults(Results):
                 predictor, market, variable, kind == "individual"
             )
         note = f"When the row's {variable} rises by 1%: the % change in {_ELASTICITIES[kind]}."
-        return Elasticities.with_errors(values, errors, f"Elasticities for {variable}", note)
+        return Elasticities.with_errors(
+            values, errors, self.df_inference, f"Elasticities for {variable}", note
+        )
 
     def get_margeff(
         self,
@@ -235,7 +237,11 @@ class ChoiceResults(Results):
             frame = choice_effects.marginal_effects(
                 predictor, market, column_names("variables", variables)
             )
-        return Effects(frame, "Averaged over the sets." if at == "overall" else "At the means.")
+        return Effects(
+            frame,
+            "Averaged over the sets." if at == "overall" else "At the means.",
+            self.df_inference,
+        )
 
     def odds_ratios(
         self, category: Any = None, versus: Any = None, *, alpha: float = 0.05

@@ -57,6 +57,7 @@ class Effects(Printable):
 
     _frame: pd.DataFrame
     _where: str
+    _df_inference: float
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """A row for each variable, contrast and category.
@@ -72,7 +73,7 @@ class Effects(Printable):
             ``variable contrast category``, any values that were set, and
             ``estimate std_err z pvalue lower upper``.
         """
-        return with_intervals(self._frame, alpha)
+        return with_intervals(self._frame, alpha, self._df_inference)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The effects as a printed table.
@@ -108,13 +109,15 @@ class Matrix(ResultTable):
         Their standard errors, laid out in the same way.
     """
 
-    _metadata = [*ResultTable._metadata, "std_err"]  # noqa: RUF012  pandas' protocol
+    _metadata = [*ResultTable._metadata, "std_err", "_df_inference"]  # noqa: RUF012  pandas' protocol
 
     @classmethod
-    def with_errors(cls, values: pd.DataFrame, errors: pd.DataFrame, title: str, note: str) -> Self:
+    def with_errors(
+        cls, values: pd.DataFrame, errors: pd.DataFrame, df_inference: float, title: str, note: str
+    ) -> Self:
         """Wrap the estimates and their standard errors."""
         table = cls.of(values, title, note)
-        table.std_err = errors
+        table.std_err, table._df_inference = errors, df_inference
         return table
 
     def _document(self) -> Summary:
@@ -137,7 +140,9 @@ class Elasticities(Matrix):
             [self.index, self.columns], names=["changed", "category"]
         )
         values = {"estimate": self.to_numpy().ravel(), "std_err": self.std_err.to_numpy().ravel()}
-        return with_intervals(pairs.to_frame(index=False).assign(**values), alpha)
+        return with_intervals(
+            pairs.to_frame(index=False).assign(**values), alpha, self._df_inference
+        )
 
 
 def _settings(frame: pd.DataFrame, variables: list[str], unit: str) -> list[str]:

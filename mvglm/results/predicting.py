@@ -151,5 +151,5 @@ class Intervals:
     def frame(self, which: str, alpha: float) -> pd.DataFrame:
         p, complement, std_err = self.compute(which)
         rows = self.table.frame(self.spec.sample.variables).set_axis(self.index)
-        columns = probability_intervals(p, complement, std_err, alpha)
+        columns = probability_intervals(p, complement, std_err, alpha, self.estimates.df_inference)
         return long_frame(columns, self.spec.categories[: len(p)], rows)

@@ -28,7 +28,13 @@ if TYPE_CHECKING:
 def _matrix(moments: ErrorMoments, what: str, packed: tuple[Array, Array], note: str) -> Matrix:
     spec = moments.spec
     title = f"{what} of the errors, less the error of {spec.alternatives[spec.ref]}"
-    return Matrix.with_errors(moments.matrix(packed[0]), moments.matrix(packed[1]), title, note)
+    return Matrix.with_errors(
+        moments.matrix(packed[0]),
+        moments.matrix(packed[1]),
+        moments.estimates.df_inference,
+        title,
+        note,
+    )
 
 
 class ProbitResults(ChoiceResults):

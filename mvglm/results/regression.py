@@ -255,7 +255,7 @@ class RegressionResults(Results):
         )
         if frame["estimate"].isna().any():
             issue(failure_cautions(failures, "Some effects"))
-        return Effects(frame, where)
+        return Effects(frame, where, self.df_inference)
 
     def odds_ratios(
         self,

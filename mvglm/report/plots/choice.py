@@ -15,7 +15,7 @@ from mvglm.data.response import find_label
 from mvglm.errors import ModelError, check_alpha
 from mvglm.inference.choice_effects import Lever
 from mvglm.inference.choice_prediction import Market, SetPredictor, fitted_market, typical_market
-from mvglm.inference.estimates import normal_quantile
+from mvglm.inference.distributions import critical_value
 from mvglm.inference.prediction import complements, probability_intervals
 from mvglm.report.plots.binning import panel_values, similar_groups, slot_sums
 from mvglm.report.plots.canvas import Canvas
@@ -135,7 +135,9 @@ def _sweep(
     for rows, p, gradients in predictor.gradients(market):
         found[:, rows] = p, predictor.estimates.std_errors(gradients)
     p, errors = found.reshape(2, -1, size).transpose(0, 2, 1)
-    limits = probability_intervals(p, complements(p), errors, alpha or 0.05)
+    limits = probability_intervals(
+        p, complements(p), errors, alpha or 0.05, predictor.estimates.df_inference
+    )
     return np.array([np.broadcast_to(places, p.shape), p, limits["lower"], limits["upper"]])
 
 
@@ -174,7 +176,7 @@ def plot_residuals(predictor: SetPredictor, ax: Any) -> Figure:
             np.bincount(groups, weights * v) / totals for v in (own, residuals[rows])
         )
         variance = np.bincount(groups, weights**2 / subjects * own * (1 - own))
-        reach = normal_quantile(0.05) * np.sqrt(np.maximum(variance, 0.0)) / totals
+        reach = critical_value(0.05, np.inf) * np.sqrt(np.maximum(variance, 0.0)) / totals
         axes.vlines(predicted, excess - reach, excess + reach, color=look.colour, alpha=0.6)
         label = spec.alternatives[place]
         point = {"color": look.colour, "marker": look.marker, "linestyle": "", "markersize": 5}

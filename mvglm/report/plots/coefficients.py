@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from mvglm.errors import ModelError, check_option, listing
 from mvglm.inference.cut_slopes import Coefficient, coefficients, cut_slopes
-from mvglm.inference.estimates import Estimates, normal_quantile
+from mvglm.inference.estimates import Estimates
 from mvglm.report.plots.canvas import MAX_PANELS
 from mvglm.report.plots.forest import Whiskers
 from mvglm.report.plots.heatmap import heatmap
@@ -26,7 +26,7 @@ def plot(
 ) -> Figure:
     """See `Results.plot_coefficients`."""
     check_option("kind", kind, ("forest", "heatmap", "slopes"))
-    reach = normal_quantile(alpha)
+    reach = estimates.critical_value(alpha)
     if kind == "slopes":
         return _slopes(estimates, bool(exponentiate), alpha, ax)
     meaning, every = Meaning.of(estimates), coefficients(estimates)
@@ -45,7 +45,7 @@ def plot(
 
 
 def _slopes(estimates: Estimates, exponentiate: bool, alpha: float, ax: Any) -> Figure:
-    found, reach = cut_slopes(estimates), normal_quantile(alpha)
+    found, reach = cut_slopes(estimates), estimates.critical_value(alpha)
     if exponentiate:
         _refuse_too_large(found.slopes, reach)
     whiskers = Whiskers(Meaning.of(estimates, found.spec), reach, exponentiate)

@@ -138,7 +138,7 @@ def _predict(
         raise nothing_to_draw(predictor.failures)
     for caution in failure_cautions(predictor.failures, "The plot has gaps: {}", "point"):
         warn(*caution)
-    return probability_intervals(p, rest, errors, alpha)
+    return probability_intervals(p, rest, errors, alpha, estimates.df_inference)
 
 
 def nothing_to_draw(failures: Counter[str]) -> ModelError:

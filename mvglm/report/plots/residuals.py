@@ -15,7 +15,8 @@ from mvglm.data.factor import sorted_levels
 from mvglm.data.screening import whole_numbers
 from mvglm.data.table import Labels
 from mvglm.errors import DataError, ModelError, check_option
-from mvglm.inference.estimates import Estimates, normal_quantile
+from mvglm.inference.distributions import critical_value
+from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import fit_on_own_table
 from mvglm.inference.observations import Observations
 from mvglm.report.plots.binning import similar_groups
@@ -108,7 +109,7 @@ def _against(
     with np.errstate(invalid="ignore"):
         centres, means = (np.bincount(groups, weights * v) / totals for v in (x, y))
         # Under the model each residual has variance 1.
-        reach = normal_quantile(0.05) * np.sqrt(np.bincount(groups, weights**2)) / totals
+        reach = critical_value(0.05, np.inf) * np.sqrt(np.bincount(groups, weights**2)) / totals
     axes.vlines(centres, means - reach, means + reach, color=_MEANS, linewidth=2, zorder=3)
     axes.plot(centres, means, "D", color=_MEANS, mec="black", mew=0.6, label="mean", zorder=4)
     _guides(axes)
