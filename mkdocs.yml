@@ -32,6 +32,7 @@ nav:
   - Using it:
       - data.md
       - after-the-fit.md
+      - tests.md
       - plots.md
       - messages.md
       - scikit-learn.md

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special, stats
 
 import mvglm
 
@@ -63,3 +64,30 @@ def assert_same_fit(fit, expected, tolerance=1e-7):
     np.testing.assert_allclose(fit.bse, expected.bse, rtol=tolerance)
     assert fit.llf == pytest.approx(expected.llf, rel=1e-10, abs=1e-9)
     assert fit.nobs == expected.nobs
+
+
+def by_site(model):
+    return model.fit(cov_type="cluster", cov_kwds={"groups": "site"})
+
+
+def sites(rng, n_sites, size, shares=(1, 1, 1, 1), effect=0.0, correlation=0.4):
+    """Subjects whose latent responses are correlated within sites, yet logistic one by one.
+
+    So the proportional-odds model holds. ``arm`` is a site's, and ``null`` never has an effect.
+    """
+    site = np.repeat(np.arange(n_sites), size)
+    n = len(site)
+    frame = pd.DataFrame({"site": site, "arm": site % 2, "x": rng.normal(size=n)})
+    frame["null"], frame["w"] = rng.choice(list("abc"), n), rng.lognormal(0, 0.6, n)
+    shared, own = rng.normal(size=n_sites)[site], rng.normal(size=n)
+    error = special.logit(special.ndtr(correlation**0.5 * shared + (1 - correlation) ** 0.5 * own))
+    thresholds = special.logit(np.cumsum(shares)[:-1] / np.sum(shares))
+    latent = effect * (frame["arm"] - 0.5 + 0.5 * frame["x"]) + error
+    return frame.assign(y=np.digitize(latent, thresholds))
+
+
+def assert_rate(events, rate):
+    """Within the binomial's central 99.9%, for each column."""
+    low, high = stats.binom.interval(0.999, len(events), rate)
+    counts = np.sum(events, axis=0)
+    assert np.all((low <= counts) & (counts <= high)), counts

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import textbook
-from scipy import stats
-from simulated import every_family
+from simulated import assert_rate, every_family
 
 from mvglm import BaselineCategory, Cumulative
 
@@ -32,13 +31,6 @@ def fits(family, p, frame=DESIGN, runs=RUNS):
     for _ in range(runs):
         y = rng.multinomial(1, p).argmax(axis=1)
         yield family.from_formula("y ~ g + x", frame.assign(y=y)).fit()
-
-
-def assert_rate(events, rate):
-    """Within the binomial's central 99.9%, for each column."""
-    low, high = stats.binom.interval(0.999, len(events), rate)
-    counts = np.sum(events, axis=0)
-    assert np.all((low <= counts) & (counts <= high)), counts
 
 
 @every_family

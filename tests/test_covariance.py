@@ -59,7 +59,12 @@ def test_frequencies_enter_once_and_sampling_weights_squared():
 
 def test_sampling_weights_refuse_what_needs_a_likelihood():
     fit = Cumulative.from_formula("y ~ g", FRAME, weights="w").fit()
-    for call in (fit.gof, fit.anova, lambda: fit.aic, lambda: fit.conf_int(method="profile")):
+    for call in (
+        fit.gof,
+        lambda: fit.anova("lr"),
+        lambda: fit.aic,
+        lambda: fit.conf_int(method="profile"),
+    ):
         with pytest.raises(ModelError, match="sampling weights"):
             call()
     assert fit.anova("wald").loc["g", "df"] == 2
@@ -69,11 +74,3 @@ def test_missing_cluster_ids_are_refused():
     frame = FRAME.assign(site=FRAME["site"].mask(FRAME.index < 3))
     with pytest.raises(DataError, match="'site' are missing in 3 rows"):
         Cumulative.from_formula("y ~ x", frame).fit(**CLUSTER)
-
-
-def test_results_that_ignore_the_clusters_say_so_or_are_refused():
-    fit = Cumulative.from_formula("y ~ g", FRAME).fit(**CLUSTER)
-    for result in (fit.summary(), fit.anova(), fit.gof()):
-        assert "Only Wald tests allow for the clusters" in str(result)
-    with pytest.raises(ModelError, match="ignore the clusters"):
-        fit.conf_int(method="profile")

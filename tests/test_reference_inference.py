@@ -32,8 +32,8 @@ def test_parallel_slopes(record):
     fit = fit_of(record["case"])
     calls = {
         "lr": {"method": "lr"},
-        "score_expected": {"information": "expected"},
-        "score_observed": {},
+        "score_expected": {},
+        "score_observed": {"information": "observed"},
     }
     for key, options in calls.items():
         if record[key] is None:

@@ -94,6 +94,8 @@ def test_regression_tables_of_other_packages():
     fits = [Cumulative.from_formula(f"y ~ {terms}", survey()).fit() for terms in ("x", "x + g")]
     assert f"{fits[1].params['g[T.b]']:.4f}" in str(summary_col(fits, stars=True))
     assert f"{fits[1].bse['x']:.3f}" in maketables.ETable(fits).make(type="tex")
+    shown = maketables.ETable(fits).df.to_string()
+    assert all(f"{fit.prsquared:.3f}" in shown and f"{fit.llf:.2f}"[:-1] in shown for fit in fits)
 
 
 def test_ordinary_work_prints_nothing(capsys):

@@ -12,6 +12,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
 
 from mvglm.arrays import Array
 from mvglm.fitting.maximise import Optimum, Problem
@@ -23,8 +25,11 @@ _TOLERANCE = 1e-10
 _MEMORY = 8
 
 
-def reduce_bias(problem: Problem, maxiter: int) -> Optimum:
-    """Solve the adjusted score equations, from the problem's first start."""
+def reduce_bias(problem: Problem, maxiter: int, mean_weight: float) -> Optimum:
+    """Solve the adjusted score equations, from the problem's first start.
+
+    The adjustment is worth a fixed number of subjects, so sampling weights are scaled to mean 1.
+    """
     with single_threaded_blas():
         theta = problem.space.point(problem.space.coordinates(problem.starts[0]))
         # Stages that nobody reached have no information, and no penalty can supply it.
@@ -34,13 +39,17 @@ def reduce_bias(problem: Problem, maxiter: int) -> Optimum:
         flat = linear @ null_space(linear.T @ generic @ linear, 1e-13)
         space = problem.space.where(flat.T, flat.T @ theta)
         problem = replace(problem, space=space)
-        free, converged, iterations = _solve(problem, space.coordinates(theta), maxiter)
+        per_subject = problem
+        if mean_weight != 1:
+            blocks = problem.blocks.expand(lambda b: [replace(b, weights=b.weights / mean_weight)])
+            per_subject = replace(problem, blocks=blocks)
+        free, converged, iterations = _solve(per_subject, space.coordinates(theta), maxiter)
         theta = space.point(free)
         sums = space.restrict(problem.sums(theta, 2))
         return Optimum(
             theta=theta,
             llf=sums.llf,
-            information=sums.information,
+            information=_completed(sums.information, space.reduce(_expected(problem, theta))),
             basis=space.basis,
             rank=space.dimension,
             converged=converged,
@@ -48,6 +57,20 @@ def reduce_bias(problem: Problem, maxiter: int) -> Optimum:
             unbounded=flat[:, :0],
             flat=flat,
         )
+
+
+def _completed(observed: Array, expected: Array) -> Array:
+    """The observed information, with the expected in directions where that has none.
+
+    Unlike a maximum, these estimates can lie where the likelihood is level: at a stage that
+    nobody of some group reached, for one.
+    """
+    if not np.isfinite(observed).all() or lapack.dpotrf(expected)[1]:
+        return observed
+    values, vectors = linalg.eigh(observed, expected)
+    lacking = values < 1e-8
+    directions = expected @ vectors[:, lacking]
+    return observed + directions * (1 - values[lacking]) @ directions.T
 
 
 def _solve(problem: Problem, free: Array, maxiter: int) -> tuple[Array, bool, int]:

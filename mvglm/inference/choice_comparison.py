@@ -8,11 +8,14 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
+from mvglm.fitting.maximise import Optimum
+from mvglm.fitting.subspace import Subspace, span_and_complement
 from mvglm.inference.comparison import Comparison
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.inference.nesting import different_rows
+from mvglm.inference.terms import test_restriction
 from mvglm.report.tables import HypothesisTest
 from mvglm.specs.choice import ChoiceSpec
 
@@ -63,13 +66,49 @@ class ChoiceComparison(Comparison):
         error = wanted - np.linalg.solve(big @ big.T, big @ wanted) @ big
         return bool(np.abs(error).max() < 1e-6)
 
+    def restriction(self, larger: int, smaller: int) -> Subspace | None:
+        spec, other = self.specs[larger], self.specs[smaller]
+        own, theirs = (one.parameters.names[len(one.linear.names) :] for one in (spec, other))
+        if own != theirs and (theirs or not spec.has_score_tests):
+            return None
+        (big, big_offset), (small, small_offset) = map(self._differences, (larger, smaller))
+        found = np.linalg.solve(big @ big.T, big @ np.vstack([small, small_offset - big_offset]).T)
+        rows = span_and_complement(found[:, :-1])[1].T
+        padding = (0, 0), (0, len(own))
+        space = spec.problem.space if own == theirs else _with_plain_errors(spec)
+        return space.where(np.pad(rows, padding), rows @ found[:, -1])
+
     def pvalue(self, larger: int, smaller: int, statistic: float, df: int) -> tuple[float, str]:
         on_boundary = self.specs[larger].boundary_pvalue(self.specs[smaller], statistic, df)
         return on_boundary or super().pvalue(larger, smaller, statistic, df)
 
 
+def _with_plain_errors(spec: ChoiceSpec) -> Subspace:
+    """The parameters with independent errors, which is where the search starts."""
+    problem, k = spec.problem, spec.n_columns
+    return problem.space.where(np.eye(problem.kernel.n_params)[k:], problem.starts[0][k:])
+
+
+def test_plain_errors(
+    estimates: Estimates, plain: Optimum, model: str, null: str
+) -> HypothesisTest:
+    """The test of the fit ``plain``, with the same utilities and independent errors."""
+    spec = estimates.spec
+    assert isinstance(spec, ChoiceSpec)
+    if spec.has_score_tests and not estimates.has_true_likelihood:
+        return test_restriction(estimates, _with_plain_errors(spec), f"against {model}", null)
+    estimates.require_maximum(
+        "The likelihood-ratio test",
+        "A variance of zero has no Wald test either; see the intervals of random_coefficients().",
+    )
+    statistic, df = likelihood_ratio(estimates.optimum, plain)
+    pvalue, remark = spec.boundary_pvalue(None, statistic, df) or (chi2_pvalue(statistic, df), "")
+    title = f"Likelihood-ratio test against {model}"
+    return HypothesisTest(statistic, pvalue, df, title, null, [remark] if remark else [])
+
+
 def test_against_logit(estimates: Estimates) -> HypothesisTest:
-    """The likelihood-ratio test of the conditional logit with the same utilities."""
+    """The test of the conditional logit with the same utilities."""
     spec = estimates.spec
     assert isinstance(spec, ChoiceSpec)
     logit = spec.logit_comparison(estimates.optimum)
@@ -78,9 +117,6 @@ def test_against_logit(estimates: Estimates) -> HypothesisTest:
             f"A {spec.title.lower()} is not a generalisation of the conditional logit, so there "
             "is no such test. Compare the AIC with mvglm.compare()."
         )
-    estimates.require_maximum("The likelihood-ratio test")
-    statistic, df = likelihood_ratio(estimates.optimum, logit)
-    pvalue, remark = spec.boundary_pvalue(None, statistic, df) or (chi2_pvalue(statistic, df), "")
-    notes = [note for note in (remark, estimates.independence_note) if note]
-    title = "Likelihood-ratio test against the conditional logit"
-    return HypothesisTest(statistic, pvalue, df, title, "the conditional logit holds", notes)
+    return test_plain_errors(
+        estimates, logit, "the conditional logit", "the conditional logit holds"
+    )

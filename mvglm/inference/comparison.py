@@ -12,18 +12,20 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data.table import Table
 from mvglm.errors import DataError, ModelError
+from mvglm.fitting.subspace import Subspace
 from mvglm.inference import nesting
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import GoodnessOfFit, goodness_of_fit, pattern_table
 from mvglm.inference.hypotheses import likelihood_ratio
+from mvglm.inference.terms import test_restriction
 from mvglm.report.tables import HypothesisTest, ResultTable
 from mvglm.specs.regression import RegressionSpec
 
 
 def information_criteria(estimates: Estimates) -> tuple[float, float]:
     """AIC and BIC, with n the number of subjects."""
-    estimates.require_likelihood("AIC or BIC")
+    estimates.require_unweighted("AIC or BIC")
     llf, k = estimates.optimum.llf, estimates.optimum.rank
     return 2 * k - 2 * llf, float(np.log(estimates.spec.nobs) * k - 2 * llf)
 
@@ -33,12 +35,17 @@ class Comparison(ABC):
 
     def __init__(self, fits: Sequence[Estimates]) -> None:
         for fit in fits:
-            fit.require_maximum("A likelihood-ratio comparison")
+            fit.require_unweighted("A likelihood-ratio comparison")
+            fit.require_ml("A likelihood-ratio comparison")
         self.fits = fits
 
     @abstractmethod
     def contains(self, larger: int, smaller: int) -> bool:
         """Whether one model is a special case of another."""
+
+    @abstractmethod
+    def restriction(self, larger: int, smaller: int) -> Subspace | None:
+        """A special case as a subspace of the larger model's parameters, if it is one."""
 
     def goodness(self) -> tuple[list[tuple[float, float, float]], str]:
         """Each fit's G², X² and df on a common table, and what that table is."""
@@ -50,11 +57,25 @@ class Comparison(ABC):
 
     def _test(self, larger: int, smaller: int) -> HypothesisTest:
         big, small = self.fits[larger], self.fits[smaller]
+        null = f"the smaller model holds, {self._name(smaller)}, within {self._name(larger)}"
+        if big.is_clustered or small.is_clustered:
+            return self._clustered_test(larger, smaller, null)
         statistic, df = likelihood_ratio(big.optimum, small.optimum)
         pvalue, remark = self.pvalue(larger, smaller, statistic, df)
-        null = f"the smaller model holds, {self._name(smaller)}, within {self._name(larger)}"
-        notes = [note for note in (remark, big.independence_note) if note]
+        notes = [remark] if remark else []
         return HypothesisTest(statistic, pvalue, df, "Likelihood-ratio test", null, notes)
+
+    def _clustered_test(self, larger: int, smaller: int, null: str) -> HypothesisTest:
+        refusal = "A likelihood-ratio test would ignore the clusters"
+        if not self.fits[larger].is_clustered:
+            raise ModelError(f"{refusal}. Fit the larger model with cov_type='cluster' too.")
+        if (space := self.restriction(larger, smaller)) is None:
+            raise ModelError(
+                f"{refusal}, and '{self._name(smaller)}' is no linear restriction of "
+                f"'{self._name(larger)}' that a Wald test could take. Use the larger fit's "
+                "anova() or wald_test()."
+            )
+        return test_restriction(self.fits[larger], space, "of the smaller model", null)
 
     def _name(self, position: int) -> str:
         spec = self.fits[position].spec
@@ -85,18 +106,28 @@ class Comparison(ABC):
         goodness, described = self.goodness()
         rows = []
         remarks: list[str] = []
+        kinds: list[str] = []
         for i, fit in enumerate(self.fits):
             test = (np.nan, np.nan, np.nan)
             pair = next((p for p in ((i, i - 1), (i - 1, i)) if i and self.contains(*p)), None)
-            if pair is not None and (found := self._test(*pair)).df > 0:
-                test = found.statistic, found.df, found.pvalue
-                remarks += found.notes
+            try:
+                if pair is not None and (found := self._test(*pair)).df > 0:
+                    test = found.statistic, found.df, found.pvalue
+                    remarks += found.notes
+                    kinds.append(found.title.removesuffix(" of the smaller model"))
+            except ModelError as declined:  # the rest of the table still serves
+                remarks.append(str(declined))
             optimum = fit.optimum
             rows.append(
                 (optimum.llf, optimum.rank, *information_criteria(fit), *goodness[i], *test)
             )
         columns = ["llf", "n_params", "aic", "bic", "g2", "x2", "df", "lr", "lr_df", "lr_pvalue"]
         labels = names or [self._name(i) for i in range(len(rows))]
+        if any(fit.is_clustered for fit in self.fits):
+            used = " or ".join(dict.fromkeys(kinds)).lower().replace("wald", "Wald")
+            remarks.insert(0, "aic, bic, g2 and x2 take the rows as independent.")
+            if used:
+                remarks.insert(0, f"Because of the clusters, lr holds the {used}.")
         return ResultTable.of(
             pd.DataFrame(rows, pd.Index(labels, name="model"), columns),
             f"Models of {self.fits[0].spec.response_name}",
@@ -120,6 +151,9 @@ class RegressionComparison(Comparison):
     def contains(self, larger: int, smaller: int) -> bool:
         return nesting.contains(self.specs, self.cells, larger, smaller)
 
+    def restriction(self, larger: int, smaller: int) -> Subspace | None:
+        return nesting.restriction(self.specs, self.cells, larger, smaller)
+
     @cached_property
     def _common_table(self) -> tuple[Table, Array]:
         names = [f"by:{name}" for name in self.by]
@@ -140,9 +174,9 @@ class RegressionComparison(Comparison):
             found = [self._goodness(i) for i in range(len(self.fits))]
         except DataError as too_large:  # on a cluster; the rest of the table still serves
             return super().goodness()[0], str(too_large)
-        sparse = " It is too sparse for them to be tests, though their differences are."
+        sparse = " It is too sparse for them to be tests, though differences of g2 are."
         return (
             [(fit.g2, fit.x2, fit.df) for fit in found],
             f"g2, x2 and df refer to one table: {found[0].table_description}."
-            + sparse * (not found[-1].valid),
+            + ("" if found[-1].valid or any(fit.is_clustered for fit in self.fits) else sparse),
         )

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from scipy.linalg import lapack
 
-from mvglm.arrays import Array, slices
-from mvglm.errors import DataError
+from mvglm.arrays import Array
 from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.fitting.newton import unit_diagonal
-from mvglm.likelihood.kernel import Block, Kernel
+from mvglm.fitting.separation import find_recession
+from mvglm.inference.sandwich import cluster_variance, score_products, unseen_variance
+from mvglm.likelihood.kernel import Block
 from mvglm.specs.base import Groups, Specification
 
 COV_TYPES = {
@@ -32,11 +33,26 @@ class Covariance:
     matrix: Array
     groups: Groups | None = None
     n_groups: int = 0
+    unseen: Array | None = None  # see `unseen_variance`
 
     @property
     def df_inference(self) -> float:
         """The degrees of freedom of t and F references."""
         return self.n_groups - 1 if self.n_groups else np.inf
+
+    def misses(self, gradients: Array) -> Array:
+        """Which functions (m, k) rest on too few clusters to have a standard error."""
+        if self.unseen is None:
+            return np.zeros(len(gradients), dtype=bool)
+        rounding = 1e-12 * np.abs(self.unseen).max() * (gradients**2).sum(axis=1)
+        return np.einsum("ik,ik->i", gradients @ self.unseen, gradients) > rounding
+
+    def misses_any(self, gradients: Array) -> bool:
+        """Whether some combination of these functions does."""
+        if self.unseen is None or not len(gradients):
+            return False
+        worst = np.linalg.eigh(gradients @ self.unseen @ gradients.T)[1][:, -1:]
+        return bool(self.misses(worst.T @ gradients)[0])
 
 
 def inverse(information: Array) -> Array:
@@ -56,67 +72,63 @@ def expected_information(problem: Problem, theta: Array) -> Array:
     return problem.blocks.total(partial(problem.kernel.expected_information, theta))
 
 
+def model_based(optimum: Optimum) -> Array:
+    """The inverse of the observed information, in the directions that the data determine."""
+    return optimum.basis @ inverse(optimum.information) @ optimum.basis.T
+
+
+def score_variance(
+    spec: Specification, optimum: Optimum, groups: Groups | None
+) -> tuple[Array, int]:
+    """The variance of the score as the data show it, and the number of clusters."""
+    problem = spec.problem_at(optimum)
+    if groups is None:
+        return problem.blocks.total(partial(score_products, problem.kernel, optimum.theta)), 0
+    blocks = spec.clustered_blocks(groups, optimum)
+    return cluster_variance(problem.kernel, blocks, optimum.theta, groups.name)
+
+
 def estimate_covariance(
-    spec: Specification, optimum: Optimum, kind: str, groups: Groups | None = None
+    spec: Specification,
+    optimum: Optimum,
+    kind: str,
+    groups: Groups | None = None,
+    method: str = "ml",
 ) -> Covariance:
     """It is zero along directions that the data do not determine, and NaN without a maximum."""
-    basis, theta, n_groups = optimum.basis, optimum.theta, 0
+    basis, theta = optimum.basis, optimum.theta
     if not optimum.converged:
         return Covariance(kind, np.full((len(theta), len(theta)), np.nan), groups)
     if kind == "nonrobust":
-        return Covariance(kind, basis @ inverse(optimum.information) @ basis.T)
+        return Covariance(kind, model_based(optimum))
     problem = spec.problem_at(optimum)
     if kind == "eim":
-        middle = expected_information(problem, theta)
-    elif groups is None:
-        middle = problem.blocks.total(partial(_score_products, problem.kernel, theta))
+        middle, n_groups = expected_information(problem, theta), 0
     else:
-        blocks = spec.clustered_blocks(groups, optimum)
-        parts = blocks.total(partial(_cluster_totals, problem.kernel, theta), _merged)
-        totals = _by_id(parts)[1]
-        n_groups = len(totals)
-        if n_groups < 2:
-            raise DataError(f"{groups.name!r} has one cluster, and a sandwich needs many.")
-        middle = totals.T @ totals * n_groups / (n_groups - 1)
-    middle = basis.T @ spec.score_variance(middle, optimum) @ basis
+        middle, n_groups = score_variance(spec, optimum, groups)
+        if method == "firth":
+            middle = middle + _separated_variance(problem, theta)
+    middle = spec.score_variance(middle, optimum)
     if kind in ("eim", "opg"):
-        return Covariance(kind, basis @ inverse(middle) @ basis.T)
-    bread = basis @ inverse(optimum.information)
-    return Covariance(kind, bread @ middle @ bread.T, groups, n_groups)
+        return Covariance(kind, basis @ inverse(basis.T @ middle @ basis) @ basis.T)
+    bread, unseen = model_based(optimum), None
+    if groups is not None and np.isfinite(bread).all():
+        unseen = unseen_variance(spec, optimum, groups, bread)
+    return Covariance(kind, bread @ middle @ bread, groups, n_groups, unseen)
 
 
-def _pieces(kernel: Kernel, block: Block) -> list[Block]:
-    return [block.take(units) for units in slices(len(block), 2**20 // kernel.n_params)]
+def _separated_variance(problem: Problem, theta: Array) -> Array:
+    """The model's variance of the score, in the directions in which the data are separated.
+
+    There the responses do not vary, so the scores would give Firth's estimates no error at all.
+    """
+    recession = find_recession(problem.kernel, problem.blocks, problem.space)
+    if recession is None:
+        return np.zeros((len(theta), len(theta)))
+    squared = replace(problem, blocks=problem.blocks.expand(_with_squared_weights))
+    along = expected_information(squared, theta) @ recession.unbounded
+    return along @ np.linalg.pinv(recession.unbounded.T @ along, hermitian=True) @ along.T
 
 
-def _score_products(kernel: Kernel, theta: Array, block: Block) -> Array:
-    """Frequency weights enter once, and sampling weights squared."""
-    total = np.zeros((kernel.n_params, kernel.n_params))
-    for piece in _pieces(kernel, block):
-        weights = piece.weights if piece.squares is None else piece.squares
-        scores = kernel.scores(theta, piece) * np.sqrt(weights)[:, None]
-        total += scores.T @ scores
-    return total
-
-
-_Totals = list[tuple[Array, Array]]  # cluster ids and their summed scores
-
-
-def _cluster_totals(kernel: Kernel, theta: Array, block: Block) -> _Totals:
-    return [
-        _by_id([(np.asarray(piece.clusters), kernel.scores(theta, piece) * piece.weights[:, None])])
-        for piece in _pieces(kernel, block)
-    ]
-
-
-def _merged(one: _Totals, other: _Totals) -> _Totals:
-    """Merge only once the new parts outweigh the first, so the work stays linear."""
-    parts = one + other
-    return [_by_id(parts)] if sum(len(ids) for ids, _ in parts) > 2 * len(parts[0][0]) else parts
-
-
-def _by_id(parts: _Totals) -> tuple[Array, Array]:
-    ids, scores = (np.concatenate(part) for part in zip(*parts, strict=True))
-    order = np.argsort(ids, kind="stable")
-    distinct, starts = np.unique(ids[order], return_index=True)
-    return distinct, np.add.reduceat(scores[order], starts)
+def _with_squared_weights(block: Block) -> list[Block]:
+    return [block if block.squares is None else replace(block, weights=block.squares)]

@@ -80,7 +80,9 @@ def _refit(spec: RegressionSpec, like: Estimates) -> Estimates:
     spec.review(optimum)
     if not optimum.converged:
         raise ModelError(f"The refit of {spec.description} did not converge. Use fewer terms.")
-    covariance = estimate_covariance(spec, optimum, like.covariance.kind, like.covariance.groups)
+    covariance = estimate_covariance(
+        spec, optimum, like.covariance.kind, like.covariance.groups, like.method
+    )
     return Estimates(spec, optimum, covariance, like.method)
 
 

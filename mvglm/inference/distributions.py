@@ -21,6 +21,17 @@ def chi2_pvalue(statistic: float, df: float) -> float:
     return float(special.chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan
 
 
+def adjusted_f(statistic: float, n_restrictions: int, df: float) -> tuple[float, float, float]:
+    """Hotelling's F for a Wald or score statistic, its denominator's df, and its p-value."""
+    denominator = df - n_restrictions + 1
+    if not (n_restrictions > 0 and denominator > 0):
+        return np.nan, np.nan, np.nan
+    if np.isinf(df):
+        return statistic / n_restrictions, df, chi2_pvalue(statistic, n_restrictions)
+    fvalue = max(statistic, 0.0) * denominator / (df * n_restrictions)
+    return fvalue, denominator, float(special.fdtrc(n_restrictions, denominator, fvalue))
+
+
 def wald_columns(estimate: Array, std_err: Array, alpha: float, df: float) -> dict[str, Array]:
     """The usual columns of a table of estimates."""
     with np.errstate(divide="ignore", invalid="ignore"):

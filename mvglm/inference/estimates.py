@@ -13,12 +13,13 @@ from mvglm.errors import ModelError
 from mvglm.fitting.cone import Cone
 from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.inference import distributions
-from mvglm.inference.covariance import Covariance
+from mvglm.inference.covariance import Covariance, model_based
 from mvglm.specs.base import Specification
 
 # The share of a function's gradient along undetermined directions that is put down to rounding.
 ON_UNBOUNDED = 3e-8
 ON_FLAT = 1e-5
+_OTHER_TESTS = "Use anova() or wald_test()."
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,12 @@ class Estimates:
     def df_inference(self) -> float:
         return self.covariance.df_inference
 
+    @property
+    def reference_note(self) -> str:
+        """Says that a table's column z is referred to t, if it is."""
+        df = self.df_inference
+        return "" if np.isinf(df) else f"p-values and intervals are from t on {df:,} df."
+
     def critical_value(self, alpha: float) -> float:
         """The multiplier of a two-sided interval."""
         return distributions.critical_value(alpha, self.df_inference)
@@ -49,6 +56,11 @@ class Estimates:
     @cached_property
     def problem(self) -> Problem:
         return self.spec.problem_at(self.optimum)
+
+    @cached_property
+    def model_based(self) -> Array:
+        """The covariance that the model itself gives, whatever ``cov_type`` is."""
+        return model_based(self.optimum)
 
     @cached_property
     def cone(self) -> Cone:
@@ -82,6 +94,7 @@ class Estimates:
         # Scaled, since the square of a tiny probability's gradient would underflow.
         size = np.abs(flat).max(axis=1, keepdims=True, initial=1e-300)
         variance = np.einsum("ik,ik->i", flat / size @ self.covariance.matrix, flat / size)
+        variance[self.covariance.misses(flat / size)] = np.nan
         return (np.sqrt(np.maximum(variance, 0.0)) * size[:, 0]).reshape(gradients.shape[:-1])
 
     def functions(self, values: Array, gradients: Array) -> tuple[Array, Array]:
@@ -113,17 +126,45 @@ class Estimates:
         labels = self.spec.parameters.labels
         return pd.DataFrame((matrix + matrix.T) / 2, labels, labels)
 
-    def require_likelihood(self, what: str, instead: str = "Use a Wald test.") -> None:
-        """Refuse what needs a true likelihood."""
+    # Which tests are valid
+
+    @property
+    def is_clustered(self) -> bool:
+        return self.covariance.groups is not None
+
+    @property
+    def has_true_likelihood(self) -> bool:
+        """Whether the data were drawn as the likelihood says: independently, and unweighted."""
+        return not (self.spec.has_sampling_weights or self.is_clustered)
+
+    @property
+    def has_likelihood_ratios(self) -> bool:
+        """Whether twice a difference of log-likelihoods is chi-squared."""
+        return self.has_true_likelihood and self.method == "ml"
+
+    def require_unweighted(self, what: str, instead: str = _OTHER_TESTS) -> None:
+        """Refuse what has no meaning for a weighted log-likelihood."""
         if self.spec.has_sampling_weights:
             raise ModelError(
                 f"{what} is not valid with sampling weights, which give a pseudo-likelihood. "
                 f"{instead} If the weights count subjects, pass them as freq_weights=."
             )
 
-    def require_maximum(self, what: str, instead: str = "Use a Wald test.") -> None:
+    def require_likelihood(self, what: str, instead: str = _OTHER_TESTS) -> None:
+        """Refuse what needs a true likelihood."""
+        self.require_unweighted(what, instead)
+        if self.is_clustered:
+            raise ModelError(
+                f"{what} takes the rows as independent, and would ignore the clusters. {instead}"
+            )
+
+    def require_maximum(self, what: str, instead: str = _OTHER_TESTS) -> None:
         """Refuse what needs the maximum of a true likelihood."""
         self.require_likelihood(what, instead)
+        self.require_ml(what, instead)
+
+    def require_ml(self, what: str, instead: str = _OTHER_TESTS) -> None:
+        """Refuse what needs the maximum of the function that was fitted."""
         if self.method != "ml":
             raise ModelError(
                 f"{what} needs the maximum of the likelihood, which method='firth' does not give. "
@@ -131,10 +172,3 @@ class Estimates:
             )
         if not self.optimum.converged:
             raise ModelError(f"{what} needs a fit that has converged. Raise maxiter.")
-
-    @property
-    def independence_note(self) -> str:
-        """A reminder for likelihood-based results of a fit with clusters."""
-        clustered = self.covariance.kind == "cluster"
-        note = "Only Wald tests allow for the clusters; the other tests take rows as independent."
-        return note * clustered

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -26,6 +26,9 @@ from mvglm.specs.regression import RegressionSpec
 
 # The largest table that is brought from a Dask cluster to the client.
 MAX_GATHERED_CELLS = 500_000
+# In standard deviations of G². Beyond it, a test at 5% rejects a true model in over 14%.
+_MOST_EXCESS = 0.55
+OTHER_CHECKS = "Use test_lipsitz(), or add terms and test them with anova()."
 
 
 def pattern_table(cells: Parts[Cells], names: list[str], n_categories: int) -> tuple[Table, Array]:
@@ -78,6 +81,24 @@ def discrepancies(observed: Array, expected: Array) -> tuple[float, float]:
     return max(float(g2), 0.0), float(x2)
 
 
+def _g2_excess(expected: Array) -> float:
+    """E(G²) − df: as for Poisson counts in the cells, less that of the fixed row totals."""
+    means, excess = _poisson_excess()
+
+    def total(counts: Array) -> float:
+        return float(np.interp(counts[counts > 0], means, excess, right=0).sum())
+
+    return total(expected) - total(expected.sum(axis=0))
+
+
+@cache
+def _poisson_excess() -> tuple[Array, Array]:
+    """A grid of means, and by how much the expected deviance of such a count exceeds 1."""
+    means, counts = np.geomspace(1e-4, 200, 100), np.arange(300)[:, None]
+    pmf = np.exp(special.xlogy(counts, means) - means - special.gammaln(counts + 1))
+    return means, (2 * pmf * special.kl_div(counts, means)).sum(axis=0) - 1
+
+
 @dataclass(frozen=True, repr=False)
 class GoodnessOfFit(Printable):
     """G² and X² against the saturated model of a table of covariate patterns.
@@ -88,8 +109,8 @@ class GoodnessOfFit(Printable):
         The likelihood-ratio and Pearson statistics.
     df : int
     valid : bool
-        Whether the chi-squared p-values can be trusted, by Cochran's rule: no expected count
-        under 1, and at most a fifth under 5.
+        Whether the chi-squared p-values can be trusted: no expected count is under 1 and at
+        most a fifth are under 5 (Cochran's rule), G² is not inflated, and there are no clusters.
     reason : str
         Why not, if they cannot.
     by : list of str
@@ -110,7 +131,7 @@ class GoodnessOfFit(Printable):
     by: list[str]
     n_patterns: int
     n_saturated: int
-    _has_pvalues: bool
+    _has_pvalues: tuple[bool, bool]  # G², X²
     _estimates: Estimates
     _table: Table
     _observed: Array
@@ -121,13 +142,13 @@ class GoodnessOfFit(Printable):
 
     @property
     def g2_pvalue(self) -> float:
-        """From the chi-squared distribution; NaN with under one subject a cell on average."""
-        return chi2_pvalue(self.g2, self.df) if self._has_pvalues else np.nan
+        """From the chi-squared distribution; NaN where that does not hold, as `reason` says."""
+        return chi2_pvalue(self.g2, self.df) if self._has_pvalues[0] else np.nan
 
     @property
     def x2_pvalue(self) -> float:
-        """From the chi-squared distribution; NaN with under one subject a cell on average."""
-        return chi2_pvalue(self.x2, self.df) if self._has_pvalues else np.nan
+        """From the chi-squared distribution; NaN where that does not hold, as `reason` says."""
+        return chi2_pvalue(self.x2, self.df) if self._has_pvalues[1] else np.nan
 
     @property
     def llf_constant(self) -> float:
@@ -210,7 +231,6 @@ class GoodnessOfFit(Printable):
             self.reason,
             f"Simulated p-values are from {self.n_simulated:,} tables drawn from the fit, and hold "
             "for sparse tables too." * bool(self.n_simulated),
-            self._estimates.independence_note,
         )
         return Summary("Goodness of fit", [grid, *notes])
 
@@ -228,12 +248,22 @@ def goodness_of_fit(
     df = n_saturated - estimates.optimum.rank
     unmodelled = expected.size - n_cells
     under_five, under_one = (np.count_nonzero(expected < n) - unmodelled for n in (5, 1))
-    has_pvalues, reason = spec.nobs >= n_cells, ""
-    if not has_pvalues:
+    has_pvalues, reason = (True, True), ""
+    if estimates.is_clustered:
+        has_pvalues = False, False
+        reason = f"G² and X² have no p-values, which would ignore the clusters. {OTHER_CHECKS}"
+    elif spec.nobs < n_cells:
+        has_pvalues = False, False
         reason = (
             f"The table is too sparse for chi-squared p-values: {counted(spec.nobs, 'subject')} "
             f"in {n_cells:,} cells. Use gof(simulate=1000), test_hosmer_lemeshow() or "
             "test_lipsitz()."
+        )
+    elif (excess := _g2_excess(expected)) > _MOST_EXCESS * np.sqrt(2 * max(df, 0)):
+        has_pvalues = False, True
+        reason = (
+            "G² has no p-value: with so many small counts it exceeds its df by about "
+            f"{excess:,.0f} even if the model is true. Use X², or gof(simulate=1000)."
         )
     elif under_one or under_five > n_cells / 5:
         reason = (
@@ -276,7 +306,7 @@ def checked_table_columns(spec: RegressionSpec, by: list[str], cells: Parts[Cell
 
 def fit_on_own_table(estimates: Estimates, by: list[str]) -> GoodnessOfFit:
     """On the patterns of ``by`` and the model's own variables."""
-    estimates.require_likelihood("G² or X²", "Test added terms with a Wald test.")
+    estimates.require_unweighted("G² or X²", OTHER_CHECKS)
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
     sample = spec.sample
@@ -296,6 +326,7 @@ def with_bootstrap(
     estimates = fit._estimates
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
+    estimates.require_likelihood("gof(simulate=)", OTHER_CHECKS)
     totals = whole_numbers(fit._observed.sum(axis=0), "gof(simulate=)")
     probabilities = (fit._expected / fit._expected.sum(axis=0)).T
     found = []

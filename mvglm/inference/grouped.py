@@ -10,23 +10,24 @@ from mvglm.data.formula import Formula
 from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
 from mvglm.data.table import Labels
-from mvglm.errors import ModelError
+from mvglm.errors import ModelError, check_option
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.goodness import discrepancies, expected_counts
-from mvglm.inference.hypotheses import likelihood_ratio
+from mvglm.inference.goodness import OTHER_CHECKS, discrepancies, expected_counts
+from mvglm.inference.hypotheses import hypothesis_test, likelihood_ratio, method_notes
 from mvglm.inference.prediction import Predictor
+from mvglm.inference.score import ScoreTest
 from mvglm.report.tables import HypothesisTest
 from mvglm.specs.regression import RegressionSpec
 
 _NULL = "the model's probabilities are right"
+_METHODS = {"lr": "likelihood-ratio", "score": "score"}
 
 
 def _groups(estimates: Estimates, wanted: int, name: str) -> tuple[RegressionSpec, Array, Array]:
     """Each cell's group and expected counts (J, n). Equal scores stay in one group."""
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
-    estimates.require_maximum(name, "Test added terms with a Wald test.")
     if not isinstance(wanted, int | np.integer) or wanted < 3:
         raise ModelError(f"groups={wanted!r} must be a whole number, and at least 3.")
     cells = spec.sample.local_cells(name)
@@ -38,15 +39,19 @@ def _groups(estimates: Estimates, wanted: int, name: str) -> tuple[RegressionSpe
     middle = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
     group = np.unique(np.floor(middle * wanted + 1e-9), return_inverse=True)[1][tie]
     if group.max() < 2 or len(sizes) < 2 * (group.max() + 1):
+        other = "Use gof(), which suits such data"
+        if not estimates.has_true_likelihood:
+            other = "Add the interactions and test them with anova()"
         raise ModelError(
             f"{name} pools subjects with similar fitted values, but there are only {len(sizes)} "
-            "different ones. Use gof(), which suits such data, or fewer groups."
+            f"different ones. {other}, or ask for fewer groups."
         )
     return spec, group, p * cells.frequencies
 
 
 def hosmer_lemeshow(estimates: Estimates, groups: int) -> HypothesisTest:
     """Fagerland, Hosmer and Bofin (2008) if nominal; Fagerland and Hosmer (2013) if ordinal."""
+    estimates.require_maximum("The Hosmer-Lemeshow test", OTHER_CHECKS)
     spec, group, fitted = _groups(estimates, groups, "The Hosmer-Lemeshow test")
     cells, g, q = spec.sample.local_cells(""), int(group.max()) + 1, spec.kernel.n_equations
     expected = np.array([np.bincount(group, row, g) for row in fitted])
@@ -68,12 +73,19 @@ def hosmer_lemeshow(estimates: Estimates, groups: int) -> HypothesisTest:
     )  # fmt: skip
 
 
-def lipsitz(estimates: Estimates, groups: int | None) -> HypothesisTest:
-    """Lipsitz, Fitzmaurice and Molenberghs (1996): the LR test of adding the groups as a factor."""
+def lipsitz(estimates: Estimates, groups: int | None, method: str | None) -> HypothesisTest:
+    """Lipsitz, Fitzmaurice and Molenberghs (1996): the test of adding the groups as a factor."""
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
     most = int(spec.nobs / (5 * len(spec.modelled)))  # their bound, for five subjects a cell
     wanted = int(np.clip(most, 6, 10)) if groups is None else groups
+    if method is None:
+        method = "lr" if estimates.has_likelihood_ratios and wanted <= most else "score"
+    check_option("method", method, _METHODS)
+    if method == "lr":
+        estimates.require_maximum("The likelihood-ratio test", "Leave out method=.")
+    elif estimates.method == "ml":
+        estimates.require_ml("The Lipsitz test")
     spec, group, _ = _groups(estimates, wanted, "The Lipsitz test")
     sample, g = spec.sample, int(group.max()) + 1
     cells, source = sample.local_cells(""), sample.local_source("")
@@ -87,10 +99,16 @@ def lipsitz(estimates: Estimates, groups: int | None) -> HypothesisTest:
         sample.categories, "drop", spec.family.ordinal,
     )  # fmt: skip
     larger = RegressionSpec(extended, spec.family, formula, spec.scale_formula)
-    optimum = larger.maximise()
-    larger.review(optimum)
-    statistic, df = likelihood_ratio(optimum, estimates.optimum)
-    notes = [f"With {spec.nobs:,.0f} subjects in {g} groups the p-value is rough."] * (g > most)
-    return HypothesisTest(
-        statistic, chi2_pvalue(statistic, df), df, f"Lipsitz test, {g} groups", _NULL, notes
-    )
+    if method == "lr":
+        optimum = larger.maximise()
+        larger.review(optimum)
+        found = likelihood_ratio(optimum, estimates.optimum)
+    else:
+        null = larger.without_terms({"<group>"})
+        score_test = ScoreTest(larger, larger.maximise(null), estimates.covariance)
+        found = score_test.statistic(larger.problem.space, null)
+    notes = method_notes(estimates, method, [found])
+    if method == "lr" and g > most:
+        notes.append(f"With {spec.nobs:,.0f} subjects in {g} groups it rejects too often.")
+    title = f"Lipsitz {_METHODS[method]} test, {g} groups"
+    return hypothesis_test(found, estimates.df_inference, title, _NULL, notes)

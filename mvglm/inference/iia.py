@@ -11,7 +11,6 @@ import pandas as pd
 from mvglm.data.response import find_label
 from mvglm.errors import ModelError, listing
 from mvglm.fitting.maximise import Problem, maximise
-from mvglm.inference.covariance import inverse
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.likelihood import ratios
@@ -62,16 +61,16 @@ def test_iia(estimates: Estimates, drop: Any) -> HypothesisTest:
     drop = list(drop) if pd.api.types.is_list_like(drop) else [drop]
     problem = _without(estimates, drop)
     estimates.require_maximum(
-        "The Hausman-McFadden test", "Fit a nested logit, and test lambda = 1."
+        "The Hausman-McFadden test", "Fit a nested logit, and call test_against_logit()."
     )
     full, restricted = estimates.optimum, maximise(problem)
     basis, df = restricted.basis, restricted.basis.shape[1]
     statistic = pvalue = np.nan
-    notes = [estimates.independence_note]
+    notes = []
     if not (df and restricted.converged) or (estimates.limits(basis.T) != 0).any():
         notes.append("The two fits have no finite estimates in common to compare.")
     else:
-        full_covariance = basis.T @ full.basis @ inverse(full.information) @ full.basis.T @ basis
+        full_covariance = basis.T @ estimates.model_based @ basis
         # In units of the restricted fit's standard errors, the difference is I minus this.
         root = np.linalg.cholesky(restricted.information)
         values, vectors = np.linalg.eigh(np.eye(df) - root.T @ full_covariance @ root)
@@ -88,6 +87,4 @@ def test_iia(estimates: Estimates, drop: Any) -> HypothesisTest:
                 "test a nested logit against the conditional logit instead."
             )
     null = f"the odds among the others are the same without {listing(drop)}"
-    return HypothesisTest(
-        statistic, pvalue, df, "Hausman-McFadden test", null, [n for n in notes if n]
-    )
+    return HypothesisTest(statistic, pvalue, df, "Hausman-McFadden test", null, notes)

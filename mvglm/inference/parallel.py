@@ -11,17 +11,20 @@ from scipy import linalg
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, check_option
 from mvglm.fitting.maximise import Problem, maximise
-from mvglm.fitting.subspace import Subspace, span_and_complement
+from mvglm.fitting.subspace import Subspace
 from mvglm.inference.covariance import estimate_covariance, inverse
-from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import (
+    Statistic,
+    hypothesis_test,
     likelihood_ratio,
+    method_notes,
     quadratic_form,
-    score_statistic,
+    restrictions,
     test_frame,
     wald_statistic,
 )
+from mvglm.inference.score import ScoreTest
 from mvglm.likelihood import ratios
 from mvglm.likelihood.regression import RegressionKernel, RowBlock
 from mvglm.progress import progress_bar
@@ -30,7 +33,7 @@ from mvglm.specs.regression import RegressionSpec
 
 _METHODS = {"score": "Score", "lr": "Likelihood-ratio", "brant": "Brant", "wald": "Wald"}
 _ALL = "all terms"
-_Tests = dict[str, tuple[float, int]]
+_Tests = dict[str, Statistic]
 
 
 class _Loosened:
@@ -64,15 +67,15 @@ class _Loosened:
     def differences(self, terms: list[str]) -> Array:
         """Rows that vanish when these terms are parallel, whatever the others are."""
         parallel = self.space([term for term in self.shared if term not in terms])
-        whole = self.spec.problem.space.basis
-        return (whole @ span_and_complement(whole.T @ parallel.basis)[1]).T
+        return restrictions(self.spec.problem.space, parallel)
 
 
 def test_parallel(
-    estimates: Estimates, method: str, information: str | None, progress: bool
+    estimates: Estimates, method: str, information: str, progress: bool
 ) -> HypothesisTest:
     """The overall test, with a table by term."""
     check_option("method", method, _METHODS)
+    check_option("information", information, ("expected", "observed"))
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
     if not spec.family.ordinal:
@@ -86,9 +89,10 @@ def test_parallel(
             "There are no parallel slopes to test: that needs three categories, and a term "
             "fitted without nonparallel=."
         )
-    if method != "wald":
+    if method in ("lr", "brant"):
         check = estimates.require_likelihood if method == "brant" else estimates.require_maximum
-        check(f"The {_METHODS[method].lower()} test", "Use test_parallel(method='wald').")
+        name = "Brant's test" if method == "brant" else "The likelihood-ratio test"
+        check(name, "Call test_parallel() with no argument.")
     loose = _Loosened(estimates, shared)
     if method == "score":
         tests, notes = _score_tests(loose, information)
@@ -98,44 +102,33 @@ def test_parallel(
         tests, notes = _brant_tests(loose)
     else:
         tests, notes = _wald_tests(loose)
-    statistic, df = list(tests.values())[-1]
-    notes.append(estimates.independence_note if method != "wald" else "")
-    return HypothesisTest(
-        statistic,
-        chi2_pvalue(statistic, df),
-        df,
+    return hypothesis_test(
+        list(tests.values())[-1],
+        estimates.df_inference,
         f"{_METHODS[method]} test of parallel slopes",
         "each parallel term has the same slope in all equations",
-        [note for note in notes if note],
-        test_frame(tests),
+        notes,
+        test_frame(tests, estimates.df_inference),
     )
 
 
-def _score_tests(loose: _Loosened, information: str | None) -> tuple[_Tests, list[str]]:
-    if information is not None:
-        check_option("information", information, ("observed", "expected"))
-    direction = loose.estimates.optimum.direction
-    problem = loose.spec.problem.towards(None if direction is None else loose.embedding @ direction)
-    null = loose.space([]).dimension
-
-    def run(kind: str) -> tuple[_Tests, bool]:
-        spaces = {name: loose.space(terms) for name, terms in loose.freed.items()}
-        found = {n: score_statistic(problem, loose.theta, s.basis, kind) for n, s in spaces.items()}
-        tests = {
-            n: (found[n][0] if found[n][1] else np.nan, s.dimension - null)
-            for n, s in spaces.items()
-        }
-        return tests, all(definite for _, definite in found.values())
-
-    kind = information or "observed"
-    tests, definite = run(kind)
-    note = f"From the {kind} information."
-    if not definite and information is None:
-        tests = run("expected")[0]
-        note = "From the expected information, because the observed is not positive definite."
-    elif not definite:
-        note += " NaN: it is not positive definite; pass information='expected'."
-    return tests, [note, "Each term is freed alone, with the others kept parallel."]
+def _score_tests(loose: _Loosened, information: str) -> tuple[_Tests, list[str]]:
+    fitted, embedding = loose.estimates, loose.embedding
+    if fitted.method == "ml":
+        fitted.require_ml("The score test")
+    parallel = fitted.optimum if fitted.method == "ml" else fitted.spec.maximise()
+    direction = None if parallel.direction is None else embedding @ parallel.direction
+    at_null = replace(parallel, theta=embedding @ parallel.theta, direction=direction)
+    test, null = ScoreTest(loose.spec, at_null, fitted.covariance, information), loose.space([])
+    tests = {name: test.statistic(loose.space(terms), null) for name, terms in loose.freed.items()}
+    notes = method_notes(fitted, "score", tests.values())
+    if information == "observed" and fitted.has_true_likelihood:
+        notes = ["From the observed information, which rejects too often in small samples."]
+        if any(np.isnan(statistic) for statistic, _ in tests.values()):
+            notes.append("NaN: it is not positive definite. Leave out information=.")
+    if fitted.method != "ml":
+        notes.append("At the maximum likelihood fit of this model.")
+    return tests, [*notes, "Each term is freed alone, with the others kept parallel."]
 
 
 def _lr_tests(loose: _Loosened, progress: bool) -> tuple[_Tests, list[str]]:
@@ -165,17 +158,20 @@ def _wald_tests(loose: _Loosened) -> tuple[_Tests, list[str]]:
     )
     spec.review(optimum)
     covariance = estimate_covariance(
-        spec, optimum, fitted.covariance.kind, fitted.covariance.groups
+        spec, optimum, fitted.covariance.kind, fitted.covariance.groups, fitted.method
     )
     free = Estimates(spec, optimum, covariance)
     rows = {name: loose.differences(terms) for name, terms in loose.freed.items()}
     tests = {name: wald_statistic(free, r @ optimum.theta, r) for name, r in rows.items()}
-    return tests, ["From the non-parallel fit, with the other terms free.", *_infinite_note(tests)]
+    notes = _infinite_note(tests)
+    if fitted.is_clustered and optimum.direction is None:
+        notes = method_notes(free, "wald", tests.values())
+    return tests, ["From the non-parallel fit, with the other terms free.", *notes]
 
 
 def _infinite_note(tests: _Tests) -> list[str]:
     failed = any(np.isnan(statistic) for statistic, _ in tests.values())
-    return ["NaN: a slope is infinite in some equation. Use method='score' or 'lr'."] * failed
+    return ["NaN: a slope is infinite in some equation. Use method='score'."] if failed else []
 
 
 def _brant_tests(loose: _Loosened) -> tuple[_Tests, list[str]]:

@@ -8,9 +8,8 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, listing
 from mvglm.fitting.ghk_error import REPORTING, simulation_errors
-from mvglm.inference.distributions import chi2_pvalue
+from mvglm.inference.choice_comparison import test_plain_errors
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.inference.integration import Integration, standardised_influence
 from mvglm.likelihood.triangles import places, triangle
 from mvglm.report.tables import HypothesisTest
@@ -94,18 +93,10 @@ class ErrorMoments:
 
 
 def test_independence(estimates: Estimates) -> HypothesisTest:
-    """The likelihood-ratio test of independent errors of equal variance."""
-    spec = ErrorMoments(estimates).spec
-    estimates.require_maximum("The likelihood-ratio test")
-    statistic, df = likelihood_ratio(estimates.optimum, spec.independent_optimum)
-    return HypothesisTest(
-        statistic,
-        chi2_pvalue(statistic, df),
-        df,
-        "Likelihood-ratio test against independent errors",
-        "the errors are independent, with equal variances",
-        [note for note in [estimates.independence_note] if note],
-    )
+    """The test of independent errors of equal variance."""
+    plain = ErrorMoments(estimates).spec.independent_optimum
+    null = "the errors are independent, with equal variances"
+    return test_plain_errors(estimates, plain, "independent errors", null)
 
 
 def integration_error(estimates: Estimates) -> Integration | None:

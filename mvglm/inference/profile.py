@@ -15,16 +15,6 @@ class _NotConverged(Exception):
     pass
 
 
-def require_profile(estimates: Estimates) -> None:
-    """Refuse a fit whose likelihood gives no valid intervals."""
-    estimates.require_maximum("A profile-likelihood interval", "Use method='wald'.")
-    if estimates.covariance.kind == "cluster":
-        raise ModelError(
-            "A profile-likelihood interval takes the rows as independent, and would ignore the "
-            "clusters. Use method='wald', or fit without cov_type='cluster'."
-        )
-
-
 def profile_intervals(
     estimates: Estimates, positions: list[int], alpha: float, progress: bool
 ) -> Array:

@@ -33,6 +33,7 @@ class Separation(Printable):
     categories: list[Any]
     reason: str
     remedy: str
+    _tests: str  # those that stay valid
 
     @property
     def message(self) -> str:
@@ -43,8 +44,8 @@ class Separation(Printable):
         )
         return (
             f"Separation: {self.reason}. These estimates are infinite or undetermined, and have "
-            f"no Wald statistics: {listing(values, 20, quote=False)}. The log-likelihood, "
-            f"likelihood-ratio tests and the other estimates are valid. {self.remedy}"
+            f"no Wald statistics: {listing(values, 20, quote=False)}. {self._tests} and the "
+            f"other estimates are valid. {self.remedy}"
         )
 
     def _document(self) -> Summary:
@@ -65,7 +66,11 @@ def find_separation(estimates: Estimates) -> Separation | None:
     if optimum.direction is None:
         return None
     categories, reasons = spec.impossible_outcomes(optimum)
-    return Separation(_unsettled(estimates), categories, "; ".join(reasons), spec.separation_remedy)
+    tests = "The log-likelihood, likelihood-ratio tests"
+    if not estimates.has_true_likelihood:
+        tests = "The score tests of anova()" if spec.has_score_tests else "The predictions"
+    cause = "; ".join(reasons)
+    return Separation(_unsettled(estimates), categories, cause, spec.separation_remedy, tests)
 
 
 def cautions_of_fit(estimates: Estimates, separation: Separation | None) -> list[Caution]:
@@ -91,6 +96,17 @@ def cautions_of_fit(estimates: Estimates, separation: Separation | None) -> list
         message = (
             f"The data do not identify {listing(loose.index, 12)}: other values fit equally well, "
             "so these estimates are NaN. Simplify the model."
+        )
+        found.append(Caution("IdentificationWarning", message))
+    values = estimates.public[0]
+    unmeasured = np.isfinite(values) & estimates.covariance.misses(estimates.jacobian)
+    if (groups := estimates.covariance.groups) and unmeasured.any():
+        named = listing(parameters.labels[unmeasured], 8)
+        message = (
+            f"The cluster sandwich is degenerate for {named}: each rests on one or very few "
+            f"clusters of {groups.name.strip('<>')!r}, whose residuals the fit has made cancel. "
+            "Their standard errors would be far too small, so they are NaN. The other estimates "
+            "are not affected. Merge such levels, or drop terms that single out clusters."
         )
         found.append(Caution("IdentificationWarning", message))
     if np.isnan(estimates.covariance.matrix).any():

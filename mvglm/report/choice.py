@@ -38,20 +38,21 @@ def choice_summary(
             f", {sizes.min()}{f' to {sizes.max()}' * int(sizes.max() > sizes.min())} in a set"
         )
     about = [("Response", spec.response_name), ("Alternatives", offered)]
-    rows, notes = [], []
-    if spec.has_sampling_weights:
-        weights = listing([spec.sample.roles["weights"].strip("<>")])
-        notes.append(f"With the sampling weights {weights}, use Wald tests, not likelihood ratios.")
-    elif optimum.converged:
-        rows = summary.null_test_row(
+    rows: list[list[str]] = []
+    notes = [estimates.reference_note]
+    if optimum.converged:
+        rows, missing = summary.overall_test(
             estimates, null, "constants only" if null[1] else "equal shares"
         )
-        if spec.logit_comparison(optimum) is not None:
+        notes += missing
+        testable = estimates.has_true_likelihood or spec.has_score_tests
+        if testable and spec.logit_comparison(optimum) is not None:
             test = test_against_logit(estimates)
-            name = "LR test against the conditional logit"
-            rows.append(summary.statistic_row(name, test.statistic, test.df, test.pvalue))
+            rows.append(summary.test_row(test, "against the conditional logit"))
             notes += test.notes
-        notes = list(dict.fromkeys([*notes, estimates.independence_note]))
+    if spec.has_sampling_weights:
+        weights = listing([spec.sample.roles["weights"].strip("<>")])
+        notes.append(f"With the sampling weights {weights}, likelihood ratios are not valid.")
     return Summary(
         spec.title + ("" if optimum.converged else ": NOT CONVERGED"),
         [

@@ -63,14 +63,24 @@ def regression_summary(
         about.append(("Categories", f"{len(spec.categories)}, ordered"))
     else:
         about.append(("Reference category", str(spec.following(None))))
-    rows, notes = [], [spec.dropped]
+    rows: list[list[str]] = []
+    notes = [spec.dropped, estimates.reference_note]
+    if optimum.converged:
+        rows, missing = summary.overall_test(
+            estimates, null, "intercepts only" if null[1] else "no terms"
+        )
+        notes += missing
     if spec.has_sampling_weights:
         notes.append(
             f"With the sampling weights {listing([sample.roles['weights'].strip('<>')])}, G² and "
-            "likelihood-ratio tests are not valid; use Wald tests."
+            "likelihood ratios are not valid. anova() and the other tests allow for the weights."
+        )
+    elif estimates.is_clustered:
+        notes.append(
+            "With clusters, G² and likelihood ratios are not valid. anova() and the other tests "
+            "allow for the clusters."
         )
     elif optimum.converged:
-        rows = summary.null_test_row(estimates, null, "intercepts only" if null[1] else "no terms")
         try:
             fit = fit_on_own_table(estimates, [])
         except DataError:  # the table is too large to bring from a cluster
@@ -83,7 +93,6 @@ def regression_summary(
         rows.append(summary.statistic_row(f"Deviance ({name})", *deviance, np.nan))
         if not sample.response.is_counts:
             notes.append("The deviance is not a test of fit; only its differences are tests.")
-        notes.append(estimates.independence_note)
     return Summary(
         spec.title + ("" if optimum.converged else ": NOT CONVERGED"),
         [

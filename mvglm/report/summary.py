@@ -7,9 +7,10 @@ import pandas as pd
 
 from mvglm.inference.comparison import information_criteria
 from mvglm.inference.covariance import COV_TYPES
-from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.terms import test_against_null
 from mvglm.report.document import Facts, Grid, number
+from mvglm.report.tables import HypothesisTest
 
 _METHODS = {"ml": "maximum likelihood", "firth": "bias-reduced (Firth)"}
 
@@ -49,13 +50,36 @@ def fit_facts(
     return Facts(left, right)
 
 
-def null_test_row(estimates: Estimates, null: tuple[float, int], against: str) -> list[list[str]]:
-    """The likelihood-ratio test against the null model, where it is valid."""
-    optimum, df = estimates.optimum, estimates.optimum.rank - null[1]
-    if estimates.spec.has_sampling_weights or estimates.method != "ml" or df < 1:
-        return []
-    statistic = max(2 * (optimum.llf - null[0]), 0.0)
-    return [statistic_row(f"LR test against {against}", statistic, df, chi2_pvalue(statistic, df))]
+def test_row(test: HypothesisTest, what: str) -> list[str]:
+    """A test as a row of the table of tests, under the name of its kind."""
+    kind = test.title.partition(" ")[0].replace("Likelihood-ratio", "LR")
+    if not np.isfinite(test.df_denom):
+        return statistic_row(f"{kind} test {what}", test.statistic, test.df, test.pvalue)
+    name, fvalue, df, pvalue = statistic_row(
+        f"{kind} F test {what}", test.fvalue, test.df, test.pvalue
+    )
+    return [name, fvalue, f"{df}, {test.df_denom}", pvalue]
+
+
+def overall_test(
+    estimates: Estimates, null: tuple[float, int], against: str
+) -> tuple[list[list[str]], list[str]]:
+    """The rows of the test that no term matters, and any note on it."""
+    if estimates.optimum.rank <= null[1]:
+        return [], []
+    test = test_against_null(estimates, null)
+    if np.isnan(test.statistic):
+        return [], [f"There is no test of all terms: {test.notes[-1].removeprefix('NaN: ')}"]
+    if not test.df:
+        return [], []
+    if not estimates.has_likelihood_ratios:
+        return [test_row(test, "of all terms")], []
+    row = test_row(test, f"against {against}")
+    if row[0].startswith("LR"):
+        return [row], []
+    statistic, df = 2 * (estimates.optimum.llf - null[0]), estimates.optimum.rank - null[1]
+    note = "There are too few subjects for the LR test to hold its level; the score test does."
+    return [statistic_row(f"LR test against {against}", statistic, df, np.nan), row], [note]
 
 
 def statistic_row(name: str, statistic: float, df: float, pvalue: float) -> list[str]:
@@ -82,5 +106,14 @@ def coefficient_grid(estimates: Estimates, tidy: pd.DataFrame, alpha: float) -> 
             cells = ["(aliased)" if name.aliased else "", "", "", "", ""]
         heading, stub = spec.placement(name)
         sections.setdefault(heading, []).append([stub, number(estimate), *cells])
-    header = ["", "coef", "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+    letter = "z" if np.isinf(estimates.df_inference) else "t"
+    header = [
+        "",
+        "coef",
+        "std err",
+        letter,
+        f"P>|{letter}|",
+        f"[{alpha / 2:g}",
+        f"{1 - alpha / 2:g}]",
+    ]
     return Grid(header, [row for heading, rows in sections.items() for row in [[heading], *rows]])

@@ -12,7 +12,7 @@ import pandas as pd
 from mvglm.report.document import Grid, Part, Printable, Summary, number, p_value, paragraphs
 
 _MOST_ROWS = 120
-_COUNTS = ("df", "lr_df", "n_params")
+_COUNTS = ("df", "df_denom", "lr_df", "n_params")
 
 
 def _cell(column: Any, value: Any, blank: str, small: bool) -> str:
@@ -80,18 +80,21 @@ class ResultTable(Printable, pd.DataFrame):
 
 @dataclass(frozen=True, repr=False)
 class HypothesisTest(Printable):
-    """A chi-squared test. It unpacks to ``(statistic, pvalue, df)``.
+    """A chi-squared or adjusted F test. It unpacks to ``(statistic, pvalue, df)``.
 
     Attributes
     ----------
     statistic, pvalue : float
-        The p-value is NaN where the test has none; the notes then say why.
+        The statistic is on the scale of chi-squared. The p-value is NaN where the test has none;
+        the notes then say why.
     df : int
     title, null : str
         The test's name, and its null hypothesis in words.
     notes : sequence of str
     table : DataFrame or None
         Further detail, such as the test of each term.
+    fvalue, df_denom : float
+        With clusters, the p-value is that of this F on ``df`` and ``df_denom`` degrees of freedom.
     """
 
     statistic: float
@@ -101,6 +104,8 @@ class HypothesisTest(Printable):
     null: str
     notes: Sequence[str] = ()
     table: pd.DataFrame | None = None
+    fvalue: float = np.nan
+    df_denom: float = np.inf
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue, self.df))
@@ -113,10 +118,10 @@ class HypothesisTest(Printable):
 
     def _document(self) -> Summary:
         verdict = "no p-value" if np.isnan(self.pvalue) else f"p = {self.pvalue:.4g}"
-        parts: list[Part] = paragraphs(
-            f"Null hypothesis: {self.null}.",
-            f"Chi-squared = {self.statistic:.4f} on {self.df} df, {verdict}",
-        )
+        result = f"Chi-squared = {self.statistic:.4f} on {self.df} df"
+        if np.isfinite(self.df_denom):
+            result = f"F = {self.fvalue:.4f} on {self.df} and {self.df_denom:,} df"
+        parts: list[Part] = paragraphs(f"Null hypothesis: {self.null}.", f"{result}, {verdict}")
         if self.table is not None:
             parts.append(grid_of(self.table))
         return Summary(self.title, parts + paragraphs(*self.notes))

@@ -6,20 +6,21 @@ import os
 from abc import abstractmethod
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from mvglm.errors import ModelError, check_option, warn
-from mvglm.inference import hypotheses
+from mvglm.inference import hypotheses, terms
 from mvglm.inference.comparison import Comparison, information_criteria
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
-from mvglm.inference.profile import profile_intervals, require_profile
+from mvglm.inference.profile import profile_intervals
 from mvglm.inference.separation import Separation, cautions_of_fit, find_separation
 from mvglm.report.document import Printable, Summary
+from mvglm.report.paper_tables import TableColumn
 from mvglm.report.tables import HypothesisTest, ResultTable
 from mvglm.specs.base import Caution
 
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from mvglm.models.base import Model
+
+_OVERALL = "Use test_against_null()."
 
 
 def issue(cautions: Iterable[Caution]) -> None:
@@ -73,7 +76,7 @@ class Results(Printable):
 
     @property
     def tvalues(self) -> pd.Series:
-        """The Wald statistics z."""
+        """The Wald statistics: z, or t on `df_inference` degrees of freedom."""
         return self._series(self._wald()["z"])
 
     @property
@@ -143,7 +146,7 @@ class Results(Printable):
         if method == "wald":
             wald = self._wald(alpha)
             return pd.DataFrame(np.c_[wald["lower"], wald["upper"]][positions], chosen)
-        require_profile(self._estimates)
+        self._estimates.require_maximum("A profile-likelihood interval", "Use method='wald'.")
         limits = self._profile(positions, alpha, progress)
         if (np.isnan(limits).any(axis=1) & ~parameters.aliased[positions]).any():
             warn("ConvergenceWarning", "Some profile limits are NaN: a refit did not converge.")
@@ -222,13 +225,16 @@ class Results(Printable):
     @property
     def llr(self) -> float:
         """The likelihood-ratio statistic against the null model."""
-        self._estimates.require_maximum("The likelihood-ratio test")
+        self._estimates.require_unweighted("The likelihood-ratio statistic", _OVERALL)
+        self._estimates.require_ml("The likelihood-ratio statistic", _OVERALL)
         return max(2 * (self.llf - self.llnull), 0.0)
 
     @property
     def llr_pvalue(self) -> float:
-        """Its p-value."""
-        return chi2_pvalue(self.llr, self.df_model)
+        """The p-value of `llr`; where that is not chi-squared, that of `test_against_null`."""
+        if self._estimates.has_likelihood_ratios:
+            return chi2_pvalue(self.llr, self.df_model)
+        return self.test_against_null().pvalue
 
     @property
     def prsquared(self) -> float:
@@ -259,7 +265,7 @@ class Results(Printable):
         return hypotheses.wald_test(self._estimates, hypothesis)
 
     def t_test(self, hypothesis: Any, alpha: float = 0.05) -> ResultTable:
-        """Estimate and test linear combinations one by one, with z statistics.
+        """Estimate and test linear combinations one by one, with z or t statistics.
 
         Parameters
         ----------
@@ -270,25 +276,40 @@ class Results(Printable):
         """
         return hypotheses.z_tests(self._estimates, hypothesis, alpha)
 
-    def anova(self, test: str = "lr", *, progress: bool = True) -> ResultTable:
+    def test_against_null(self) -> HypothesisTest:
+        """The summary's overall test, that no term matters. It is chosen as in `anova`.
+
+        Returns
+        -------
+        HypothesisTest
+        """
+        return terms.test_against_null(self._estimates, self._null)
+
+    def anova(self, test: str | None = None, *, progress: bool = True) -> ResultTable:
         """Type II tests of each term, across all equations.
 
         Parameters
         ----------
-        test : {"lr", "wald", "score"}
-            Only the Wald test follows ``cov_type``.
+        test : {"lr", "wald", "score"}, optional
+            By default the likelihood-ratio test; with clusters, sampling weights or Firth's
+            estimates, the Wald test; and the score test where the data are too sparse for
+            those. The Wald and score tests allow for clusters and weights.
         progress : bool
             Show a bar if the refits take long.
 
         Returns
         -------
         ResultTable
-            A DataFrame by term, with ``statistic df pvalue``.
+            A DataFrame by term, with ``statistic df pvalue``; with clusters, also the adjusted
+            ``fvalue`` and its ``df_denom``. Its title names the test.
         """
-        return hypotheses.anova(self._estimates, test, progress)
+        return terms.anova(self._estimates, test, progress)
 
     def compare_lr_test(self, restricted: Results) -> HypothesisTest:
         """The likelihood-ratio test of a special case of this model.
+
+        With clusters that test is not valid, and the result is the Wald test of the same
+        hypothesis.
 
         Parameters
         ----------
@@ -377,26 +398,14 @@ class Results(Printable):
     def __deepcopy__(self, memo: Any) -> Self:
         return self.__copy__()  # nothing in a fit can be changed
 
-    # The protocol of maketables
+    def to_list(self) -> list[TableColumn]:
+        """The fit as columns of a table. ``maketables.ETable`` calls this.
 
-    __maketables_default_stat_keys__: ClassVar[list[str]] = ["N", "ll", "pseudo_r2"]
-
-    @property
-    def __maketables_coef_table__(self) -> pd.DataFrame:
-        table = pd.DataFrame(
-            {"b": self.params, "se": self.bse, "t": self.tvalues, "p": self.pvalues}
-        )
-        return table.rename_axis("Coefficient")
-
-    @property
-    def __maketables_depvar__(self) -> str:
-        return self._spec.response_name
-
-    def __maketables_stat__(self, key: str) -> Any:
-        names = {"N": "nobs", "ll": "llf", "pseudo_r2": "prsquared", "se_type": "cov_type"}
-        if not self._spec.has_sampling_weights:
-            names |= {"aic": "aic", "bic": "bic"}
-        return getattr(self, names[key]) if key in names else None
+        Returns
+        -------
+        list
+        """
+        return [TableColumn(self)]
 
 
 def _comparison(fits: Sequence[Any], by: list[str]) -> Comparison:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
@@ -15,7 +16,8 @@ from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
 from mvglm.inference.probit_effects import effect_predictor
 from mvglm.inference.probit_errors import ErrorMoments, integration_error, test_independence
-from mvglm.report.document import Part, p_value, paragraphs
+from mvglm.report.document import Part, paragraphs
+from mvglm.report.summary import test_row
 from mvglm.report.tables import HypothesisTest, grid_of
 from mvglm.results.choice import ChoiceResults
 from mvglm.results.frames import Matrix
@@ -85,7 +87,7 @@ class ProbitResults(ChoiceResults):
         return _matrix(moments, "Correlation", moments.correlations(), note)
 
     def test_independent_errors(self) -> HypothesisTest:
-        """The likelihood-ratio test of ``covariance="independent"`` within this fit."""
+        """The test of ``covariance="independent"`` within this fit, of the kind in `anova`."""
         return test_independence(self._estimates)
 
     def conf_int(
@@ -128,10 +130,9 @@ class ProbitResults(ChoiceResults):
         corner = f"Errors less that of {spec.alternatives[spec.ref]}"
         header = [corner, "estimate", "std err", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         note = "Independent errors would give variances 2 and correlations 0.5."
-        if self.converged and not spec.has_sampling_weights:
-            statistic, pvalue, df = self.test_independent_errors()
-            if df:
-                note += f" LR test of that: {statistic:.2f} on {df} df, p-value {p_value(pvalue)}."
+        if self.converged and not np.isnan((test := self.test_independent_errors()).pvalue):
+            name, statistic, df, pvalue = test_row(test, "of that")
+            note += f" {name}: {statistic} on {df} df, p-value {pvalue}."
         return [
             replace(grid_of(table, ["kind"], blank=""), header=header),
             *paragraphs(note),

@@ -65,7 +65,7 @@ class RegressionResults(Results):
 
         For count columns this is G² of those rows. For labels it is −2·llf, which tests nothing.
         """
-        self._estimates.require_likelihood("The deviance")
+        self._estimates.require_unweighted("The deviance")
         return max(2 * (self._saturated[1] - self.llf), 0.0)
 
     @property
@@ -120,18 +120,23 @@ class RegressionResults(Results):
         """
         return grouped.hosmer_lemeshow(self._estimates, groups)
 
-    def test_lipsitz(self, groups: int | None = None) -> HypothesisTest:
+    def test_lipsitz(
+        self, groups: int | None = None, *, method: str | None = None
+    ) -> HypothesisTest:
         """Lipsitz's test of fit: do groups of similar fitted values add to the model?
 
         Parameters
         ----------
         groups : int, optional
             By default 6 to 10, as the number of subjects allows.
+        method : {"lr", "score"}, optional
+            By default the likelihood-ratio test, if there are five subjects for each group and
+            category. Otherwise, and with clusters or sampling weights, the score test.
         """
-        return grouped.lipsitz(self._estimates, groups)
+        return grouped.lipsitz(self._estimates, groups, method)
 
     def test_parallel(
-        self, method: str = "score", *, information: str | None = None, progress: bool = True
+        self, method: str = "score", *, information: str = "expected", progress: bool = True
     ) -> HypothesisTest:
         """Test that the slopes are the same in all equations, overall and by term.
 
@@ -139,9 +144,10 @@ class RegressionResults(Results):
         ----------
         method : {"score", "lr", "brant", "wald"}
             Brant's test compares separate binary fits; outside the cumulative model it is the
-            Wald test. Only the Wald test follows ``cov_type`` and sampling weights.
-        information : {"observed", "expected"}, optional
-            For the score test. By default the observed, unless it is not positive definite.
+            Wald test. The score and Wald tests allow for clusters and sampling weights.
+        information : {"expected", "observed"}
+            For the score test. SAS prints that of the observed information, which rejects a true
+            model far too often in small or sparse samples.
         progress : bool
             Show a bar if the refits take long.
 

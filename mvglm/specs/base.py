@@ -20,6 +20,8 @@ from mvglm.fitting.subspace import Subspace
 from mvglm.likelihood.kernel import Block
 from mvglm.specs.parameters import Name, Parameters
 
+FEWEST_CLUSTERS = 5
+
 
 class Caution(NamedTuple):
     """Something that the user must hear: as a warning of this class, and in the summary."""
@@ -53,7 +55,8 @@ class Specification(ABC):
     cautions: list[Caution]
     separation_remedy: str
     runaway_remedy = "Simplify the model."
-    score_information = "expected"  # what score tests of terms use
+    has_score_tests = True
+    has_expected_information = True
 
     def maximise(
         self,
@@ -104,6 +107,10 @@ class Specification(ABC):
         kept = [name.term not in terms for name in self.parameters.names]
         return self.problem.space.within(self.parameters.from_public[:, kept])
 
+    def null_space(self) -> Subspace:
+        """The parameters under which no term matters."""
+        return self.without_terms(set(self.terms))
+
     def read_groups(self, groups: Any) -> Groups:
         """Cluster ids from a column name, a Series or an array."""
         source = self.source
@@ -120,7 +127,19 @@ class Specification(ABC):
         labels = as_labels(column)
         if not labels.declared:
             check_spelling(name, labels.levels, "If they differ, make the column a Categorical.")
+        check_cluster_count(name, len(labels.used()))  # before a fit that may be long
         return Groups(name, labels.codes.astype(np.int64))
+
+
+def check_cluster_count(name: str, count: int) -> None:
+    """Refuse too few clusters for any test to hold its level."""
+    if count < FEWEST_CLUSTERS:
+        raise DataError(
+            f"{name.strip('<>')!r} makes {counted(count, 'cluster')}, and cluster standard errors "
+            f"need at least {FEWEST_CLUSTERS}. If the ids start again in each stratum or region, "
+            "combine both columns into one id. If these are all the groups, put them in the "
+            "formula as a factor, and leave out cov_type."
+        )
 
 
 def refuse_missing_ids(name: str, missing: Array) -> None:

@@ -41,6 +41,7 @@ class MixedSpec(ChoiceSpec):
     """Each person draws the random coefficients once, and keeps them for all their choices."""
 
     title = "Mixed logit model"
+    has_score_tests = False  # the score of a standard deviation is always 0 at 0
 
     def __init__(
         self,
@@ -61,6 +62,7 @@ class MixedSpec(ChoiceSpec):
         self.tastes, self.parameters = self.random.tastes, self.random.parameters
         mixed_checks.refuse_unidentified(self.random, self.person_blocks, self.logit.blocks)
         # Accuracy must not depend on the units of sampling weights.
+        self.has_expected_information = bool(self.people.lengths.max() == 1)
         self.weight_unit = 1.0
         if self.people.sampling is not None:
             self.weight_unit = float(np.average(self.people.sampling, 0, self.people.frequencies))

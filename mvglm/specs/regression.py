@@ -323,7 +323,8 @@ class RegressionSpec(Specification):
 
     def reduce_bias(self, start: Array | None, maxiter: int) -> Optimum:
         starts = self.problem.starts if start is None else (start,)
-        optimum = reduce_bias(replace(self.problem, starts=starts), maxiter)
+        mean_weight = float(self.weighted_totals.sum()) / self.nobs
+        optimum = reduce_bias(replace(self.problem, starts=starts), maxiter, mean_weight)
         if not optimum.converged:  # the search cannot pass curves that touch, so it stalls there
             check_crossing(self.encoder, self.problem, optimum.theta, self.equations, least=1e-3)
         return optimum
@@ -338,15 +339,19 @@ class RegressionSpec(Specification):
             )
         return []
 
-    def null_fit(self) -> tuple[float, int]:
-        kernel, totals = self.kernel, self.weighted_totals
-        has_constant = self.has_constant
-        if has_constant and self.encoder.offset is None and self.problem.space.columns is None:
-            return float(special.xlogy(totals, totals / totals.sum()).sum()), kernel.n_equations
+    def null_space(self) -> Subspace:
+        kernel = self.kernel
         intercepts = np.zeros((kernel.n_params, kernel.n_equations))
-        own = np.kron(np.eye(kernel.n_equations), has_constant * self.constant[:, None])
+        own = np.kron(np.eye(kernel.n_equations), self.has_constant * self.constant[:, None])
         intercepts[: len(own)] = own
-        null = self.maximise(self.problem.space.within(intercepts))
+        return self.problem.space.within(intercepts)
+
+    def null_fit(self) -> tuple[float, int]:
+        totals, unrestricted = self.weighted_totals, self.problem.space.columns is None
+        if self.has_constant and self.encoder.offset is None and unrestricted:
+            llf = special.xlogy(totals, totals / totals.sum()).sum()
+            return float(llf), self.kernel.n_equations
+        null = self.maximise(self.null_space())
         return null.llf, null.rank
 
     def clustered_blocks(self, groups: Groups, optimum: Optimum) -> Parts[Block]:
@@ -384,8 +389,9 @@ def _clustered(encoder: Encoder, groups: Groups, cells: Cells) -> Iterator[RowBl
     if groups.codes is None:
         labels = as_labels(cells.table[groups.name])
         refuse_missing_ids(groups.name, labels.codes < 0)
-        # Partitions number their labels differently; a hash is the same in all.
-        ids = pd.util.hash_array(np.array([str(v) for v in labels.levels], object))[labels.codes]
+        # Partitions number their labels differently, and one's 7 may be another's 7.0.
+        whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in labels.levels)
+        ids = pd.util.hash_array(np.array(list(map(str, whole)), object))[labels.codes]
     else:
         ids = groups.codes[cells.table.positions]
         refuse_missing_ids(groups.name, ids < 0)

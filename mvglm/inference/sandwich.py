@@ -1,0 +1,125 @@
+"""The spread of the scores, by unit or by cluster, and what a sandwich of it cannot measure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from mvglm.arrays import Array, slices
+from mvglm.fitting.maximise import Optimum
+from mvglm.fitting.parts import Parts
+from mvglm.likelihood.kernel import Block, Kernel
+from mvglm.specs.base import Groups, Specification, check_cluster_count
+
+# A cluster with less of every parameter's variance hides too little of it to matter.
+_INFLUENTIAL = 0.05
+
+_Totals = list[tuple[Array, Array]]  # cluster ids, and a row of sums for each
+
+
+def _score_pieces(kernel: Kernel, theta: Array, block: Block) -> Iterator[tuple[Block, Array]]:
+    """The block in small pieces, each with its units' unweighted scores (n, k)."""
+    for units in slices(len(block), 2**20 // kernel.n_params):
+        piece = block.take(units)
+        yield piece, kernel.scores(theta, piece)
+
+
+def cluster_variance(
+    kernel: Kernel, blocks: Parts[Block], theta: Array, name: str
+) -> tuple[Array, int]:
+    """The variance of the score, from the spread of the clusters' totals; and their number."""
+    totals = _by_cluster(kernel, blocks, theta, _weighted)[1]
+    count = len(totals)
+    check_cluster_count(name, count)
+    totals -= totals.mean(axis=0)  # which is zero at the maximum, but not at a null hypothesis
+    return totals.T @ totals * count / (count - 1), count
+
+
+def score_products(kernel: Kernel, theta: Array, block: Block) -> Array:
+    """Σ score·score′ over the units. Frequency weights enter once, and sampling weights squared."""
+    total = np.zeros((kernel.n_params, kernel.n_params))
+    for piece, scores in _score_pieces(kernel, theta, block):
+        weights = piece.weights if piece.squares is None else piece.squares
+        scores = scores * np.sqrt(weights)[:, None]
+        total += scores.T @ scores
+    return total
+
+
+def unseen_variance(
+    spec: Specification, optimum: Optimum, groups: Groups, bread: Array
+) -> Array | None:
+    """A matrix D with c′Dc > 0 where the sandwich misses too much of the variance of c′θ.
+
+    The fit adapts to each cluster, and so absorbs part of its score: of the variance c′Vc, the
+    part Σ c′V I_g V I_g V c, with I_g the cluster's information and V the inverse of their sum.
+    That is all of it if the cluster has a parameter to itself, and 1 / G among G like clusters.
+    """
+    kernel, theta, basis = spec.problem_at(optimum).kernel, optimum.theta, optimum.basis
+    blocks, influence = (
+        spec.clustered_blocks(groups, optimum),
+        bread @ spec.parameters.jacobian(theta).T,
+    )
+    ids, shares = _by_cluster(kernel, blocks, theta, partial(_squares, influence))
+    influential = ids[(shares > _INFLUENTIAL * shares.sum(axis=0)).any(axis=1)]
+    if not len(influential):
+        return None
+    information: Callable[[Block], Array] = partial(kernel.expected_information, theta)
+    if not spec.has_expected_information:
+        information = partial(score_products, kernel, theta)
+    total = basis.T @ blocks.total(information) @ basis
+    inverse, absorbed = basis @ np.linalg.pinv(total, hermitian=True) @ basis.T, 0 * bread
+    for some in slices(len(influential), 2**24 // bread.size):
+        found = blocks.total(partial(_of_each, information, influential[some]), _added)
+        absorbed += sum(own @ inverse @ own for own in found.values())
+    # Set by simulation: t on G − 1 df makes up for about 1.2 / G, and past a further sixth a
+    # test at 5% rejects in over 14%.
+    most = 1 / 6 + 1.2 / len(ids)
+    return inverse @ absorbed @ inverse - most * inverse
+
+
+def _weighted(piece: Block, scores: Array) -> Array:
+    return scores * piece.weights[:, None]
+
+
+def _squares(influence: Array, piece: Block, scores: Array) -> Array:
+    return (scores @ influence) ** 2 * piece.weights[:, None]
+
+
+def _of_each(function: Callable[[Block], Array], ids: Array, block: Block) -> dict[int, Array]:
+    present = np.intersect1d(ids, np.asarray(block.clusters))
+    return {one: function(block.take(block.clusters == one)) for one in present}
+
+
+def _added(one: dict[int, Array], other: dict[int, Array]) -> dict[int, Array]:
+    return one | {key: one.get(key, 0.0) + value for key, value in other.items()}
+
+
+def _by_cluster(
+    kernel: Kernel, blocks: Parts[Block], theta: Array, of: Callable[[Block, Array], Array]
+) -> tuple[Array, Array]:
+    """The ids, and each cluster's total of a function of its units' scores."""
+    return _by_id(blocks.total(partial(_totals, kernel, theta, of), _merged))
+
+
+def _totals(
+    kernel: Kernel, theta: Array, of: Callable[[Block, Array], Array], block: Block
+) -> _Totals:
+    return [
+        _by_id([(np.asarray(piece.clusters), of(piece, scores))])
+        for piece, scores in _score_pieces(kernel, theta, block)
+    ]
+
+
+def _merged(one: _Totals, other: _Totals) -> _Totals:
+    """Merge only once the new parts outweigh the first, so the work stays linear."""
+    parts = one + other
+    return [_by_id(parts)] if sum(len(ids) for ids, _ in parts) > 2 * len(parts[0][0]) else parts
+
+
+def _by_id(parts: _Totals) -> tuple[Array, Array]:
+    ids, sums = (np.concatenate(part) for part in zip(*parts, strict=True))
+    order = np.argsort(ids, kind="stable")
+    distinct, starts = np.unique(ids[order], return_index=True)
+    return distinct, np.add.reduceat(sums[order], starts)

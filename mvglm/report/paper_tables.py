@@ -1,0 +1,40 @@
+"""A fit as a column of a maketables table."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from mvglm.errors import ModelError
+
+_ATTRIBUTES = {"N": "nobs", "ll": "llf", "pseudo_r2": "prsquared", "se_type": "cov_type"}
+
+
+@dataclass(frozen=True)
+class TableColumn:
+    """The plug-in protocol, apart from the fit: maketables takes whatever has ``params`` for
+    statsmodels' and would not ask it.
+    """
+
+    fit: Any
+    __maketables_default_stat_keys__: ClassVar[list[str]] = ["N", "ll", "pseudo_r2"]
+
+    @property
+    def __maketables_coef_table__(self) -> pd.DataFrame:
+        fit = self.fit
+        table = pd.DataFrame({"b": fit.params, "se": fit.bse, "t": fit.tvalues, "p": fit.pvalues})
+        table[["ci95l", "ci95u"]] = fit.conf_int(0.05)
+        table[["ci90l", "ci90u"]] = fit.conf_int(0.10)
+        return table
+
+    @property
+    def __maketables_depvar__(self) -> str:
+        return self.fit.model.endog_names
+
+    def __maketables_stat__(self, key: str) -> Any:
+        try:
+            return getattr(self.fit, _ATTRIBUTES.get(key, key), None)
+        except ModelError:  # such as the AIC under sampling weights: the cell stays empty
+            return None
