@@ -62,7 +62,7 @@ def check_option(name: str, value: Any, allowed: Collection[Any]) -> None:
     """Refuse a value that an option does not take."""
     if not np.isscalar(value) or value not in allowed:
         hint = suggestion(value, allowed)
-        every = f" The options are {listing(allowed, 12)}." * hint.startswith("Did")
+        every = f" The options are {listing(allowed, 12)}." if hint.startswith("Did") else ""
         raise ModelError(f"{name}={value!r} is not known. {hint}{every}")
 
 

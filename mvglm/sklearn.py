@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from numbers import Real
@@ -12,7 +11,9 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.data.response import label_list
+from mvglm.data.from_arrays import as_columns
+from mvglm.data.response import MEANT, label_list
+from mvglm.data.text import check_punctuation
 from mvglm.errors import DataError, ModelError, check_option, counted, listing, warn
 from mvglm.fitting.maximise import MAXITER
 from mvglm.inference.goodness import expected_counts
@@ -71,7 +72,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
     categories_ : list
         The labels in the model's order.
     coef_ : array
-        Equations by features; NaN for an aliased feature, which predictions leave out.
+        Equations by features; 0 for a constant or aliased feature, which predictions leave out.
     intercept_ : array
         One for each equation.
     results_ : RegressionResults
@@ -123,14 +124,19 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         features, name = self._frame(X), "y"
         while name in features:
             name += "_"
-        labels = pd.Series(pd.Categorical.from_codes(codes, classes.tolist()), name=name)
-        model = _FAMILIES[self.family](labels, features, categories=categories, **options)
+        labels = pd.Categorical.from_codes(codes, classes.tolist())
+        response = pd.Series(labels.set_categories(categories, ordered=True), name=name)
+        listed = None if self.categories is None else categories
+        model = _FAMILIES[self.family](response, features, categories=listed, **options)
         self.results_ = self._estimate(model)
         self.classes_, self.categories_, self.n_iter_ = classes, categories, self.results_.n_iter
-        # A column of ones is taken for the intercept, so it has no slope of its own.
         table = self.results_.coef_table()
         self.intercept_ = table.iloc[:, 0].to_numpy()
-        self.coef_ = table.iloc[:, 1:].reindex(columns=features.columns).to_numpy()
+        # Predictions leave out aliased features, and a column of ones, which is the intercept.
+        # Their NaN would make scikit-learn's selectors keep every feature.
+        aliased = {name.column for name in model._spec.parameters.names if name.aliased}
+        slopes = table.iloc[:, 1:].drop(columns=list(aliased))
+        self.coef_ = slopes.reindex(columns=features.columns, fill_value=0.0).to_numpy()
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -171,12 +177,11 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         check_option("method", self.method, ("auto", "ml", "firth"))
         if self.method != "auto":
             return model.fit(self.method, maxiter=self.maxiter)
-        with warnings.catch_warnings(action="ignore"):  # only the fit that is kept may warn
-            results = model.fit(maxiter=self.maxiter)
-            if results.separation is not None:
-                with suppress(ModelError):  # not every model has bias-reduced estimates
-                    reduced = model.fit("firth", maxiter=self.maxiter)
-                    results = reduced if reduced.converged else results
+        results = model._fit_quietly(maxiter=self.maxiter)  # only the fit that is kept may warn
+        if results.separation is not None:
+            with suppress(ModelError):  # not every model has bias-reduced estimates
+                reduced = model._fit_quietly("firth", maxiter=self.maxiter)
+                results = reduced if reduced.converged else results
         if results.method == "firth":
             warn(
                 "SeparationWarning",
@@ -209,7 +214,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
                 )
                 raise DataError(
                     f"y has {listing(unlisted)}, which categories= does not list "
-                    f"({listing(order, 12)}).{hint * recoded}"
+                    f"({listing(order, 12)}).{hint if recoded else ''}"
                 )
             return order
         if declared is None and not numeric and _FAMILIES[self.family]._family.ordinal:
@@ -218,6 +223,8 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
                 f"Pass categories=[...] with {listing(classes, 12)} from lowest to highest, or "
                 "make y an ordered Categorical."
             )
+        if declared is None:
+            check_punctuation("y", classes, MEANT)
         return declared or classes
 
     def _frame(self, X: Any) -> pd.DataFrame:
@@ -233,8 +240,10 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _declared_order(y: Any) -> list[Any] | None:
-    """The order of an ordered Categorical, which validation would lose."""
-    dtype = y.dtypes.iloc[0] if isinstance(y, pd.DataFrame) else getattr(y, "dtype", None)
+    """The order of an ordered Categorical or an Enum, which validation would lose."""
+    if not (hasattr(y, "to_frame") or hasattr(y, "columns") or isinstance(y, pd.Categorical)):
+        return None
+    dtype = as_columns(y, "y")[0].dtypes.iloc[0]
     if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
         return dtype.categories.tolist()
     return None

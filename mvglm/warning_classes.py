@@ -2,9 +2,15 @@
 
 import warnings
 
-# The import installs "always" filters, which would override the user's own.
-with warnings.catch_warnings():
-    from statsmodels.tools import sm_exceptions
+_before = list(warnings.filters)
+
+from statsmodels.tools import sm_exceptions  # noqa: E402
+
+# The import installs "always" filters, which would override the user's own. Only they are taken
+# out: catch_warnings would also undo what other threads have set meanwhile.
+for _filter in list(warnings.filters):
+    if _filter not in _before and _filter[2].__module__ == sm_exceptions.__name__:
+        warnings.filters.remove(_filter)  # type: ignore[attr-defined]
 
 
 class ConvergenceWarning(sm_exceptions.ConvergenceWarning):

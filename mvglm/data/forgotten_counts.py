@@ -1,68 +1,145 @@
-"""Noticing tables whose counts were left out: no ``freq_weights``, or shares for counts."""
+"""Noticing tables whose counts were left out, taken for sampling weights, or given as shares."""
 
+from collections.abc import Mapping
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
+from mvglm.arrays import Array
+from mvglm.data.choice_sample import ChoiceSample
 from mvglm.data.factor import Weighted
 from mvglm.data.response import Response
 from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
-from mvglm.data.table import Column, Labels, patterns
+from mvglm.data.table import Column, Labels, Table, patterns, stack_tables
 from mvglm.errors import DataError
 
-_COUNT_NAMES = {
-    "count",
-    "counts",
-    "freq",
-    "frequency",
-    "n",
-    "cnt",
-    "size",
-    "0",
-    "w",
-    "wt",
-    "weight",
-}
+_COUNT_NAMES = {"count", "counts", "freq", "frequency", "n", "cnt", "size", "0"}
+_WEIGHT_NAMES = {"w", "wt", "weight"}
 _LARGEST_TABLE = 20_000
+_WIDEST_TABLE = 50
 
 
-def forgotten_counts(sample: Sample) -> str | None:
-    """An unused column that behaves like the counts of a table, if there is one.
+def _is_table(pattern: Array, outcome: Array, n_outcomes: int, named: bool) -> bool:
+    """Whether rows with these covariate patterns and outcomes are cells, and not subjects.
 
-    In such a table no two rows agree in all the other columns, and each covariate pattern has
-    a row for most categories.
+    No two cells agree in both. That tells them from subjects if the table is full, if it is so
+    large that some subjects would have agreed, or if the counts are ``named`` as such.
     """
-    source, response = sample.source, sample.response
-    if not isinstance(source, FrameSource) or len(source.index) > _LARGEST_TABLE:
-        return None
-    if response.is_counts or sample.roles.keys() & {"freq_weights", "weights"}:
-        return None
-    unused = [name for name in source.names if name not in sample.columns]
-    n_rows, n_categories = len(source.index), len(sample.categories)
-    balanced = len(set(sample.totals)) == 1
-    if not (balanced or any(name.casefold() in _COUNT_NAMES for name in unused)):
-        return None
+    n_rows, sizes = len(pattern), np.bincount(pattern)
+    if len(patterns([pattern, outcome], n_rows)[1]) < n_rows:
+        return False
+    # The birthday problem, in each pattern. Unequal probabilities make a repeat only more likely.
+    all_differ = np.cumsum(np.log1p(-np.arange(sizes.max()) / max(n_outcomes, sizes.max())))
+    unlikely = all_differ[sizes - 1].sum() < np.log(1e-3)
+    full = n_rows == len(sizes) * n_outcomes
+    return bool(full or unlikely or (named and n_rows >= 1.5 * len(sizes)))
+
+
+def _counts_cells(sample: Sample, columns: Mapping[str, Column], name: str, named: bool) -> bool:
+    """Whether the column ``name`` counts the cells that the other columns classify."""
+    n_rows, responses = len(columns[name]), sample.response.variables
+    covariates = (column for other, column in columns.items() if other not in (name, *responses))
+    outcome = patterns((columns[other] for other in responses), n_rows)[0]
+    return _is_table(patterns(covariates, n_rows)[0], outcome, len(sample.categories), named)
+
+
+def _all_columns(source: FrameSource) -> dict[str, Column]:
+    """A table may be classified by more than the model uses. Empty if this is no table."""
+    if len(source.names) > _WIDEST_TABLE:
+        return {}
     try:
-        columns = FrameSource(source.frame, source.columns).table(source.names).columns
+        return FrameSource(source.frame, source.columns).table(source.names).columns
     except DataError:  # columns that the model does not use may hold anything
-        return None
-    classifying = {
+        return {}
+
+
+def _classifying(sample: Sample, columns: Mapping[str, Column]) -> dict[str, Column]:
+    return {
         name: column
         for name, column in columns.items()
         if name in sample.columns or isinstance(column, Labels) or _repeats(column)
     }
-    for name in sorted(unused, key=lambda name: name.casefold() not in _COUNT_NAMES):
-        if not _could_be_counts(columns[name]):
+
+
+def forgotten_counts(sample: Sample) -> str | None:
+    """An unused column that behaves like the counts of a table, if there is one."""
+    source, names = sample.source, _COUNT_NAMES | _WEIGHT_NAMES
+    if not isinstance(source, FrameSource) or len(source.index) > _LARGEST_TABLE:
+        return None
+    if sample.response.is_counts or sample.roles.keys() & {"freq_weights", "weights"}:
+        return None
+    unused = [name for name in source.names if name not in sample.columns]
+    balanced = len(set(sample.totals)) == 1
+    if not (balanced or any(name.casefold() in names for name in unused)):
+        return None
+    columns = _all_columns(source)
+    classifying = _classifying(sample, columns)
+    for name in sorted(unused, key=lambda name: name.casefold() not in names):
+        named = name.casefold() in names
+        if name not in columns or not (named or balanced) or not _could_be_counts(columns[name]):
             continue
-        others = {other: column for other, column in classifying.items() if other != name}
-        covariates = (column for other, column in others.items() if other not in response.variables)
-        n_patterns = len(patterns(covariates, n_rows)[1])
-        full = n_rows == n_patterns * n_categories
-        named = name.casefold() in _COUNT_NAMES and n_rows >= 1.5 * n_patterns
-        if (full or named) and len(patterns(others.values(), n_rows)[1]) == n_rows:
+        table = classifying | {name: columns[name]}
+        if not _is_numbering(columns[name]) and _counts_cells(sample, table, name, named):
             return name
     return None
+
+
+def check_weights(sample: Sample) -> None:
+    """Refuse the counts of a table as sampling weights, which is what R's weights= takes."""
+    name = sample.roles.get("weights")
+    if name is None or "freq_weights" in sample.roles or sample.response.is_counts:
+        return
+    if sample.census.n_rows > _LARGEST_TABLE:
+        return
+    parts = sample.rows.collect(partial(_detached, sample.columns))
+    used, named = stack_tables(parts, sample.columns).columns, name.casefold() in _COUNT_NAMES
+    if not _could_be_counts(used[name]):
+        return
+    if _counts_cells(sample, used, name, named):
+        raise _counts_as_weights(name, "row")
+    if isinstance(sample.source, FrameSource):
+        columns = _classifying(sample, _all_columns(sample.source))
+        if columns and _counts_cells(sample, columns, name, named):
+            raise _counts_as_weights(name, "row")
+
+
+def check_choice_weights(sample: ChoiceSample) -> None:
+    """The same for choices, where a cell is a set of alternatives and what was chosen from it."""
+    sets, name = sample.sets, sample.roles.get("weights", "")
+    if sets.sampling is None or "freq_weights" in sample.roles or len(sets) > _LARGEST_TABLE:
+        return
+    if not _could_be_counts(sets.sampling):
+        return
+
+    def by_set(rows: Array) -> Array:
+        """Number the sets by their rows' numbers, in whatever order those stand."""
+        return pd.factorize(np.add.reduceat(pd.util.hash_array(rows + 1), sets.starts))[0]
+
+    offers = [sample.alt, *sample.variables, *filter(None, [sample.roles.get("panel")])]
+    pattern = by_set(patterns((sets.table[c] for c in offers), len(sets.table))[0])
+    place = np.arange(len(sets.table)) - sets.starts[sets.set_of_row]
+    decided = place < (1 if sets.depth is None else sets.depth[sets.set_of_row])
+    outcome = by_set(np.where(decided, place * len(sample.alternatives) + sets.alt, -1))
+    if _is_table(pattern, outcome, outcome.max() + 1, name.casefold() in _COUNT_NAMES):
+        raise _counts_as_weights(name, "choice set")
+
+
+def _counts_as_weights(name: str, unit: str) -> DataError:
+    given, instead = ("", "them as freq_weights=") if name == "<weights>" else (
+        repr(name), f"freq_weights={name!r}"
+    )  # fmt: skip
+    return DataError(
+        f"weights={given} looks like the counts of a table: whole numbers, and one {unit} for each "
+        f"cell. As sampling weights they would make each {unit} one subject, and the standard "
+        f"errors wrong. Pass {instead} instead. If they are sampling weights, divide them by "
+        "their mean."
+    )
+
+
+def _detached(names: list[str], part: Weighted) -> Table:
+    return part.table.detached(names)
 
 
 def shares_total(sample: Sample) -> int | None:
@@ -84,8 +161,12 @@ def _repeats(column: Column) -> bool:
 
 
 def _could_be_counts(column: Column) -> bool:
-    if isinstance(column, Labels) or column.ndim > 1 or column.dtype.kind not in "if":
+    if isinstance(column, Labels) or column.ndim > 1 or column.dtype.kind not in "iuf":
         return False
     values = column[np.isfinite(column)]
-    numbering = bool((np.diff(np.sort(values)) == 1).all())
-    return not numbering and np.ptp(values) > 0 and values.min() >= 0 and not (values % 1).any()
+    return len(values) > 0 and np.ptp(values) > 0 and values.min() >= 0 and not (values % 1).any()
+
+
+def _is_numbering(column: Column) -> bool:
+    values = np.asarray(column)
+    return bool((np.diff(np.sort(values[np.isfinite(values)])) == 1).all())

@@ -10,24 +10,32 @@ from mvglm.data.source import FrameSource, as_frame
 from mvglm.errors import DataError, ModelError
 
 
-def _as_columns(values: Any, stem: str) -> pd.DataFrame:
+def _numbered(frame: pd.DataFrame, stem: str) -> pd.DataFrame:
+    return frame.set_axis([f"{stem}{i + 1}" for i in range(frame.shape[1])], axis=1)
+
+
+def as_columns(values: Any, stem: str) -> tuple[pd.DataFrame, bool]:
+    """A frame of the values, and whether its names had to be made up from ``stem``."""
     if hasattr(values, "dask"):
         raise DataError("Dask data need a formula: call .from_formula('y ~ x', frame).")
+    library = type(values).__module__.partition(".")[0]
+    if library == "pyarrow":
+        values = values.to_pandas()
     if isinstance(values, pd.DataFrame) or hasattr(values, "get_columns"):
         frame = as_frame(values)
         unnamed = list(frame.columns) == list(range(frame.shape[1]))
-    elif isinstance(values, pd.Series | pd.Categorical):
+    elif isinstance(values, pd.Series | pd.Categorical | pd.CategoricalIndex):
         frame = pd.Series(values).to_frame()
         unnamed = getattr(values, "name", None) is None
+    elif library == "polars" and hasattr(values, "to_frame"):  # as an array, an Enum has no order
+        frame, unnamed = as_frame(values.to_frame()), not values.name
     elif np.ndim(values) in (1, 2):
         frame, unnamed = pd.DataFrame(values).infer_objects(), True
         if hasattr(values, "design_info"):
             frame.columns, unnamed = values.design_info.column_names, False
     else:
         raise DataError(f"Arrays must have one or two dimensions, not {np.ndim(values)}.")
-    if unnamed:
-        frame = frame.set_axis([f"{stem}{i + 1}" for i in range(frame.shape[1])], axis=1)
-    return frame.rename(columns=str)
+    return _numbered(frame, stem) if unnamed else frame.rename(columns=str), unnamed
 
 
 def _ones(frame: pd.DataFrame) -> int | None:
@@ -41,18 +49,17 @@ def source_of_arrays(endog: Any, exog: Any) -> tuple[FrameSource, Formula, int |
     """The data, their formula, and where ``exog`` had a column of ones, which is the intercept."""
     if isinstance(endog, str):
         raise ModelError(f"For a formula, call .from_formula({endog!r}, data).")
-    response = _as_columns(endog, "y")
+    response = as_columns(endog, "y")[0]
     if list(response.columns) == ["y1"]:
         response.columns = ["y"]
-    covariates = response.iloc[:, :0] if exog is None else _as_columns(exog, "x")
+    covariates, unnamed = (response.iloc[:, :0], True) if exog is None else as_columns(exog, "x")
     if len(covariates) != len(response):
         raise DataError(f"endog has {len(response):,} rows and exog {len(covariates):,}.")
     constant = _ones(covariates)
     if constant is not None:
-        numbered = list(covariates.columns) == [f"x{i + 1}" for i in range(covariates.shape[1])]
         covariates = covariates.drop(columns=covariates.columns[constant])
-        if numbered:
-            covariates.columns = [f"x{i + 1}" for i in range(covariates.shape[1])]
+        if unnamed:
+            covariates = _numbered(covariates, "x")
     indexed = [isinstance(part, pd.Series | pd.DataFrame) for part in (endog, exog)]
     if not indexed[1]:
         covariates = covariates.set_axis(response.index)

@@ -13,13 +13,14 @@ from mvglm.arrays import Array
 from mvglm.data import text
 from mvglm.data.expression import Scope, parse_expression
 from mvglm.data.factor import Factor, Survey, Weighted, learn_states, sorted_levels
+from mvglm.data.nonresponse import is_nonresponse
 from mvglm.data.screening import weight_column
 from mvglm.data.table import Labels, Table, as_labels
 from mvglm.errors import DataError, ModelError, listing, plain, suggestion
 from mvglm.fitting.parts import Parts
 from mvglm.limits import MAX_CATEGORIES
 
-_MEANT = "If the labels are meant, list them in categories=[...]."
+MEANT = "If the labels are meant, list them in categories=[...]."
 
 
 def label_list(option: str, labels: Any) -> list[Any]:
@@ -51,11 +52,14 @@ class Response:
         self.name = " + ".join(factor.name for factor in self.factors)
         self.variables = list(dict.fromkeys(c for f in self.factors for c in f.columns))
         self.categories: list[Any] = []
+        self.listed = False  # whether the user listed them, in categories= or levels=
+        self.declared = False  # whether they are a Categorical's
 
     def learn(self, parts: Parts[Weighted], categories: Any, ordinal: bool) -> None:
         """Settle the categories and their order."""
         given = None if categories is None else label_list("categories", categories)
         learn_states(self.factors, parts)
+        self.listed = given is not None or self.factors[0].listed is not None
         if self.is_counts:
             self._order_columns(given)
         else:
@@ -94,7 +98,7 @@ class Response:
         return DataError(
             f"The response {self.name!r} looks continuous: it has {count:,} different values for "
             f"{survey.subjects:,.0f} subjects, where the limit is {MAX_CATEGORIES} categories. "
-            f"Use a linear model, or group it with pd.cut. {_MEANT}"
+            f"Use a linear model, or group it with pd.cut. {MEANT}"
         )
 
     def _order_labels(self, survey: Survey, given: list[Any] | None, ordinal: bool) -> list[Any]:
@@ -108,16 +112,19 @@ class Response:
                 )
             return given
         numeric = all(isinstance(label, int | float) for label in survey.declared or seen)
-        meant = survey.declared is not None or self.factors[0].expression.coding is not None
-        if not meant:
+        self.declared = survey.declared is not None
+        if not self.declared and self.factors[0].expression.coding is None:
             self._check_is_categorical(seen, survey, numeric)
         order = list(survey.declared or sorted_levels(seen))
         natural = numeric and survey.declared is None
         if ordinal and not (survey.ordered or natural):
+            unranked = [label for label in seen if is_nonresponse(label)]
+            grades = [label for label in order if label not in unranked]
             raise DataError(
                 f"The order of the response {self.name!r} is not given, and an ordinal model "
-                f"needs it. Pass categories=[...] with {listing(order, 12)} from lowest to "
+                f"needs it. Pass categories=[...] with {listing(grades, 12)} from lowest to "
                 "highest, or make the column an ordered Categorical."
+                + (f" First drop the non-responses: {listing(unranked)}." if unranked else "")
             )
         return order
 
@@ -129,11 +136,11 @@ class Response:
             if thin or (fractional and (count > 25 or count > max(5, subjects / 2))):
                 raise self._continuous(count, survey)
             return
-        text.check_labels(self.name, seen[: 10 * MAX_CATEGORIES], _MEANT)
+        text.check_labels(self.name, seen[: 10 * MAX_CATEGORIES], MEANT)
         if thin and count > subjects / 2:
             raise DataError(
                 f"The response {self.name!r} has {count:,} different labels for {subjects:,.0f} "
-                f"subjects, so it looks like an identifier or free text. {_MEANT}"
+                f"subjects, so it looks like an identifier or free text. {MEANT}"
             )
 
     def codes(self, table: Table) -> Array:

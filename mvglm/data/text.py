@@ -1,9 +1,10 @@
 """Refusing text that is probably not the set of labels that it would be taken for."""
 
+import math
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mvglm.errors import DataError, listing
@@ -23,11 +24,25 @@ _DASHES = {"-", "--", "–", "—"}
 # Never a real label, unlike the next: North America, no treatment, a negative result.
 _MISSING = {"nan", "n/a", "n.a.", "<na>", "null", "?", "."} | _SPREADSHEET_ERRORS
 _MISSING_AMONG_NUMBERS = _MISSING | _DASHES | {"na", "none", "missing", "unknown"}
+# Marks that cannot tell two labels apart. Signs can (AA+, A-, C#), and so can a decimal point.
+_STRAY = re.compile(r'[.,;:](?!\d)|["“”]|(?<=[^\W\d])[\'’](?=[^\W\d])')
+_JOINER = re.compile(r"(?<=[^\W\d])[-–_](?=[^\W\d])")
 
 
 def _key(label: str) -> str:
     visible = unicodedata.normalize("NFKC", label).replace("\u200b", "").replace("\ufeff", "")
     return " ".join(visible.casefold().split())
+
+
+def _unpunctuated(label: str) -> str:
+    return _key(_JOINER.sub(" ", _STRAY.sub("", label))) or label
+
+
+def as_number(label: Any) -> float | None:
+    """The finite number that a label is or spells, if any."""
+    if isinstance(label, bool) or not isinstance(label, int | float | str) or not _is_float(label):
+        return None
+    return float(label) if math.isfinite(float(label)) else None
 
 
 def quoted_name(name: str) -> str:
@@ -59,7 +74,7 @@ def check_numbers_as_text(name: str, levels: Sequence[Any], remedy: str = "") ->
     )
 
 
-def _is_float(text: str) -> bool:
+def _is_float(text: Any) -> bool:
     try:
         float(text)
     except ValueError:
@@ -67,17 +82,37 @@ def _is_float(text: str) -> bool:
     return True
 
 
-def check_spelling(name: str, levels: Sequence[Any], remedy: str) -> None:
-    """Refuse labels that differ only in case or spaces."""
+def _twins(levels: Sequence[Any], key: Callable[[str], str]) -> list[list[str]]:
+    """The groups of labels that share a key."""
     spellings = defaultdict(list)
     for level in levels:
         if isinstance(level, str):
-            spellings[_key(level)].append(level)
-    twins = [" and ".join(map(repr, group)) for group in spellings.values() if len(group) > 1]
-    if twins:
+            spellings[key(level)].append(level)
+    return [group for group in spellings.values() if len(group) > 1]
+
+
+def _pairs(twins: list[list[str]]) -> str:
+    return "; ".join(" and ".join(map(repr, group)) for group in twins[:5])
+
+
+def check_spelling(name: str, levels: Sequence[Any], remedy: str) -> None:
+    """Refuse labels that differ only in case or spaces."""
+    if twins := _twins(levels, _key):
         raise DataError(
-            f"{name!r} has labels that differ only in case or spaces: {'; '.join(twins[:5])}. "
+            f"{name!r} has labels that differ only in case or spaces: {_pairs(twins)}. "
             f"Merge them with .str.strip().str.lower(). {remedy}"
+        )
+
+
+def check_punctuation(name: str, levels: Sequence[Any], remedy: str) -> None:
+    """Refuse labels that differ only in case, spaces or punctuation."""
+    check_spelling(name, levels, remedy)
+    if twins := _twins(levels, _unpunctuated):
+        groups = [sorted(group, key=len) for group in twins[:5]]
+        merged = {label: group[0] for group in groups for label in group[1:]}
+        raise DataError(
+            f"{name!r} has labels that differ only in punctuation: {_pairs(twins)}. "
+            f"Merge them with .replace({merged}). {remedy}"
         )
 
 

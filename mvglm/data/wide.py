@@ -54,6 +54,8 @@ def wide_to_long(
     """
     frame = as_frame(data).rename(columns=str).reset_index(drop=True)
     source, labels = FrameSource(frame), label_list("alternatives", alternatives)
+    if any(pd.isna(label) is True for label in labels):
+        raise DataError("alternatives has a missing value. Leave it out, as with .dropna().")
     for option, name in (("choice", choice), ("case", case)):
         if name is not None:
             source.require(name, f"{option}={name!r}")
@@ -99,19 +101,26 @@ def wide_to_long(
     return long
 
 
+def _spellings(label: Any) -> list[str]:
+    """How a label may be written. A whole number is a float in SPSS, or beside a missing value."""
+    whole = type(label) in (int, float) and label % 1 == 0
+    return [f"{int(label)}", f"{int(label)}.0"] if whole else [str(label)]
+
+
 def _stems(
     columns: list[str], labels: list[Any], sep: str, given: Mapping[str, Mapping[Any, Any]]
 ) -> dict[str, dict[Any, Any]]:
     """The column of each attribute for each alternative."""
     stems: dict[str, dict[Any, Any]] = {}
     named = {column for by_label in given.values() for column in by_label.values()}
-    longest_first = sorted(labels, key=lambda label: -len(str(label)))
+    spelt = {spelling: label for label in labels for spelling in _spellings(label)}
+    longest_first = sorted(spelt, key=len, reverse=True)
     for column in (c for c in columns if c not in named):
-        for label in longest_first:
-            stem = column.removesuffix(f"{sep}{label}")
-            stem = column.removeprefix(f"{label}{sep}") if stem == column else stem
+        for spelling in longest_first:
+            stem = column.removesuffix(f"{sep}{spelling}")
+            stem = column.removeprefix(f"{spelling}{sep}") if stem == column else stem
             if stem and stem != column:
-                stems.setdefault(stem, {})[label] = column
+                stems.setdefault(stem, {})[spelt[spelling]] = column
                 break
     # A lone match, such as car_owner, describes the chooser.
     stems = {stem: found for stem, found in stems.items() if len(found) > 1 or stem in given}
@@ -121,10 +130,11 @@ def _stems(
 def _chosen(source: FrameSource, choice: str, labels: list[Any]) -> Any:
     """Each situation's chosen alternative, as a position; NaN if it is missing."""
     column = as_labels(source.table([choice])[choice])
-    place = {str(label): position for position, label in enumerate(labels)}
-    if unknown := [label for label in column.used() if str(label) not in place]:
+    spelt = {s: position for position, label in enumerate(labels) for s in _spellings(label)}
+    place = {level: spelt[s] for level in column.levels for s in _spellings(level) if s in spelt}
+    if unknown := [label for label in column.used() if label not in place]:
         raise DataError(
             f"{choice!r} has {listing(unknown)}, which is not among the alternatives "
             f"{listing(labels, 12)}. Add or correct it."
         )
-    return np.array([*(place.get(str(level), -1) for level in column.levels), np.nan])[column.codes]
+    return np.array([*(place.get(level, -1) for level in column.levels), np.nan])[column.codes]

@@ -54,6 +54,7 @@ class Model(ABC):
     def _build(
         cls, source: Source, formula: Formula, variables: Mapping[str, Any], options: dict[str, Any]
     ) -> Self:
+        """The model, without the checks of `data.plausibility`, so that any saved fit opens."""
         model = object.__new__(cls)
         model._configure(source, formula, variables, options)
         return model
@@ -132,6 +133,20 @@ class Model(ABC):
         refuse_unknown(
             "fit()", unknown, ["method", "cov_type", "cov_kwds", "start_params", "maxiter"]
         )
+        results = self._fit_quietly(method, cov_type, cov_kwds, start_params, maxiter, progress)
+        issue(results._cautions)
+        return results
+
+    def _fit_quietly(
+        self,
+        method: str = "ml",
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        start_params: Any = None,
+        maxiter: int = MAXITER,
+        progress: bool = True,
+    ) -> Any:
+        """`fit` without its warnings, which the results keep."""
         check_option("method", method, ("ml", "firth"))
         if isinstance(maxiter, bool) or not isinstance(maxiter, int | np.integer) or maxiter < 0:
             raise ModelError(f"maxiter={maxiter!r} must be a whole number, not negative.")
@@ -144,9 +159,7 @@ class Model(ABC):
             else:
                 optimum = spec.maximise(None, () if start is None else (start,), maxiter, progress)
             covariance = estimate_covariance(spec, optimum, cov_type, groups)
-            results = self._results(Estimates(spec, optimum, covariance, method))
-        issue(results._cautions)
-        return results
+            return self._results(Estimates(spec, optimum, covariance, method))
 
     def _covariance_rule(self, kind: str, options: Mapping[str, Any]) -> tuple[str, Groups | None]:
         check_option("cov_type", kind, COV_TYPES)

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Self
 
 from mvglm.data.choice_sample import ChoiceSample
 from mvglm.data.formula import Formula, caller_variables, parse_formula
+from mvglm.data.plausibility import check_choices
 from mvglm.data.source import Source, open_source
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.estimates import Estimates
@@ -91,7 +92,9 @@ class ChoiceModel(Model):
         options |= {"ref": ref, "alternatives": alternatives, "missing": missing}
         options |= {"freq_weights": freq_weights, "weights": weights, "offset": offset}
         parsed = parse_formula(formula)
-        return cls._build(open_source(data), parsed, caller_variables(eval_env), options)
+        model = cls._build(open_source(data), parsed, caller_variables(eval_env), options)
+        check_choices(model._spec.sample, cls._ordinal, listed=alternatives is not None)
+        return model
 
     def _specify(
         self, source: Source, variables: Mapping[str, Any], options: dict[str, Any]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from mvglm.data.formula import caller_variables, parse_formula
 from mvglm.data.from_arrays import frame_of_array, source_of_arrays
+from mvglm.data.plausibility import check_regression
 from mvglm.data.sample import Sample
 from mvglm.data.source import Source, open_source
 from mvglm.errors import ModelError, plain
@@ -54,6 +55,7 @@ class RegressionModel(Model):
         source, formula, constant = source_of_arrays(endog, exog)
         self._array_layout = [term[0] for term in formula.terms if term], constant
         self._configure(source, formula, caller_variables(0), options)
+        check_regression(self._spec.sample, self._spec.family.ordinal, endog)
 
     @classmethod
     def from_formula(
@@ -86,7 +88,8 @@ class RegressionModel(Model):
             Enters every equation like a covariate with coefficient 1.
         categories : list, optional
             The categories in order. Otherwise the order is that of a Categorical, of numbers
-            or of the count columns; only a nominal model sorts plain text.
+            or of the count columns; only a nominal model sorts plain text. Labels that are
+            listed here are taken as meant, even if they look like non-responses.
         missing : {"drop", "raise"}
         eval_env : int or dict
             How many frames above the caller the formula's other names are found, or those names.
@@ -96,7 +99,9 @@ class RegressionModel(Model):
         options |= {"freq_weights": freq_weights, "weights": weights, "offset": offset}
         options |= {"categories": categories, "missing": missing}
         parsed = parse_formula(formula)
-        return cls._build(open_source(data), parsed, caller_variables(eval_env), options)
+        model = cls._build(open_source(data), parsed, caller_variables(eval_env), options)
+        check_regression(model._spec.sample, model._spec.family.ordinal)
+        return model
 
     def _specify(
         self, source: Source, variables: Mapping[str, Any], options: dict[str, Any]

@@ -1,0 +1,107 @@
+"""Refusing the margins of a table of counts, which would count every subject twice."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mvglm.arrays import Array
+from mvglm.data.factor import Weighted
+from mvglm.data.response import Response
+from mvglm.data.sample import Sample
+from mvglm.data.source import FrameSource
+from mvglm.data.table import Labels, Table, patterns, stack_tables
+from mvglm.errors import DataError, plain
+
+_TOTAL = re.compile(r"\b(all|(sub)?totals?|sum|overall|margins?)\b", re.IGNORECASE)
+_MOST_CELLS = 200_000
+# Without such a name, a sum is a total if it would agree by chance less often than this.
+_CHANCE = 0.005
+
+
+def check_totals(sample: Sample) -> None:
+    """Refuse a category, a row or a covariate's level whose counts are the sum of the others."""
+    if not (sample.response.is_counts or "freq_weights" in sample.roles):
+        return
+    if sample.census.n_rows * len(sample.categories) > _MOST_CELLS:
+        _check_categories(sample, sample.totals[None])
+        return
+    parts = sample.rows.collect(partial(_count_table, sample.response, sample.variables))
+    table = stack_tables([part[0] for part in parts], sample.variables)
+    counts = np.concatenate([part[1] for part in parts])
+    if sample.response.is_counts:
+        _check_categories(sample, counts)
+    else:
+        pattern = patterns(table.columns.values(), len(table))[0]
+        _check_categories(sample, _pooled(counts, pattern))
+    for kind, labels, grouped in _groupings(sample, table, counts):
+        if (at := _total_row(grouped, labels)) is not None:
+            raise DataError(
+                f"The counts {kind} {plain(labels[at])!r} are the sum of all the others, so it is "
+                "a total and every subject would count twice. Drop it, or make the table without "
+                "margins=True. If it is a real group, pass the data with a row for each subject."
+            )
+
+
+def _count_table(response: Response, names: list[str], part: Weighted) -> tuple[Table, Array]:
+    """The covariates, and the subjects of each row in each category."""
+    if response.is_counts:
+        counts = response.counts(part.table)
+        counts = counts * (part.frequencies / counts.sum(axis=1))[:, None]
+    else:
+        counts = np.zeros((len(part.table), len(response.categories)))
+        counts[np.arange(len(counts)), response.codes(part.table)] = part.frequencies
+    return part.table.detached(names), counts
+
+
+def _pooled(counts: Array, group: Array) -> Array:
+    return np.column_stack([np.bincount(group, column) for column in counts.T])
+
+
+def _groupings(sample: Sample, table: Table, counts: Array) -> Iterator[tuple[str, Any, Array]]:
+    """The counts by each covariate's levels, and by row."""
+    for name, column in table.columns.items():
+        if isinstance(column, Labels) and column.codes.min() >= 0:
+            yield f"where {name!r} is", column.levels, _pooled(counts, column.codes)
+    if sample.response.is_counts:
+        labels: Any = range(len(counts))
+        if isinstance(sample.source, FrameSource):
+            labels = sample.source.index[sample.rows.first(lambda part: part.table.positions)]
+        yield "in the row", labels, counts
+
+
+def _check_categories(sample: Sample, counts: Array) -> None:
+    response = sample.response
+    at = _total_row(counts.T, sample.categories)
+    if at is None or (response.listed and not _is_named(sample.categories[at])):
+        return
+    what = "count column" if response.is_counts else f"category of {response.name!r} called"
+    raise DataError(
+        f"The {what} {sample.categories[at]!r} is the sum of the others, so it is a total and "
+        "not a category. Leave it out, with any row of totals, or make the table without "
+        "margins=True."
+        + (
+            ""
+            if _is_named(sample.categories[at])
+            else " If it is one, list it in categories=[...]."
+        )
+    )
+
+
+def _is_named(label: Any) -> bool:
+    return bool(_TOTAL.search(str(label).replace("_", " ")))
+
+
+def _total_row(counts: Array, labels: Sequence[Any]) -> int | None:
+    """The row that is the sum of two or more others, in every column."""
+    sizes = counts.sum(axis=1)
+    at = int(sizes.argmax())
+    row = counts[at]
+    if np.count_nonzero(sizes) < 3 or (np.abs(counts.sum(axis=0) - 2 * row) > 1e-6 * row).any():
+        return None
+    # Two Poisson counts of mean m agree with chance 1 / √(4πm). One cell follows from the rest
+    # if the design made a group as large as all others, as a doubled control group is.
+    log_chance = -np.log(4 * np.pi * np.sort(row[row > 0])[:-1]).sum() / 2
+    return at if _is_named(labels[at]) or log_chance < np.log(_CHANCE) else None
