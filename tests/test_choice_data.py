@@ -178,3 +178,12 @@ def test_wide_to_long_leaves_out_what_was_not_available():
     assert long.to_numpy().tolist() == [[1, "bus", 1, 1], [1, "car", 0, 1], [2, "car", 1, 1]]
     with pytest.raises(DataError, match="'mode' has 'car'"):
         mvglm.wide_to_long(wide, "mode", ["bus", "tram"])
+
+
+@pytest.mark.parametrize("alternatives", [[1, 2], [1.0, 2.0]])
+@pytest.mark.parametrize("suffix", ["", ".0"])
+@pytest.mark.parametrize("dtype", [int, float, "category"])
+def test_wide_to_long_matches_whole_numbers_however_stored(alternatives, suffix, dtype):
+    wide = pd.DataFrame({"pick": [2.0, 1.0], f"fare_1{suffix}": [5, 6], f"fare_2{suffix}": [7, 8]})
+    long = mvglm.wide_to_long(wide.astype({"pick": dtype}), "pick", alternatives)
+    assert long[["chosen", "fare"]].to_numpy().tolist() == [[0, 5], [1, 7], [1, 6], [0, 8]]

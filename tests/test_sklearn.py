@@ -1,12 +1,18 @@
 """The scikit-learn classifier."""
 
+import subprocess
+import sys
+import warnings
+
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from simulated import FAMILIES, LEVELS, survey
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
+from sklearn.feature_selection import SelectFromModel
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -15,6 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import mvglm
 from mvglm.sklearn import GLMClassifier
+from mvglm.specs.regression import RegressionSpec
 
 # The peer's C= is the one spelling of "no penalty" that all supported versions take.
 pytestmark = pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
@@ -99,8 +106,38 @@ def test_an_aliased_feature_is_left_out():
     doubled = X.assign(twice=2 * X["x"])
     with pytest.warns(mvglm.IdentificationWarning, match="twice"):
         classifier = GLMClassifier().fit(doubled, Y)
-    assert np.isnan(classifier.coef_[:, 2]).all()
+    assert (classifier.coef_[:, 2] == 0).all()
     assert_allclose(classifier.predict_proba(doubled), GLMClassifier().fit(X, Y).predict_proba(X))
+
+
+@pytest.mark.filterwarnings("ignore::mvglm.IdentificationWarning")
+@pytest.mark.parametrize("value", [0.0, 1.0, 5.0])
+def test_feature_selection_drops_a_constant(value):
+    selector = SelectFromModel(GLMClassifier(), threshold=1e-9).fit(X.assign(c=value), Y)
+    assert list(selector.get_feature_names_out()) == ["x", "z"]
+
+
+def test_fitting_leaves_the_warning_filters_alone(monkeypatch):
+    """Other threads share them, so they must stay as they are even during the search."""
+    maximise, seen = RegressionSpec.maximise, []
+
+    def watched(*args):
+        seen.append(list(warnings.filters))
+        return maximise(*args)
+
+    monkeypatch.setattr(RegressionSpec, "maximise", watched)
+    GLMClassifier().fit(X, Y)
+    assert seen == [warnings.filters]
+
+
+def test_loading_the_warning_classes_leaves_the_filters_alone():
+    code = "import warnings as w, mvglm; f = w.filters[:]; mvglm.DataWarning; assert w.filters == f"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_polars_enum_gives_the_order():
+    y = pl.Series(Y.tolist(), dtype=pl.Enum(LEVELS))
+    assert GLMClassifier("cumulative").fit(X.to_numpy(), y).categories_ == LEVELS
 
 
 def test_text_labels_need_an_order():

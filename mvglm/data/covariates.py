@@ -90,12 +90,12 @@ def _check_codes(names: list[str], rows: Parts[Weighted], formula: bool) -> None
         if codes := missing_codes(values, counts, _FEWEST_CODED):
             rest = values[~np.isin(values, codes)]
             shown = [int(code) if code % 1 == 0 else code for code in codes]
+            mend = f"Make it missing with .replace({shown}, np.nan)" if formula else "Drop its rows"
             insist = f"write I({text.quoted_name(name)})" if formula else "standardize the column"
             raise DataError(
                 f"{name!r} has {listing(shown)}, apart from its other values ({rest[0]:g} to "
                 f"{rest[-1]:g}). That looks like a missing-value code, which would distort the "
-                f"slope. Make it missing with .replace({shown}, np.nan). If the values are real, "
-                f"{insist}."
+                f"slope. {mend}. If the values are real, {insist}."
             )
 
 

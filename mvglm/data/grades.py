@@ -14,6 +14,7 @@ from mvglm.data.text import as_number
 from mvglm.errors import DataError, listing
 
 _FIRST_NUMBER = re.compile(r"((?<!\w)[-−])?(\d{1,3}(,\d{3})+|\d*\.\d+|\d+)")
+_BOUND = re.compile(r"under|below|lessthan|upto|over|above|morethan")
 
 
 def no_answers(labels: Sequence[Any], counts: Array) -> list[Any]:
@@ -30,8 +31,8 @@ def _stem_and_number(label: str) -> tuple[str, float] | None:
     """The letters before a label's first number, and that number."""
     if not (found := _FIRST_NUMBER.search(label)):
         return None
-    stem = "".join(filter(str.isalpha, label[: found.start()]))
-    return stem, float(found[0].replace(",", "").replace("−", "-"))
+    stem = "".join(filter(str.isalpha, label[: found.start()].casefold()))
+    return _BOUND.sub("", stem), float(found[0].replace(",", "").replace("−", "-"))
 
 
 def _sorted_as_text(labels: Sequence[Any]) -> bool:
@@ -57,7 +58,8 @@ def check_digit_order(subject: str, labels: Sequence[Any], option: str) -> None:
 
 def check_column_order(names: Sequence[str]) -> None:
     """Refuse a table's columns in alphabetical order, unless they are numbered or lettered."""
-    numbered = all(map(_stem_and_number, names))
+    numbers = [found[1] for found in map(_stem_and_number, names) if found]
+    numbered = len(numbers) == len(names) and numbers == sorted(set(numbers))
     lettered = ascii_lowercase.startswith("".join(names).casefold())
     if len(names) > 2 and _sorted_as_text(names) and not (numbered or lettered):
         raise DataError(

@@ -67,6 +67,7 @@ _SHORT_CODES = {-9, -8, -1, 8, 9}
 _COMPANIONS = {-7, -6, -5, -4, -3, -2, 7}  # codes only beside another
 # A gap is no accident if this many subjects were to be expected in it.
 _EXPECTED_IN_GAP = 10
+_WIDE_GAP = 15  # in steps of the scale
 # Fewer values than this, unless they count up by one, are chosen levels such as doses or prices.
 _MEASURED = 10
 
@@ -94,32 +95,35 @@ def missing_codes(values: Array, counts: Array, least: int = 1) -> list[float]:
             continue
         scale = values[start:stop]
         ends = [
-            (values[:start][::-1], counts[:start].sum(), scale[::-1], counts[start]),
-            (values[stop:], counts[stop:].sum(), scale, counts[stop - 1]),
+            (values[:start][::-1], counts[:start][::-1], scale[::-1], counts[start]),
+            (values[stop:], counts[stop:], scale, counts[stop - 1]),
         ]
         if all(_stand_apart(*end, least) for end in ends if len(end[0])):
             return numbers[:start] + numbers[stop:]
     return []
 
 
-def _stand_apart(codes: Array, n_coded: float, scale: Array, n_last: float, least: int) -> bool:
+def _stand_apart(codes: Array, n_coded: Array, scale: Array, n_last: float, least: int) -> bool:
     """``scale`` runs towards the ``codes``, and its last value has ``n_last`` subjects."""
-    long = _is_long_code(codes[0])
-    if set(codes) <= _COMPANIONS or set(-codes) == set(scale):  # the latter: -2, -1, 1, 2
+    bipolar = codes[0] == -1 and len(codes) >= max(2, scale.max() - 1) and codes[-1] == -len(codes)
+    if bipolar or set(codes) <= _COMPANIONS:  # -2, -1, 1, 2 is a scale without a midpoint
         return False
     gap, span = abs(codes[0] - scale[-1]), np.ptp(scale)
     only_negatives = codes[0] < 0 <= scale.min()
-    if long and (only_negatives or gap > 5 * span):
+    if _is_long_code(codes[0]) and (only_negatives or abs(codes[0]) > 4 * np.abs(scale).max()):
         return True
     by_ones = (np.abs(np.diff(scale)) == 1).all() and (scale.min() <= 1 or only_negatives)
-    if n_coded < least or not (by_ones or len(scale) >= _MEASURED):
+    if not by_ones and len(scale) < _MEASURED:
         return False
     step = np.abs(np.diff(scale[-4:])).max()
     if only_negatives:
         step = min(step, 1)
     elif codes[0] == -1 or gap - step < span / 10:
         return False
+    n_empty = int(np.clip(round(gap / step) - 1, 0, 1000))
+    if n_coded.sum() < least and not (only_negatives and n_empty > _WIDE_GAP):
+        return False
     # Were the codes real values, the counts would pass gradually from one side to the other.
-    n_empty = min(round(gap / step) - 1, 1000)
-    between = np.geomspace(n_last, n_coded, max(n_empty, 0) + 2)[1:-1]
-    return bool(between.sum() > _EXPECTED_IN_GAP)
+    # One value within a scale may just be unpopular, so it needs more evidence.
+    expected = np.geomspace(n_last, n_coded[0], n_empty + 2)[1:-1].sum()
+    return bool(expected > _EXPECTED_IN_GAP * (2 if n_empty == 1 and not only_negatives else 1))

@@ -34,7 +34,7 @@ def check_regression(sample: Sample, ordinal: bool, endog: Any = None) -> None:
         if not (written or response.declared):
             text.check_punctuation(response.name, sample.categories, MEANT)
         if ordinal:
-            _check_answers(sample)
+            _check_answers(sample, formula=endog is None)
         if ordinal and not written:
             subject = "The table" if response.is_counts else f"The response {response.name!r}"
             check_digit_order(subject, sample.categories, "categories")
@@ -46,7 +46,7 @@ def check_regression(sample: Sample, ordinal: bool, endog: Any = None) -> None:
     check_covariates(sample.factors, sample.rows, formula=endog is None)
 
 
-def _check_answers(sample: Sample) -> None:
+def _check_answers(sample: Sample, formula: bool) -> None:
     response = sample.response
     if not (found := no_answers(sample.categories, sample.totals)):
         return
@@ -55,10 +55,10 @@ def _check_answers(sample: Sample) -> None:
     else:
         subject = f"The response {response.name!r} has"
         method = "cat.remove_categories({})" if response.declared else "replace({}, np.nan)"
-        remedy = f"Make it missing with .{method.format(found)}"
+        remedy = f"Make it missing with .{method.format(found)}" if formula else "Drop those rows"
     raise DataError(
         f"{subject} {listing(found)}, which looks like a non-response, and an ordinal model would "
-        f"rank it as a grade. {remedy}, or keep it in BaselineCategory, which needs no order. If "
+        f"rank it as a grade. {remedy}, or use a nominal model, which needs no order. If "
         "it is a grade, list all the grades in categories=[...]."
     )
 

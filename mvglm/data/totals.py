@@ -26,7 +26,10 @@ def check_totals(sample: Sample) -> None:
     if not (sample.response.is_counts or "freq_weights" in sample.roles):
         return
     if sample.census.n_rows * len(sample.categories) > _MOST_CELLS:
-        _check_categories(sample, sample.totals[None])
+        if sample.response.is_counts:  # the first rows show a column of totals as well as all
+            _check_categories(sample, sample.rows.first(partial(_first_counts, sample.response)))
+        else:
+            _check_categories(sample, sample.totals[None])
         return
     parts = sample.rows.collect(partial(_count_table, sample.response, sample.variables))
     table = stack_tables([part[0] for part in parts], sample.variables)
@@ -37,7 +40,7 @@ def check_totals(sample: Sample) -> None:
         pattern = patterns(table.columns.values(), len(table))[0]
         _check_categories(sample, _pooled(counts, pattern))
     for kind, labels, grouped in _groupings(sample, table, counts):
-        if (at := _total_row(grouped, labels)) is not None:
+        if (at := _total_row(grouped, labels, groups=True)) is not None:
             raise DataError(
                 f"The counts {kind} {plain(labels[at])!r} are the sum of all the others, so it is "
                 "a total and every subject would count twice. Drop it, or make the table without "
@@ -54,6 +57,10 @@ def _count_table(response: Response, names: list[str], part: Weighted) -> tuple[
         counts = np.zeros((len(part.table), len(response.categories)))
         counts[np.arange(len(counts)), response.codes(part.table)] = part.frequencies
     return part.table.detached(names), counts
+
+
+def _first_counts(response: Response, part: Weighted) -> Array:
+    return response.counts(part.table.take(slice(0, 1000)))
 
 
 def _pooled(counts: Array, group: Array) -> Array:
@@ -74,19 +81,16 @@ def _groupings(sample: Sample, table: Table, counts: Array) -> Iterator[tuple[st
 
 def _check_categories(sample: Sample, counts: Array) -> None:
     response = sample.response
-    at = _total_row(counts.T, sample.categories)
-    if at is None or (response.listed and not _is_named(sample.categories[at])):
+    if (at := _total_row(counts.T, sample.categories, groups=False)) is None:
+        return
+    named = _is_named(sample.categories[at])
+    if response.listed and not named:
         return
     what = "count column" if response.is_counts else f"category of {response.name!r} called"
     raise DataError(
         f"The {what} {sample.categories[at]!r} is the sum of the others, so it is a total and "
         "not a category. Leave it out, with any row of totals, or make the table without "
-        "margins=True."
-        + (
-            ""
-            if _is_named(sample.categories[at])
-            else " If it is one, list it in categories=[...]."
-        )
+        "margins=True." + ("" if named else " If it is one, list it in categories=[...].")
     )
 
 
@@ -94,14 +98,18 @@ def _is_named(label: Any) -> bool:
     return bool(_TOTAL.search(str(label).replace("_", " ")))
 
 
-def _total_row(counts: Array, labels: Sequence[Any]) -> int | None:
-    """The row that is the sum of two or more others, in every column."""
+def _total_row(counts: Array, labels: Sequence[Any], groups: bool) -> int | None:
+    """The row that is the sum of two or more others, in every column; ``groups`` or categories."""
     sizes = counts.sum(axis=1)
     at = int(sizes.argmax())
     row = counts[at]
     if np.count_nonzero(sizes) < 3 or (np.abs(counts.sum(axis=0) - 2 * row) > 1e-6 * row).any():
         return None
-    # Two Poisson counts of mean m agree with chance 1 / √(4πm). One cell follows from the rest
-    # if the design made a group as large as all others, as a doubled control group is.
-    log_chance = -np.log(4 * np.pi * np.sort(row[row > 0])[:-1]).sum() / 2
-    return at if _is_named(labels[at]) or log_chance < np.log(_CHANCE) else None
+    if _is_named(labels[at]):
+        return at
+    # Two Poisson counts of mean m agree with chance 1 / √(4πm).
+    cells = np.sort(row[row > 0])
+    if len(cells) == 1 or (groups and np.count_nonzero(sizes) <= 4):
+        cells = cells[:-1]  # the sizes may agree by design, as with a doubled control group
+    limit = _CHANCE if at in (0, len(counts) - 1) else _CHANCE**4  # totals stand at the edge
+    return at if -np.log(4 * np.pi * cells).sum() / 2 < np.log(limit) else None
