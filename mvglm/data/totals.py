@@ -19,6 +19,7 @@ _TOTAL = re.compile(r"\b(all|(sub)?totals?|sum|overall|margins?)\b", re.IGNORECA
 _MOST_CELLS = 200_000
 # Without such a name, a sum is a total if it would agree by chance less often than this.
 _CHANCE = 0.005
+_FEWEST_SUBJECTS = 30  # among so many tables of tiny counts, some do agree
 
 
 def check_totals(sample: Sample) -> None:
@@ -107,6 +108,8 @@ def _total_row(counts: Array, labels: Sequence[Any], groups: bool) -> int | None
         return None
     if _is_named(labels[at]):
         return at
+    if sizes[at] < _FEWEST_SUBJECTS:
+        return None
     # Two Poisson counts of mean m agree with chance 1 / √(4πm).
     cells = np.sort(row[row > 0])
     if len(cells) == 1 or (groups and np.count_nonzero(sizes) <= 4):
