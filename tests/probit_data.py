@@ -28,12 +28,16 @@ def true_parameters(size):
     return pd.Series(truth)
 
 
-def choices(n, size, seed=0, offered=1.0, covariance=None):
-    """Long data, in which each alternative is in a set with the probability ``offered``."""
+def choices(n, size, seed=0, offered=1.0, factor=None):
+    """Long data, in which each alternative is in a set with the probability ``offered``.
+
+    The errors are ``factor`` times standard normals. A Cholesky factor is unique, whereas
+    eigenvectors, and so a sample drawn through them, differ between processors.
+    """
     rng = np.random.default_rng(seed)
-    covariance = error_covariance(size) if covariance is None else covariance
+    factor = np.linalg.cholesky(error_covariance(size)) if factor is None else factor
     x, w = rng.normal(size=(2, n, size))
-    errors = rng.multivariate_normal(np.zeros(size), covariance, n, method="eigh")
+    errors = rng.standard_normal((n, factor.shape[1])) @ factor.T
     utility = 0.05 * np.arange(size) + SLOPES["x"] * x + SLOPES["w"] * w + errors
     present = rng.random((n, size)) < offered
     utility[~present] = -np.inf

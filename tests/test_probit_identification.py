@@ -53,8 +53,7 @@ def test_alternatives_that_never_meet_have_no_covariance():
 
 
 def test_a_singular_maximum_is_reached_and_named():
-    line = np.array([0.0, 1.0, -1.5])
-    model = probit(choices(300, 3, covariance=np.outer(line, line)))
+    model = probit(choices(300, 3, factor=np.array([[0.0], [1.0], [-1.5]])))
     fit = warned_fit(model, "singular (chol[c,c] = 0)")
     assert fit.converged
     assert fit.error_correlation().loc["b", "c"] < -0.999

@@ -3,6 +3,7 @@
 import pickle
 import threading
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -60,7 +61,8 @@ def test_the_stated_error_is_the_spread_over_seeds():
 
 
 def test_eight_alternatives_recover_known_parameters():
-    fit = probit(choices(1500, 8, offered=0.6)).fit(progress=False)
+    # With a few thousand sets the maximum is often singular, and Wald gaps then mean little.
+    fit = probit(choices(8000, 8, offered=0.5)).fit(progress=False)
     gaps = (fit.params - true_parameters(8)) / fit.bse
     assert len(gaps) == 36
     assert gaps.abs().max(skipna=False) < 3.3  # one chance in thirty, over 36 estimates
@@ -76,7 +78,11 @@ def test_row_order_changes_nothing_and_the_seed_little(fit):
 
 
 def test_too_few_draws_are_warned_of():
-    with pytest.warns(mvglm.ConvergenceWarning, match="larger draws="):
+    # So rough a likelihood may peak anywhere, at a singular covariance too.
+    with (
+        warnings.catch_warnings(action="ignore", category=mvglm.IdentificationWarning),
+        pytest.warns(mvglm.ConvergenceWarning, match="larger draws="),
+    ):
         probit(DATA.assign(n=100), draws=8, freq_weights="n").fit(progress=False)
 
 
@@ -93,7 +99,7 @@ def test_the_unit_of_sampling_weights_changes_nothing(fit, unit):
 def test_predictions_match_choices_made_by_drawing_errors(fit):
     case = DATA[DATA["case"] == DATA.groupby("case").size().idxmax()]
     errors = np.random.default_rng(0).multivariate_normal(
-        np.zeros(4), fit.error_covariance(), 10**6
+        np.zeros(4), fit.error_covariance(), 10**6, method="cholesky"
     )
     utilities = fit.predict(case, which="linear").to_numpy() + np.c_[np.zeros(10**6), errors]
     alone = fit.predict(case)
