@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 import mvglm
 from mvglm import Cumulative
+from mvglm.likelihood.points import uniform_points
 
 FRAME = survey(500)
 
@@ -116,3 +117,10 @@ def test_pooling_equal_rows_changes_nothing(family):
     table = table.set_axis(LEVELS, axis=1).reset_index()
     expected = family.from_formula(" + ".join(LEVELS) + " ~ g * h", table).fit(cov_type="HC0")
     assert_same_fit(family.from_formula("y ~ g * h", frame).fit(cov_type="HC0"), expected)
+
+
+@pytest.mark.parametrize("dimension", [1, 2, 40])
+def test_sobol_points_fill_every_cell_and_more_extend_fewer(dimension):
+    points = uniform_points(1024, dimension, seed=3)
+    assert (np.sort((points * 1024).astype(int), axis=1) == np.arange(1024)).all()
+    assert (uniform_points(100, dimension, seed=3) == points[:, :100]).all()

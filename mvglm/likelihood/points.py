@@ -5,11 +5,9 @@ independent: a fit uses one, and measures its error with others.
 """
 
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
@@ -98,10 +96,11 @@ def _scrambled(count: int, dimension: int, seed: int, stream: int) -> Array:
     rng = np.random.default_rng([seed, stream])
     places = np.arange(_BITS - 1, -1, -1)
     mixing = np.tril(rng.integers(0, 2, (dimension, _BITS, _BITS)), -1) + np.eye(_BITS, dtype=int)
-    bits = (_directions(dimension)[:, None, :] >> places[:, None]) & 1
+    levels = (count - 1).bit_length()
+    bits = (_directions(dimension, levels)[:, None, :] >> places[:, None]) & 1
     directions = ((1 << places) @ (mixing @ bits % 2)).astype(np.int32)
     digits = rng.integers(0, 2**_BITS, (dimension, 1)).astype(np.int32)
-    for level in range((count - 1).bit_length()):
+    for level in range(levels):
         digits = np.hstack([digits, digits ^ directions[:, level, None]])
     digits = digits[:, :count]
     digits.flags.writeable = False
@@ -109,33 +108,16 @@ def _scrambled(count: int, dimension: int, seed: int, stream: int) -> Array:
 
 
 @cache
-def _directions(dimension: int) -> Array:
-    """Joe and Kuo's direction numbers, (dimension, levels), for as many points as are allowed."""
-    levels = MAX_DRAWS.bit_length() + 2
-    try:
-        # Reading SciPy's table spares the import of scipy.stats, which outlasts most fits.
-        with np.load(Path(scipy.__file__).parent / "stats/_sobol_direction_numbers.npz") as table:
-            polynomials, initial = table["poly"][:dimension], table["vinit"][:dimension]
-    except (OSError, KeyError):
-        return _directions_from_points(dimension, levels)
-    numbers = np.ones((dimension, levels), np.int64)
-    for row, polynomial, first in zip(numbers[1:], polynomials[1:], initial[1:], strict=True):
-        degree = int(polynomial).bit_length() - 1
-        row[:degree] = first[:degree]
-        for i in range(degree, levels):
-            row[i] = row[i - degree]
-            for back in range(1, degree + 1):
-                if (polynomial >> (degree - back)) & 1:
-                    row[i] ^= row[i - back] << back
-    return numbers << (_BITS - 1 - np.arange(levels))
-
-
-def _directions_from_points(dimension: int, levels: int) -> Array:
-    """The same numbers through SciPy's public interface, whose point 2^(i+1) − 1 is number i."""
+def _directions(dimension: int, levels: int) -> Array:
+    """Joe and Kuo's direction numbers, (dimension, levels), for 2^levels points."""
+    numbers = np.tile(1 << (_BITS - 1 - np.arange(levels, dtype=np.int64)), (dimension, 1))
+    if dimension < 2:  # van der Corput's sequence, which spares the slow import of scipy.stats
+        return numbers
     from scipy.stats import qmc
 
-    engine, found = qmc.Sobol(dimension, scramble=False, bits=_BITS), []
+    engine = qmc.Sobol(dimension, scramble=False, bits=_BITS)
     for level in range(levels):
+        # In Gray-code order, point 2^(i+1) − 1 is direction number i.
         engine.fast_forward(2 ** (level + 1) - 1 - engine.num_generated)
-        found.append(engine.random(1)[0])
-    return (np.array(found).T * 2**_BITS).astype(np.int64)
+        numbers[:, level] = engine.random(1)[0] * 2**_BITS
+    return numbers
