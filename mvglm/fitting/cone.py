@@ -8,7 +8,7 @@ solved by an active-set method on the few rows that have so far been violated.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
@@ -21,6 +21,9 @@ from mvglm.likelihood.kernel import Block, Kernel
 # tolerance, and would take the noise for a constraint.
 _VIOLATED = 1e-10
 _ZERO = 1e-7
+# Past this dimension, holding A's distinct rows costs less than a pass for each projection.
+_FEW_DIMENSIONS = 8
+_MOST_HELD = 2**23  # numbers
 
 
 class Cone:
@@ -50,11 +53,19 @@ class Cone:
         """The cone without the data, if it has at most so many distinct rows."""
         assert self.blocks is not None
         rows = self.blocks.total(
-            partial(_distinct_rows, self.kernel, self.basis, most), partial(_distinct, most)
+            partial(_distinct_rows, self.kernel, self.basis, most), partial(_union, most)
         )
         cone = Cone(self.kernel, None, self.basis)
-        cone.rows = rows
+        cone.rows = np.reshape(list(rows.values()), (len(rows), self.basis.shape[1]))
         return cone if len(rows) <= most else None
+
+    @cached_property
+    def _held(self) -> tuple[Cone, set[bytes]]:
+        """The same cone with its rows at hand, if that pays, and the keys of those rows."""
+        dimension, cone = self.basis.shape[1], self
+        if self.blocks is not None and dimension > _FEW_DIMENSIONS:
+            cone = self.detached(_MOST_HELD // dimension) or self
+        return cone, set(_keys(cone.rows).tolist())
 
     def never_lowers(self, functions: Array) -> Array:
         """Which linear functions (m, dimension) no direction of the cone lowers.
@@ -66,9 +77,14 @@ class Cone:
         functions = functions / np.where(lengths > 0, lengths, 1.0)
         answer = np.ones(len(functions), dtype=bool)
         undecided = np.flatnonzero(lengths)
+        if not len(undecided):
+            return answer
+        cone, margins = self._held
+        if margins:  # a function that is itself a margin needs no projection
+            undecided = undecided[[k not in margins for k in _keys(functions[undecided]).tolist()]]
         while len(undecided):
             left = functions[undecided]
-            direction, binding = self.project(-left[0])
+            direction, binding = cone.project(-left[0])
             if direction is None:
                 amounts = left @ np.linalg.pinv(binding)
                 error = np.abs(amounts @ binding - left).max(axis=1)
@@ -103,18 +119,28 @@ def margin_pieces(kernel: Kernel, block: Block, n_margins: int) -> Iterator[tupl
         yield units, kernel.margin_rows(block.take(units))
 
 
-def _distinct_rows(kernel: Kernel, basis: Array, most: int, block: Block) -> Array:
-    found = np.empty((0, basis.shape[1]))
+def _keys(rows: Array) -> Array:
+    """A value for each row, which rows share if they differ only by rounding."""
+    rounded = np.ascontiguousarray(rows.round(9) + 0.0)
+    return rounded.view(f"V{rounded.itemsize * rows.shape[1]}")[:, 0]
+
+
+def _distinct_rows(kernel: Kernel, basis: Array, most: int, block: Block) -> dict[bytes, Array]:
+    """The block's rows of A that are not zero, at unit length, by their keys."""
+    found: dict[bytes, Array] = {}
     for _, piece in margin_pieces(kernel, block, len(kernel.margins(basis[:, 0], block))):
         rows = piece.reshape(-1, kernel.n_linear) @ basis[: kernel.n_linear]
         lengths = np.linalg.norm(rows, axis=1)
-        found = _distinct(most, found, rows[lengths > _ZERO] / lengths[lengths > _ZERO, None])
+        rows = rows[lengths > _ZERO] / lengths[lengths > _ZERO, None]
+        keys, first = np.unique(_keys(rows), return_index=True)
+        found.update(zip(keys.tolist(), rows[first], strict=True))
+        if len(found) > most:
+            break
     return found
 
 
-def _distinct(most: int, one: Array, other: Array) -> Array:
-    rows = np.concatenate([one, other])
-    return rows[np.unique(rows.round(9) + 0.0, axis=0, return_index=True)[1][: most + 1]]
+def _union(most: int, one: dict[bytes, Array], other: dict[bytes, Array]) -> dict[bytes, Array]:
+    return one if len(one) > most else one | other
 
 
 def _worst(most: int, one: tuple[Array, Array], other: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -14,8 +14,10 @@ from mvglm.arrays import Array
 from mvglm.fitting.approach import approach
 from mvglm.fitting.newton import Objective, Search, Status, newton, unit_diagonal
 from mvglm.fitting.parts import InMemory, Parts, single_threaded_blas
-from mvglm.fitting.separation import find_recession
+from mvglm.fitting.separation import Recession, find_recession
 from mvglm.fitting.subspace import Subspace, null_space, span_and_complement
+from mvglm.fitting.unchosen import Remainder
+from mvglm.likelihood.choice import ChoiceKernel
 from mvglm.likelihood.kernel import Block, Kernel, Sums
 
 MAXITER = 200
@@ -33,6 +35,8 @@ class Problem:
     starts: tuple[Array, ...]  # the best of them is used
     # For a likelihood with several maxima: further starts, given the first maximum.
     restarts: Callable[[Problem, Array], Iterable[Array]] | None = None
+    # For choices with independent errors, (k, m): each lowers one unchosen alternative's constant.
+    rays: Array | None = None
 
     def sums(self, theta: Array, order: int) -> Sums:
         return self.blocks.total(partial(_quiet_sums, self.kernel, theta, order))
@@ -82,26 +86,31 @@ class Optimum:
     integration: dict[str, Any] | None = None  # its errors, if the search measured them
 
 
-def maximise(problem: Problem, maxiter: int = MAXITER) -> Optimum:
-    """Find the supremum of the likelihood."""
+def maximise(
+    problem: Problem, maxiter: int = MAXITER, recession: Recession | None = None
+) -> Optimum:
+    """Find the supremum of the likelihood. A ``recession`` that is known is not sought again."""
     with single_threaded_blas():
-        start = _best_start(problem)
-        search = newton(problem.objective(), _approach(problem, start, maxiter),
-                        min(maxiter, _PATIENCE), drift_gain=1e-6)  # fmt: skip
-        rank, recession = problem.space.dimension, None
-        if search.status is not Status.CONVERGED or _nearly_singular(search.sums):
-            recession = find_recession(problem.kernel, problem.blocks, problem.space)
-            used = search.iterations
-            if recession is None:
-                start = search.theta
-            else:
-                theta = problem.space.point(start)
-                unbounded = recession.unbounded.T
-                space = problem.space.where(unbounded, unbounded @ theta)
-                problem = replace(problem.towards(recession.direction), space=space)
-                start, rank, used = space.coordinates(theta), rank - recession.n_idle, 0
-            search = _finish(problem, start, maxiter - used)
-            search = replace(search, iterations=search.iterations + used)
+        if problem.rays is not None:
+            remainder = Remainder.of(problem.kernel, problem.blocks, problem.space, problem.rays)
+            if remainder is not None:
+                return _through_remainder(problem, remainder, maxiter)
+        start, rank = _best_start(problem), problem.space.dimension
+        if recession is None:
+            search = newton(problem.objective(), _approach(problem, start, maxiter),
+                            min(maxiter, _PATIENCE), drift_gain=1e-6)  # fmt: skip
+            if search.status is not Status.CONVERGED or _nearly_singular(search.sums):
+                recession = find_recession(problem.kernel, problem.blocks, problem.space)
+                if recession is None:
+                    used = search.iterations
+                    search = _finish(problem, search.theta, maxiter - used)
+                    search = replace(search, iterations=search.iterations + used)
+        if recession is not None:
+            theta, unbounded = problem.space.point(start), recession.unbounded.T
+            space = problem.space.where(unbounded, unbounded @ theta)
+            problem = replace(problem.towards(recession.direction), space=space)
+            search = _finish(problem, space.coordinates(theta), maxiter)
+            rank -= recession.n_idle
         cut_short = search.status is Status.OUT_OF_ITERATIONS and maxiter < MAXITER
         if problem.restarts is not None and not cut_short:
             search = _highest(problem, search, maxiter)
@@ -109,6 +118,25 @@ def maximise(problem: Problem, maxiter: int = MAXITER) -> Optimum:
         if recession is None:
             return optimum
         return replace(optimum, unbounded=recession.unbounded, direction=recession.direction)
+
+
+def _through_remainder(problem: Problem, remainder: Remainder, maxiter: int) -> Optimum:
+    """Fit the smaller model, and state its supremum in the parameters of the whole."""
+    space, size = remainder.space, remainder.space.dimension
+    starts = tuple(map(space.coordinates, problem.starts))
+    assert isinstance(problem.kernel, ChoiceKernel)
+    kernel = replace(problem.kernel, n_columns=size)
+    found = maximise(Problem(kernel, remainder.blocks, Subspace.whole(size), starts), maxiter)
+    return replace(
+        found,
+        theta=space.point(found.theta),
+        basis=space.basis @ found.basis,
+        rank=problem.space.dimension,
+        unbounded=np.c_[remainder.unbounded, space.basis @ found.unbounded],
+        flat=space.basis @ found.flat,
+        direction=remainder.direction(problem.kernel, problem.blocks, found.direction),
+        runaway=None if found.runaway is None else space.basis @ found.runaway,
+    )
 
 
 def refine(problem: Problem, start: Array, maxiter: int) -> Optimum:

@@ -19,7 +19,7 @@ from mvglm.fitting.parts import Parts
 from mvglm.fitting.subspace import Subspace, null_space
 from mvglm.likelihood.kernel import DIVERGES, Block, Kernel
 
-_FLAT = 1e-12
+FLAT = 1e-12
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ def find_recession(kernel: Kernel, blocks: Parts[Block], space: Subspace) -> Rec
 
     finite, every = linear.T @ blocks.total(partial(_grams, kernel, direction)) @ linear
     values, vectors = np.linalg.eigh(finite)
-    flat = vectors[:, values <= _FLAT * np.linalg.norm(every, 2)]
+    flat = vectors[:, values <= FLAT * np.linalg.norm(every, 2)]
     if not flat.shape[1]:
         return None
     unbounded = basis @ flat
     direction = unbounded @ (unbounded.T @ direction)
-    n_idle = null_space(every, _FLAT).shape[1]
+    n_idle = null_space(every, FLAT).shape[1]
     return Recession(direction if n_idle < flat.shape[1] else None, unbounded, n_idle)
 
 

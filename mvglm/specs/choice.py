@@ -15,8 +15,9 @@ from mvglm.data.formula import Formula
 from mvglm.data.response import find_label
 from mvglm.data.screening import whole_numbers
 from mvglm.errors import DataError, counted, listing
-from mvglm.fitting.maximise import Optimum, Problem, maximise
+from mvglm.fitting.maximise import MAXITER, Optimum, Problem, maximise
 from mvglm.fitting.parts import Parts
+from mvglm.fitting.separation import Recession
 from mvglm.fitting.subspace import Subspace
 from mvglm.likelihood.choice import ChoiceKernel, SetBlock
 from mvglm.likelihood.kernel import Block
@@ -30,7 +31,6 @@ class ChoiceSpec(Specification):
     """Utilities that are linear in the parameters, with independent Gumbel errors."""
 
     title = "Conditional logit model"
-    separation_remedy = "For finite estimates drop or merge those alternatives, levels or terms."
     # Whether the errors' distribution tells the alternatives apart, as nests do.
     errors_by_alternative = False
     ordered = False  # whether the order of the alternatives is part of the model
@@ -56,20 +56,27 @@ class ChoiceSpec(Specification):
         self.linear = Parameters(names, whitening.coefficients, whitening.factor)
         self.parameters = self.linear
         self.n_columns = k = len(whitening.transform)
+        unchosen = np.flatnonzero(~self._preferred[columns.constants])  # the constants come first
         self.logit = Problem(
             LogitKernel(n_columns=k),
             self.encoder.blocks(self.sets),
             Subspace.whole(k),
             (np.zeros(k),),
+            rays=-whitening.factor[:, unchosen] if len(unchosen) else None,
         )
 
+    @cached_property
+    def _preferred(self) -> Array:
+        """Which alternatives somebody chose, or ranked above another."""
+        sets = self.sets
+        if sets.depth is None:
+            return self.sample.chosen > 0
+        place = np.arange(len(sets.alt)) - sets.starts[sets.set_of_row]
+        above = place < np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
+        return np.bincount(sets.alt[above], minlength=len(self.alternatives)) > 0
+
     def _reference(self, ref: Any) -> int:
-        sample = self.sample
-        sets, usable = self.sets, sample.chosen > 0
-        if sets.depth is not None:  # any rank above another alternative counts as a choice
-            place = np.arange(len(sets.alt)) - sets.starts[sets.set_of_row]
-            above = place < np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
-            usable = np.bincount(sets.alt[above], minlength=len(usable)) > 0
+        sample, usable = self.sample, self._preferred
         if ref is None:
             return int(np.flatnonzero(usable)[-1])
         position = find_label("ref", ref, self.alternatives)
@@ -87,6 +94,22 @@ class ChoiceSpec(Specification):
     @cached_property
     def problem(self) -> Problem:  # type: ignore[override]
         return self.logit
+
+    def maximise(
+        self,
+        space: Subspace | None = None,
+        starts: tuple[Array, ...] = (),
+        maxiter: int = MAXITER,
+        progress: bool = False,
+    ) -> Optimum:
+        problem = self.problem
+        if space is not None or problem is self.logit or self.logit.rays is None:
+            return super().maximise(space, starts, maxiter, progress)
+        # The margins are the logit's, so the same directions lead to infinity.
+        logit, own = self.logit_optimum, (0, problem.kernel.n_params - self.n_columns)
+        assert logit.direction is not None
+        known = Recession(np.pad(logit.direction, own), np.pad(logit.unbounded, (own, (0, 0))), 0)
+        return maximise(replace(problem, starts=(*problem.starts, *starts)), maxiter, known)
 
     def prediction_kernel(self, optimum: Optimum) -> ChoiceKernel:
         """The kernel that gives the probabilities of single sets."""
@@ -134,6 +157,16 @@ class ChoiceSpec(Specification):
     @property
     def description(self) -> str:  # type: ignore[override]
         return "; ".join(f"{option} {formula}".strip() for option, formula in self.formulas.items())
+
+    @property
+    def separation_remedy(self) -> str:  # type: ignore[override]
+        remedy = "For finite estimates drop or merge those alternatives, levels or terms."
+        if self.logit.rays is None or (count := self.logit.rays.shape[1]) < 2:
+            return remedy
+        return (
+            f"{remedy} Nobody chose {count:,} of the {len(self.equations):,} alternatives; "
+            "'0 +' in the formula removes the constants."
+        )
 
     @property
     def cautions(self) -> list[Caution]:  # type: ignore[override]

@@ -44,26 +44,19 @@ class SetColumns:
         owners = {"": None, "chooser": others, "alt_specific": offered}
         self.parts = []
         for option, formula in formulas.items():
-            copies = 1 if not option else len(offered)
+            copies = 1 if (own := owners[option]) is None else len(own)
             # With an intercept, so that a factor loses a level; its column is then skipped.
             design = Design(formula.with_intercept(), sample.factors, partial(_copies, copies))
-            self.parts.append(_Part(option, design, owners[option]))
+            self.parts.append(_Part(option, design, own))
         count = len(self.constants) + sum(
             (len(p.design.names) - 1) * (1 if p.owners is None else len(p.owners))
             for p in self.parts
-        )
-        check_parameter_count(
-            count, f"There are {len(offered):,} alternatives; '0 +' removes their constants."
         )
         if not count:
             raise ModelError(
                 f"{formulas['']} has no column to fit. Keep the constants, or add a term."
             )
-        if count * len(sample.sets.table) > MAX_CHOICE_DESIGN:
-            raise ModelError(
-                f"{len(sample.sets.table):,} rows by {count:,} parameters is past the limit of "
-                f"{MAX_CHOICE_DESIGN:,} numbers. Sample the cases, or use fewer terms."
-            )
+        self._check_size(count, len(sample.sets.table), len(offered))
         self.names = [Name(sample.alternatives[a], "Intercept") for a in self.constants]
         self.terms: dict[str, frozenset[Any]] = {}
         precision = [1e-7] * len(self.names)
@@ -84,6 +77,23 @@ class SetColumns:
                 ]
                 precision += [design.precision[i]] * len(equations)
         self.precision = np.array(precision)
+
+    def _check_size(self, count: int, n_rows: int, n_alternatives: int) -> None:
+        causes = [f"There are {n_alternatives:,} alternatives."]
+        if len(self.constants):
+            causes.append(f"'0 +' in the formula removes their {len(self.constants):,} constants.")
+        causes += [
+            f"{part.option}= has {(len(part.design.names) - 1) * len(part.owners):,} parameters."
+            for part in self.parts
+            if part.owners is not None
+        ]
+        check_parameter_count(count, " ".join(causes))
+        if count * n_rows > MAX_CHOICE_DESIGN:
+            raise ModelError(
+                f"{n_rows:,} rows by {count:,} parameters make {count * n_rows:,} numbers, and the "
+                f"limit is {MAX_CHOICE_DESIGN:,}. {' '.join(causes)} Sample the cases, or use "
+                "fewer terms."
+            )
 
     @property
     def by_alternative(self) -> bool:
