@@ -12,8 +12,9 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
+from mvglm.inference.columns import undefined_note
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.odds import level_pairs, table_of
+from mvglm.inference.odds import level_pairs
 from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.likelihood import ratios
 from mvglm.likelihood.links import Link
@@ -67,25 +68,24 @@ def superiority(
     """The chance that a subject of one group has the higher latent response."""
     spec, link = _latent_model(estimates, "The probability of superiority")
     name = variables.name_of(name)
-    pairs, gradients = level_pairs(variables, name, at), []
-    for _, *settings in pairs:
-        block, estimable = spec.encoder.points(table_of(spec, variables, settings), strict=True)
-        design = spec.kernel.stacked_design(block)[0]
-        # The latent response is high where the predictor of P(Y ≤ j) is low.
-        gradients.append((design[1] - design[0]) * (1 if estimable.all() else np.nan))
-    rows = np.array(gradients)
-    lead, errors = estimates.functions(rows @ estimates.theta, np.nan_to_num(rows))
+    pairs = level_pairs(spec, variables, name, at)
+    block, estimable = spec.encoder.points(pairs.table(spec, variables), strict=True)
+    # The latent response is high where the predictor of P(Y ≤ j) is low.
+    lead = -pairs.changes(spec.kernel.numerators(estimates.theta, block)[0], estimable)
+    gradients = -pairs.changes(spec.kernel.stacked_design(block)[0], estimable)
+    lead, errors = estimates.functions(lead, np.nan_to_num(gradients))
     wald = estimates.wald_columns(lead, np.where(np.isnan(lead), np.nan, errors), alpha)
     columns = {key: _exceeds(link, wald[key]) for key in ("estimate", "lower", "upper")}
     logit = spec.family.link == "logit"
     if logit:
         columns["approximation"] = special.expit(lead / np.sqrt(2))
-    others = {key: value for key, value in pairs[0][2].items() if key != name}
+    others = {key: value for key, value in pairs.settings[0].items() if key != name}
     return ResultTable.of(
-        pd.DataFrame(columns, [pair[0] for pair in pairs]),
+        pd.DataFrame(columns, pairs.names),
         f"Probability of the higher latent {spec.response_name}",
         "The chance that a subject of the first group lies above one of the second, if the two "
         f"are otherwise alike{f' ({setting_in_words(others)})' if others else ''}; "
         f"{100 * (1 - alpha):g}% intervals.",
-        "The approximation is the textbook's, expit(difference / sqrt(2))." * logit,
+        "The approximation is the textbook's, expit(difference / sqrt(2))." if logit else "",
+        undefined_note(lead),
     )

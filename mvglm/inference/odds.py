@@ -12,8 +12,9 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data.response import find_label
 from mvglm.data.source import FrameSource
-from mvglm.data.table import Table
+from mvglm.data.table import Table, as_series
 from mvglm.errors import DataError, ModelError, check_option
+from mvglm.inference.columns import Columns, undefined_note
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.prediction import Predictor
 from mvglm.inference.variables import Variables, setting_in_words
@@ -67,34 +68,53 @@ def _sides(spec: RegressionSpec, label: Any) -> tuple[str, str]:
     return f"{label}", f"> {label}"
 
 
+class Pairs(NamedTuple):
+    """Comparisons between settings of the variables."""
+
+    names: list[str]
+    settings: list[dict[str, Any]]
+    later: Array  # for each comparison, the places of its two settings
+    earlier: Array
+
+    def table(self, spec: RegressionSpec, variables: Variables) -> Table:
+        """A row for each setting."""
+        columns = {
+            key: as_series(variables[key].column([setting[key] for setting in self.settings]))
+            for key in self.settings[0]
+        }
+        source = FrameSource(pd.DataFrame(columns))
+        return spec.sample.factors.read_new(source, spec.sample.variables)
+
+    def changes(self, values: Array, known: Array) -> Array:
+        """Differences of values (settings, ...); NaN unless both settings are ``known``."""
+        change = values[self.later] - values[self.earlier]
+        change[~(known[self.later] & known[self.earlier])] = np.nan
+        return change
+
+
 def level_pairs(
-    variables: Variables, name: str, at: Mapping[str, Any]
-) -> list[tuple[str, dict[str, Any], dict[str, Any]]]:
-    """A name for each comparison of a variable's values, and the two settings."""
+    spec: RegressionSpec, variables: Variables, name: str, at: Mapping[str, Any]
+) -> Pairs:
+    """Every two levels or bins of a variable, or else one unit more of it."""
     variable, settings = variables[name], variables.settings(at)
     if len(settings) != 1:
         raise ModelError("at= must give each variable one value.")
     base = variables.typical() | settings[0]
     if variable.levels is not None:
         title, values = name, {str(level): level for level in variable.levels}
-    elif bins := variables.bins(name):
+    elif bins := _bins(spec, variables, name):
         title, values = bins
     else:
-        return [(f"{name}: one unit more", base | {name: base[name] + 1}, base)]
-    return [
-        (
-            f"{title}: {later} vs {earlier}",
-            base | {name: values[later]},
-            base | {name: values[earlier]},
-        )
-        for earlier, later in combinations(values, 2)
-    ]
+        settings = [base, base | {name: base[name] + 1}]
+        return Pairs([f"{name}: one unit more"], settings, np.array([1]), np.array([0]))
+    earlier, later = np.triu_indices(len(values), 1)
+    names = [f"{title}: {second} vs {first}" for first, second in combinations(values, 2)]
+    return Pairs(names, [base | {name: value} for value in values.values()], later, earlier)
 
 
-def table_of(spec: RegressionSpec, variables: Variables, settings: list[dict[str, Any]]) -> Table:
-    """A row for each setting."""
-    frame = pd.concat([variables.grid(setting) for setting in settings], ignore_index=True)
-    return spec.sample.factors.read_new(FrameSource(frame), spec.sample.variables)
+def _bins(spec: RegressionSpec, variables: Variables, name: str) -> tuple[str, Any] | None:
+    """The offset changes within a bin too, so a variable that is the offset has none."""
+    return None if name == spec.encoder.offset else variables.bins(name)
 
 
 def odds_ratios(
@@ -127,39 +147,46 @@ def odds_ratios(
             f"With {cause}, odds ratios change with the covariates and exp(coefficient) is not "
             f"one. {remedy if spec.family.ordinal else 'Use'} get_margeff()."
         )
-    location = spec.encoder.location
+    location, note = spec.encoder.location, ""
+    # Each change has a value for each column of the design, and last for the offset.
     if factor is None:
         if at is not None:
             raise ModelError("at= applies with factor= or kind=.")
-        unit = np.eye(len(location.names))
+        columns, unit = Columns.of(spec), np.eye(len(location.names), len(location.names) + 1)
+        unit[:, -1] = [name in columns.offset_columns for name in location.names]
+        unit[~location.whitening.kept] = np.nan
         changes = {
-            name: unit[i] if location.whitening.kept[i] else np.nan * unit[i]
+            name: unit[i]
             for i, name in enumerate(location.names)
-            if name != "Intercept"
+            if name != "Intercept" and name not in columns.tied
         }
         compared = "a column is one unit higher (for a level: against the reference level)"
         if any(len(term) > 1 for term in spec.terms.values()):
             compared += ". With interactions, that holds where the other factors' columns are 0"
+        note = columns.left_out(lambda name: f"odds_ratios(factor={name!r})")
+        note += " For a number, at= says from which value." if note else ""
+        notes = [columns.offset_note, note]
     else:
-        pairs = level_pairs(variables, factor, at or {})
-        changes = {}
-        for name, *settings in pairs:
-            x = location.raw(table_of(spec, variables, settings), strict=True)
-            changes[name] = (x[:, 0] - x[:, 1]) * (
-                1 if location.whitening.estimable(x).all() else np.nan
-            )
-        held = _interacting(spec, variables, factor, pairs[0][2]) if pairs else {}
+        pairs = level_pairs(spec, variables, factor, at or {})
+        table = pairs.table(spec, variables)
+        x, offset = location.raw(table, strict=True), spec.encoder.offset
+        offsets = np.zeros(len(table)) if offset is None else table.numbers(offset)
+        found = pairs.changes(np.c_[x.T, offsets], location.whitening.estimable(x))
+        changes, notes = dict(zip(pairs.names, found, strict=True)), []
+        held = _interacting(spec, variables, factor, pairs.settings[0])
         compared = f"{factor} changes as shown" + (f", at {setting_in_words(held)}" if held else "")
     if not changes:
-        raise ModelError("The model has no covariate, so it has no odds ratios.")
-    return _from_coefficients(estimates, changes, category, versus, compared, alpha)
+        raise ModelError(note or "The model has no covariate, so it has no odds ratios.")
+    ratio_table = _from_coefficients(estimates, changes, category, versus, compared, alpha)
+    ratio_table.notes = [*ratio_table.notes, *filter(None, notes)]
+    return ratio_table
 
 
 def _interacting(
     spec: RegressionSpec, variables: Variables, name: str, setting: dict[str, Any]
 ) -> dict[str, Any]:
     """The settings that the effect of a variable depends on."""
-    by_level = variables[name].levels is not None or variables.bins(name)
+    by_level = variables[name].levels is not None or _bins(spec, variables, name)
     factors, related = spec.sample.factors.by_code, set()
     for codes in spec.encoder.location.design.terms.values():
         columns = {column for code in codes for column in factors[code].columns}
@@ -199,6 +226,7 @@ def _from_coefficients(
         ]
     )
     values, errors = estimates.combinations(np.nan_to_num(rows))
+    values += [odds.weights @ gaps * changes[name][-1] for odds, name in listed]
     unknown = np.isnan(rows).any(axis=1)
     values[unknown] = errors[unknown] = np.nan
     names = [(odds.category, odds.versus, name) for odds, name in listed]
@@ -221,25 +249,27 @@ def _from_probabilities(
     top = np.tri(q, q + 1) if kind == "cumulative" else np.eye(q, q + 1)
     bottom = 1 - top if kind == "cumulative" else np.eye(q, q + 1, 1)
     chosen = [factor] if factor else spec.sample.factors.variables
-    pairs = [pair for name in chosen for pair in level_pairs(variables, name, at)]
-    if not pairs:
+    compared_pairs = [level_pairs(spec, variables, name, at) for name in chosen]
+    terms = [name for pairs in compared_pairs for name in pairs.names]
+    if not terms:
         raise ModelError("The model has no covariate, so it has no odds ratios.")
-    values, gradients = np.empty((q, len(pairs))), np.empty((q, len(pairs), len(estimates.theta)))
-    for i, (_, *settings) in enumerate(pairs):
-        block, _, usable = predictor.evaluate(table_of(spec, variables, settings), strict=True)
+    changes = []
+    for pairs in compared_pairs:
+        block, _, usable = predictor.evaluate(pairs.table(spec, variables), strict=True)
         p, slopes = predictor.kernel.probability_gradients(estimates.theta, block)
-        signs = np.array([1.0, -1.0]) * (1 if usable.all() else np.nan)
         with np.errstate(divide="ignore", invalid="ignore"):
-            values[:, i] = (np.log(top @ p) - np.log(bottom @ p)) @ signs
             over, under = (np.tensordot(s, slopes, 1) / (s @ p)[..., None] for s in (top, bottom))
-            gradients[:, i] = signs @ (over - under)
+            log_odds = np.dstack([np.log(top @ p) - np.log(bottom @ p), over - under])
+            changes.append(pairs.changes(log_odds.swapaxes(0, 1), usable))
+    found = np.concatenate(changes).swapaxes(0, 1)
+    values, gradients = found[..., 0], found[..., 1:]
     names = [
         (
             *((f"<= {labels[j]}", f"> {labels[j]}") if kind == "cumulative" else labels[j : j + 2]),
             name,
         )
         for j in range(q)
-        for name, *_ in pairs
+        for name in terms
     ]
     base = setting_in_words(variables.typical() | variables.settings(at)[0])
     compared = f"a variable changes as shown, from {base}. At other values the ratios differ"
@@ -279,6 +309,7 @@ def _table(
         frame,
         f"Odds ratios with {100 * (1 - alpha):g}% Wald intervals",
         f"Each is the factor by which the odds above it are multiplied when {compared}.",
+        undefined_note(values),
         stub="term",
         group=["odds"],
         hide=["category", "versus", "log_odds_ratio", "std_err"],

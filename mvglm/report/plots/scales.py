@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,8 @@ from matplotlib import ticker
 from matplotlib.axis import Axis
 
 from mvglm.arrays import Array
+from mvglm.errors import listing
+from mvglm.inference.columns import Columns
 from mvglm.inference.cut_slopes import Coefficient
 from mvglm.inference.estimates import Estimates
 from mvglm.likelihood.logit import LogitKernel
@@ -33,8 +35,22 @@ class Meaning:
     def of(cls, estimates: Estimates, spec: Specification | None = None) -> Meaning:
         """For a fit, or for a variant of its model."""
         spec = spec or estimates.spec
-        if isinstance(spec, RegressionSpec):
-            return cls._of_regression(spec)
+        meaning = (
+            cls._of_regression(spec)
+            if isinstance(spec, RegressionSpec)
+            else cls._of_choice(estimates, spec)
+        )
+        if not meaning.log_odds:
+            return meaning
+        columns = Columns.of(spec)
+        terms = dict.fromkeys([*(t for t, _ in columns.tied.values()), *columns.offset_columns])
+        if not terms:
+            return meaning
+        remark = f"For {listing(terms, 3, quote=False)}, exp(coefficient) is no odds ratio."
+        return replace(meaning, log_odds=False, remark=f"{meaning.remark} {remark}".strip())
+
+    @classmethod
+    def _of_choice(cls, estimates: Estimates, spec: Specification) -> Meaning:
         assert isinstance(spec, ChoiceSpec)
         return cls(
             {alternative: str(alternative) for alternative in spec.equations},
