@@ -15,9 +15,10 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data.factor import sorted_levels
 from mvglm.data.table import Column, Labels, as_labels
-from mvglm.errors import DataError, ModelError, suggestion
+from mvglm.errors import DataError, ModelError, counted, listing, suggestion
 from mvglm.inference.choice_prediction import Market, SetPredictor, difference, intervals_of
 from mvglm.inference.slopes import MOST_STEP_LEVELS, difference_ends, is_step
+from mvglm.specs.base import Caution
 from mvglm.specs.choice import ChoiceSpec
 
 EVERY = "all"
@@ -66,7 +67,7 @@ class Lever:
         self.sloped = [factor for factor in sample.factors if factor not in self.steps]
         users = [factor for factor in sample.factors if name in factor.columns]
         self.own_steps = [factor for factor in users if factor in self.steps]
-        self.only_steps = bool(users) and len(users) == len(self.own_steps)
+        self.only_steps = len(users) == len(self.own_steps) and name != spec.encoder.offset
 
     def targets(self, market: Market) -> list[tuple[Any, Array]]:
         """Whose value moves, and in which rows."""
@@ -76,7 +77,7 @@ class Lever:
 
     def set_to(self, market: Market, rows: Array, level: Any) -> Market:
         """The market with this value in these rows."""
-        return market.changed({self.name: _with_level(market.sets.table[self.name], rows, level)})
+        return market.changed({self.name: with_level(market.sets.table[self.name], rows, level)})
 
     def changes(
         self, predictor: SetPredictor, market: Market, rows: Array
@@ -86,7 +87,7 @@ class Lever:
         def contrasts(
             name: str, key: str, column: Column, levels: list[Any]
         ) -> Iterator[tuple[str, str, Array]]:
-            markets = (market.changed({key: _with_level(column, rows, v)}) for v in levels)
+            markets = (market.changed({key: with_level(column, rows, v)}) for v in levels)
             first, *rest = (predictor.totals(one, market.sets.weights) for one in markets)
             for level, total in zip(levels[1:], rest, strict=True):
                 yield name, f"{level} - {levels[0]}", difference(total, first)
@@ -113,7 +114,7 @@ class Lever:
         market: Market,
         rows: Array,
         relative: bool,
-        logs: bool = False,
+        logs: Array | None = None,
     ) -> Array:
         """Σ weight · ∂p/∂x, or by log x if ``relative``, with gradients: (J, 1 + k)."""
         sets, table = market.sets, market.sets.table
@@ -134,7 +135,8 @@ class Lever:
         return difference(above, below)
 
 
-def _with_level(column: Column, rows: Array, level: Any) -> Column:
+def with_level(column: Column, rows: Array, level: Any) -> Column:
+    """The column with this value in these rows."""
     if not isinstance(column, Labels):
         return np.where(rows, level, column)
     levels = list(dict.fromkeys([*column.levels, level]))
@@ -143,30 +145,50 @@ def _with_level(column: Column, rows: Array, level: Any) -> Column:
 
 def elasticities(
     predictor: SetPredictor, market: Market, name: str, of_individuals: bool
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Estimates and standard errors: whose variable changes, by whose probability responds."""
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str], list[Caution]]:
+    """Estimates and standard errors, by whose variable changes and whose probability responds.
+
+    The notes and cautions say what was left out, and why any is NaN.
+    """
     lever, sets = Lever(predictor.spec, name), market.sets
     if not lever.numeric or lever.only_steps:
         raise ModelError(
             f"{name!r} enters as a factor, which has no percentage change. Use get_margeff()."
         )
     targets, totals, found = lever.targets(market), predictor.totals(market, sets.weights), []
+    # A probability of 0 has no percentage change, so such a row counts as not offered.
+    possible = predictor.probabilities(market) != 0 if of_individuals else None
     for _, rows in targets:
         with np.errstate(divide="ignore", invalid="ignore"):
-            change = lever.derivative(predictor, market, rows, relative=True, logs=of_individuals)
-            if of_individuals:  # over the sets that offer both alternatives
-                both = (sets.weights * (sets.count(rows) > 0))[sets.set_of_row]
-                found.append(change / np.bincount(market.shown, both, len(change))[:, None])
+            change = lever.derivative(predictor, market, rows, relative=True, logs=possible)
+            if possible is not None:  # over the sets that offer both alternatives
+                offering = sets.count(rows & possible if (rows & possible).any() else rows) > 0
+                both = (sets.weights * offering)[sets.set_of_row] * possible
+                count = np.bincount(market.shown, both, len(change))[:, None]
+                found.append(change / np.where(count > 0, count, np.nan))
             else:
                 ratio = change / totals[:, :1]
                 ratio[:, 1:] -= ratio[:, :1] * totals[:, 1:] / totals[:, :1]
                 found.append(ratio)
     values = np.array(found)
     index = pd.Index([label for label, _ in targets], name=f"{name} of", tupleize_cols=False)
-    errors = predictor.estimates.std_errors(values[..., 1:])
-    return pd.DataFrame(values[..., 0], index, market.labels), pd.DataFrame(
-        errors, index, market.labels
-    )
+    estimate = pd.DataFrame(values[..., 0], index, market.labels)
+    errors = pd.DataFrame(predictor.estimates.std_errors(values[..., 1:]), index, market.labels)
+    notes, cautions = [], []
+    if possible is not None and not possible.all():
+        ruled_out = counted((~possible).sum(), "row")
+        notes.append(f"An alternative with probability 0 counts as not offered ({ruled_out}).")
+    offered = np.bincount(market.shown, minlength=len(totals)) > 0
+    if len(unchosen := market.labels[offered & (totals[:, 0] == 0)]):
+        notes.append(
+            f"The elasticities of {listing(unchosen)} are NaN, because a probability of 0 has no "
+            "percentage change."
+        )
+        cautions.append(Caution("IdentificationWarning", notes[-1]))
+    unexplained = np.isnan(values[:, ~offered | (totals[:, 0] > 0), 0])
+    if unexplained.any() and not predictor.failures.total():
+        notes.append("A cell is NaN where no set offers both alternatives.")
+    return estimate, errors, notes, cautions
 
 
 def marginal_effects(predictor: SetPredictor, market: Market, names: list[str]) -> pd.DataFrame:

@@ -48,14 +48,20 @@ class Market:
         alone = self.sets.sizes[self.sets.set_of_row] == 1
         return self.wide(alone.astype(float), 1.0) == 1
 
+    def check_size(self) -> None:
+        """Refuse a table of cases by alternatives that is too large."""
+        cases, alternatives = len(self.sets.cases), len(self.labels)
+        if cases * alternatives > MAX_CHOICE_DESIGN:
+            raise ModelError(
+                f"{cases:,} cases by {alternatives:,} alternatives make {cases * alternatives:,} "
+                f"numbers, and the limit is {MAX_CHOICE_DESIGN:,}. Predict for fewer cases at a "
+                "time, or use shares()."
+            )
+
     def wide(self, values: Array, absent: float = 0.0) -> Array:
         """Values by row as (cases, alternatives); NaN for a case without an answer."""
+        self.check_size()
         sets = self.sets
-        if len(sets.cases) * len(self.labels) > MAX_CHOICE_DESIGN:
-            raise ModelError(
-                f"A table of {len(sets.cases):,} cases by {len(self.labels):,} alternatives is "
-                "too large. Predict for fewer cases at a time."
-            )
         out = np.full((len(sets.cases), len(self.labels)), np.nan)
         out[sets.number[sets.count(np.isnan(values)) == 0]] = absent
         out[sets.number[sets.set_of_row], self.shown] = values
@@ -230,21 +236,23 @@ class SetPredictor:
                     *self.kernel.probability_gradients(self.theta, block.take(some)),
                 )
 
-    def totals(self, market: Market, weights: Array, logs: bool = False) -> Array:
-        """By alternative, Σ weight·p (or log p) and then its gradient: (J, 1 + k).
+    def totals(self, market: Market, weights: Array, logs: Array | None = None) -> Array:
+        """By alternative, Σ weight·p and then its gradient: (J, 1 + k).
 
-        ``weights`` has a value for each set. Everything is NaN if some set has no answer.
+        ``weights`` has a value for each set. With ``logs``, it is Σ weight·log p over the rows
+        that it marks. Everything is NaN if some set has no answer.
         """
         out, seen = np.zeros((len(market.labels), 1 + len(self.theta))), 0
         for rows, p, gradients in self.gradients(market):
-            if logs:
+            if logs is not None:
+                p = np.where(logs[rows], p, 1.0)
                 with np.errstate(divide="ignore", invalid="ignore"):
-                    p, gradients = np.log(p), gradients / p[..., None]
+                    p, gradients = np.log(p), gradients * (logs[rows] / p)[..., None]
             values = np.concatenate([p[..., None], gradients], axis=2)
             values *= weights[market.sets.set_of_row[rows[0]], None]
-            shown = market.shown[rows]
-            for place in np.unique(shown):
-                out[place] += values[shown == place].sum(axis=0)
+            order = np.argsort(market.shown[rows], axis=None, kind="stable")
+            places, starts = np.unique(market.shown[rows].ravel()[order], return_index=True)
+            out[places] += np.add.reduceat(values.reshape(rows.size, -1)[order], starts)
             seen += rows.size
         return out if seen == len(market.shown) else np.nan * out
 

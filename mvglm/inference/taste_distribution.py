@@ -12,7 +12,9 @@ from scipy import special
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.marginal_utility import MarginalUtility
 from mvglm.likelihood.mixed import MixedKernel
+from mvglm.likelihood.mixed_sets import wide_rule
 from mvglm.likelihood.points import uniform_points
 from mvglm.likelihood.tastes import BOUNDED, shape, shape_cdf
 from mvglm.specs.mixed import MixedSpec
@@ -114,70 +116,94 @@ class Population:
 
     # Ratios
 
-    def _kind(self, position: int) -> str | None:
-        return self.random.kind_of.get(self.spec.parameters.labels[position])
+    def _split(self, theta: Array, utility: MarginalUtility) -> tuple[Array, Array]:
+        """A marginal utility's fixed part (rows,), and its slopes on the random coefficients."""
+        random = np.equal.outer(utility.positions, self.random.positions)
+        coefficients = self.random.in_medians.public(theta)[utility.positions] * ~random.any(axis=1)
+        return utility.slopes @ coefficients + utility.fixed, utility.slopes @ random
 
-    def may_vanish(self, position: int) -> bool:
-        """Whether some people's coefficient is as near to zero as one likes."""
-        kind = self._kind(position)
-        if kind not in BOUNDED:
-            return kind == "normal"
-        median, spread = self._pair(self.estimates.theta, position, position)
-        return bool(abs(median[0]) <= spread[0, 0])
+    def may_vanish(self, utility: MarginalUtility) -> bool:
+        """Whether for some people it is zero, or as near to zero as one likes on both sides."""
+        theta, kinds = self.estimates.theta, np.array(self.random.kinds)
+        fixed, slopes = self._split(theta, utility)
+        medians = self.tastes.unpack(theta)[0] / self.random.sizes
+        bounded, signs = np.isin(kinds, BOUNDED), slopes * self.tastes.signs
+        normal = slopes[:, kinds == "normal"].any(axis=1)
+        centre = fixed + slopes @ (medians * bounded)
+        reach = np.abs(slopes) @ (np.abs(np.diag(self.factor(theta))) * bounded)
+        lowest = np.where(normal | (signs < 0).any(axis=1), -np.inf, centre - reach)
+        highest = np.where(normal | (signs > 0).any(axis=1), np.inf, centre + reach)
+        # A lognormal nears its bound too seldom to matter; a bounded coefficient reaches it.
+        touches = (reach > 0) & ((lowest == 0) | (highest == 0))
+        return bool((((lowest < 0) & (highest > 0)) | touches).any())
 
-    def _pair(self, theta: Array, *positions: int) -> tuple[Array, Array]:
-        """The medians of two coefficients, and a triangular factor (2, 2) for their η."""
-        rows = np.equal.outer(positions, self.random.positions) @ self.factor(theta)
-        (first, shared), (_, second) = rows @ rows.T
-        along = shared / np.sqrt(first) if first > 0 else 0.0
-        factor = np.array([[np.sqrt(first), 0], [along, np.sqrt(max(second - along**2, 0))]])
-        return self.random.in_medians.public(theta)[list(positions)], factor
+    def _triangle(self, theta: Array, chosen: list[int]) -> Array:
+        """A triangular factor for the η of the chosen coefficients; −1 stands for none."""
+        rows = np.equal.outer(chosen, np.arange(self.tastes.dimension)) @ self.factor(theta)
+        rest, factor = rows @ rows.T, np.zeros((len(chosen), len(chosen)))
+        for j in range(len(chosen)):  # Cholesky's method, for a matrix that may be singular
+            if rest[j, j] > 1e-14 * rows[j] @ rows[j]:
+                factor[j:, j] = rest[j:, j] / np.sqrt(rest[j, j])
+                rest = rest - np.outer(factor[:, j], factor[:, j])
+        return factor
 
     def ratio(
-        self, numerator: int, cost: int, units: float, quantiles: Sequence[float], alpha: float
+        self,
+        numerator: MarginalUtility,
+        cost: MarginalUtility,
+        units: float,
+        quantiles: Sequence[float],
+        alpha: float,
     ) -> pd.DataFrame:
         """The mean, standard deviation and quantiles of −units · numerator / cost."""
         levels = np.atleast_1d(np.asarray(quantiles, dtype=float))
         if not ((levels >= 0.001) & (levels <= 0.999)).all():
             raise ModelError(f"quantiles={quantiles!r} must lie between 0.001 and 0.999.")
-        if numerator == cost:
+        if numerator.name == cost.name:
             raise ModelError("The numerator is the cost itself. Name another coefficient.")
-        kinds = [self._kind(cost) or "normal", self._kind(numerator) or "normal"]
+        below, above = (self._split(self.estimates.theta, one)[1][0] for one in (cost, numerator))
+        # The cost's random coefficients take the first dimensions, and each side at least one.
+        chosen = np.flatnonzero(below).tolist() or [-1]
+        chosen += np.flatnonzero((above != 0) & (below == 0)).tolist() or [-1]
+        slopes = np.array([np.append(side, 0.0)[chosen] for side in (below, above)])
+        kinds = [(*self.random.kinds, "normal")[j] for j in chosen]
+        logged = np.array([kind.endswith("lognormal") for kind in kinds])
 
         def variates(z: Array) -> Array:
             return np.array([shape(kind, row) for kind, row in zip(kinds, z, strict=True)])
 
-        def ratios(medians: Array, factor: Array, e: Array) -> Array:
-            below, above = (
-                median * np.exp(eta) if kind.endswith("lognormal") else median + eta
-                for kind, median, eta in zip(kinds, medians, factor @ e, strict=True)
-            )
-            return -units * above / below
+        def ratios(fixed: Array, medians: Array, factor: Array, e: Array) -> Array:
+            eta = factor @ e
+            coefficients = medians[:, None] + eta
+            coefficients[logged] = medians[logged, None] * np.exp(eta[logged])
+            price, worth = fixed[:, None] + slopes @ coefficients
+            return -units * worth / price
 
-        # Moments come from the trapezoid rule, since those of a lognormal lie far in its tail.
-        grid = np.array(np.meshgrid(*[np.linspace(-14, 14, 281)] * 2)).reshape(2, -1)
-        weights = special.softmax(-(grid**2).sum(axis=0) / 2)
+        # Moments need a rule of their own, since those of a lognormal lie far in its tail.
+        if len(chosen) == 2:
+            grid = np.array(np.meshgrid(*[np.linspace(-14, 14, 281)] * 2)).reshape(2, -1)
+            weights = special.softmax(-(grid**2).sum(axis=0) / 2)
+        else:
+            grid, weights = wide_rule(_QUANTILE_POINTS, len(chosen), 0)
         nodes = variates(grid)
-        points = variates(special.ndtri(uniform_points(_QUANTILE_POINTS, 2, 0)))
+        points = variates(special.ndtri(uniform_points(_QUANTILE_POINTS, len(chosen), 0)))
         # A mean of neighbouring order statistics moves smoothly enough to be differentiated.
         windows = np.rint(_QUANTILE_POINTS * levels).astype(int)[:, None] + np.arange(-64, 64)
         has_moments, known = not self.may_vanish(cost), {}
 
         def statistics(theta: Array) -> Array:
-            pair = self._pair(theta, cost, numerator)
-            # Most parameters leave the two coefficients as they are.
-            if (key := np.append(*pair).tobytes()) not in known:
-                values = ratios(*pair, nodes) if has_moments else np.nan * weights
+            fixed = np.concatenate([self._split(theta, one)[0] for one in (cost, numerator)])
+            medians = np.append(self.random.in_medians.public(theta)[self.random.positions], 0.0)
+            state = fixed, medians[chosen], self._triangle(theta, chosen)
+            # Most parameters leave the two marginal utilities as they are.
+            if (key := b"".join(part.tobytes() for part in state)) not in known:
+                values = ratios(*state, nodes) if has_moments else np.nan * weights
                 mean = weights @ values
-                middles = np.sort(ratios(*pair, points))[windows].mean(axis=1)
+                middles = np.sort(ratios(*state, points))[windows].mean(axis=1)
                 known[key] = np.r_[mean, np.sqrt(weights @ (values - mean) ** 2), middles]
             return known[key]
 
         index = pd.Index(["mean", "sd", *(f"{100 * q:g}%" for q in levels)], name="statistic")
         frame = self._with_errors(statistics, index, alpha, step=1e-3)
         frame.loc["sd", "lower"] = np.maximum(frame.loc["sd", "lower"], 0.0)
-        return (
-            frame
-            if np.isfinite(self.estimates.public[0][[cost, numerator]]).all()
-            else frame * np.nan
-        )
+        return frame

@@ -82,11 +82,13 @@ class ChoiceKernel(Kernel):
     def expected_maximum(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
         """The expected utility of the best alternative up to a constant (n,), and its gradient."""
 
-    def surplus(self, theta: Array, block: SetBlock, cost: Array) -> tuple[Array, Array]:
-        """`expected_maximum` in money, where ``cost @ θ`` is the coefficient of the cost."""
+    def surplus(
+        self, theta: Array, block: SetBlock, cost: Array, fixed: float
+    ) -> tuple[Array, Array]:
+        """`expected_maximum` in money; ``cost @ θ + fixed`` is each set's coefficient of cost."""
         value, gradient = self.expected_maximum(theta, block)
-        price = cost @ theta
-        return -value / price, np.outer(value / price**2, cost) - gradient / price
+        price = cost @ theta + fixed
+        return -value / price, ((value / price)[:, None] * cost - gradient) / price[:, None]
 
     @staticmethod
     def _gaps(values: Array, block: SetBlock) -> Array:

@@ -20,18 +20,21 @@ _CACHE = 2**17
 _SURPLUS_POINTS = 2**14
 
 
-def _wide_rule(points: int, dimension: int, seed: int) -> tuple[Array, Array]:
+def wide_rule(points: int, dimension: int, seed: int) -> tuple[Array, Array]:
+    """Nodes (d, R) and weights for means over standard normals that lie far in the tails."""
     nodes, log_weights = normal_rule(points // 2, dimension, seed, _STREAM, np.arange(1))
     return nodes[0], np.exp(log_weights[0])
 
 
-def _distinct(block: SetBlock) -> tuple[SetBlock, Array]:
-    """The different sets, and which each set is: an experiment offers the same few many times."""
-    values = block.x if block.offset is None else np.concatenate([block.x, block.offset[None]])
-    rows = np.ascontiguousarray(values.reshape(-1, len(block)).T)
+def _distinct(block: SetBlock, *more: Array) -> tuple[Array, Array]:
+    """The first of each kind of set, and which kind each is: an experiment repeats a few.
+
+    Sets of one kind agree in the further values (..., n) too.
+    """
+    parts = [block.x, *more] if block.offset is None else [block.x, block.offset, *more]
+    rows = np.ascontiguousarray(np.concatenate([p.reshape(-1, len(block)) for p in parts]).T)
     keys = rows.view(f"V{rows[0].nbytes}")[:, 0]
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    return block.take(first), which
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +52,7 @@ class MixedSetKernel(ChoiceKernel):
     ) -> MixedSetKernel:
         d = tastes.dimension
         if d == 1:
-            nodes, weights = _wide_rule(points or 256, d, seed)
+            nodes, weights = wide_rule(points or 256, d, seed)
         else:
             # Probabilities are bounded, and so are best served by the normal's own spread.
             pairs = (points or (2048 if d <= 3 else 4096)) // 2
@@ -95,14 +98,14 @@ class MixedSetKernel(ChoiceKernel):
         return self.tastes.multipliers(theta, e, growth)[self.tastes.slopes.multiplier]
 
     def probabilities(self, theta: Array, block: SetBlock) -> Array:
-        block, which = _distinct(block)
-        found = [p @ self.weights for _, _, p, _ in self._logits(theta, block)]
+        first, which = _distinct(block)
+        found = [p @ self.weights for _, _, p, _ in self._logits(theta, block.take(first))]
         return np.concatenate(found)[which].T
 
     def probability_gradients(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
         multipliers = self._multipliers(theta) * self.weights
-        (block, which), probabilities, gradients = _distinct(block), [], []
-        for _, columns, p, _ in self._logits(theta, block):
+        (first, which), probabilities, gradients = _distinct(block), [], []
+        for _, columns, p, _ in self._logits(theta, block.take(first)):
             means = transformed(columns.swapaxes(1, 2), p)
             means *= multipliers
             probabilities.append(p @ self.weights)
@@ -124,41 +127,46 @@ class MixedSetKernel(ChoiceKernel):
             return Sums(llf, score)
         return Sums(llf, score, self.expected_information(theta, block))
 
-    def _mean_log_sum(
-        self, theta: Array, block: SetBlock, weights: Array, slopes: Array
-    ) -> tuple[Array, Array]:
-        """Σ weight · log-sum and its gradient, where the weights have gradients (R, n_params)."""
-        multipliers, (block, which) = self._multipliers(theta) * weights, _distinct(block)
-        values, gradients = np.empty(len(block)), np.empty((len(block), self.n_params))
-        for sets, columns, p, log_sums in self._logits(theta, block):
-            values[sets] = log_sums @ weights
-            direct = (columns * (p @ multipliers.T)).sum(axis=1) @ self.tastes.slopes.to_theta
-            gradients[sets] = direct + log_sums @ slopes
-        return values[which], gradients[which]
-
     def expected_maximum(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
-        constant = np.zeros((len(self.weights), self.n_params))
-        return self._mean_log_sum(theta, block, self.weights, constant)
+        # It is the surplus in a money whose coefficient is −1 for everyone.
+        return self._surplus(theta, block, np.zeros((len(block), self.n_params)), -1.0)
 
-    def surplus(self, theta: Array, block: SetBlock, cost: Array) -> tuple[Array, Array]:
+    def surplus(
+        self, theta: Array, block: SetBlock, cost: Array, fixed: float
+    ) -> tuple[Array, Array]:
         """Each taste's log-sum is divided by its own coefficient of the cost."""
-        d, varies = self.tastes.dimension, self.tastes.columns @ cost[: self.n_columns]
-        if d == 1 or np.abs(varies).max() < 1e-9 * np.abs(cost).max():
-            return self._surplus(theta, block, cost)
+        d = self.tastes.dimension
+        if d == 1 or not self._reach(cost).any():
+            return self._surplus(theta, block, cost, fixed)
         # Much of the mean then comes from the few people who hardly mind the cost.
-        nodes, weights = _wide_rule(_SURPLUS_POINTS, d, self.seed)
-        return replace(self, nodes=nodes, weights=weights)._surplus(theta, block, cost)
+        nodes, weights = wide_rule(_SURPLUS_POINTS, d, self.seed)
+        return replace(self, nodes=nodes, weights=weights)._surplus(theta, block, cost, fixed)
 
-    def _surplus(self, theta: Array, block: SetBlock, cost: Array) -> tuple[Array, Array]:
-        tastes, k = self.tastes, self.n_columns
-        # How far each random coefficient moves the cost's: only its own does.
-        reach = tastes.columns @ cost[:k]
-        deviations, _, growth = tastes.deviations(theta, self.nodes)
-        prices = cost @ theta + reach @ deviations
-        for place, j in enumerate(tastes.lognormal):
-            if abs(reach[j]) > 1e-9 * np.abs(cost).max():
-                prices = cost @ theta * growth[place]  # the sum would round the smallest to zero
-        columns = np.append(cost[:k], reach)[tastes.slopes.column]
-        slopes = (self._multipliers(theta).T * columns) @ tastes.slopes.to_theta
-        weights = -self.weights / prices
-        return self._mean_log_sum(theta, block, weights, -(weights / prices)[:, None] * slopes)
+    def _reach(self, cost: Array) -> Array:
+        """How far each random coefficient moves each set's coefficient of the cost, (n, d)."""
+        linear, columns = cost[:, : self.n_columns], self.tastes.columns
+        reach = linear @ columns.T
+        sizes = np.outer(np.linalg.norm(linear, axis=1), np.linalg.norm(columns, axis=1))
+        return np.where(np.abs(reach) > 1e-12 * sizes, reach, 0.0)
+
+    def _surplus(
+        self, theta: Array, block: SetBlock, cost: Array, fixed: float
+    ) -> tuple[Array, Array]:
+        tastes, (first, which) = self.tastes, _distinct(block, cost.T)
+        cost, medians = cost[first], tastes.unpack(theta)[0]
+        reach, (deviations, _, growth) = self._reach(cost), tastes.deviations(theta, self.nodes)
+        # A median plus a deviation would round the smallest values of a lognormal to zero.
+        coefficients = medians[:, None] + deviations
+        coefficients[tastes.lognormal] = medians[tastes.lognormal, None] * growth
+        rest = cost @ theta + fixed - reach @ medians
+        rest[np.abs(rest) < 1e-9 * np.abs(reach @ medians)] = 0.0
+        of_price = np.c_[cost[:, : self.n_columns], reach][:, tastes.slopes.column]
+        multipliers = self._multipliers(theta).T
+        values, gradients = np.empty(len(cost)), np.empty(of_price.shape)
+        for sets, columns, p, log_sums in self._logits(theta, block.take(first)):
+            prices = rest[sets, None] + reach[sets] @ coefficients
+            weights = -self.weights / prices
+            values[sets] = (log_sums * weights).sum(axis=1)
+            gradients[sets] = (columns * (p * weights[:, None] @ multipliers)).sum(axis=1)
+            gradients[sets] -= of_price[sets] * (log_sums * weights / prices @ multipliers)
+        return values[which], (gradients @ tastes.slopes.to_theta)[which]

@@ -23,6 +23,7 @@ from mvglm.inference.choice_prediction import (
 from mvglm.inference.comparison import Comparison
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
+from mvglm.inference.marginal_utility import MarginalUtility
 from mvglm.inference.observations import classification
 from mvglm.inference.prediction import failure_cautions, long_frame
 from mvglm.report.choice import choice_summary
@@ -109,6 +110,7 @@ class ChoiceResults(Results):
         """
         check_option("which", which, ("prob", "cumulative", "linear", "class"))
         market = read_market(self._spec, newdata, like)
+        market.check_size()
         with self._predictor("Predictions for {}") as predictor:
             if which == "linear":
                 values = market.wide(predictor.utilities(market), np.nan)
@@ -133,6 +135,7 @@ class ChoiceResults(Results):
             As in `predict`.
         """
         market = read_market(self._spec, newdata, like)
+        market.check_size()
         found = np.full((2, len(market.shown)), np.nan)
         with self._predictor("Predictions for {}") as predictor:
             for rows, p, gradients in predictor.gradients(market):
@@ -202,12 +205,13 @@ class ChoiceResults(Results):
         check_option("kind", kind, _ELASTICITIES)
         market = self._population(newdata, like, kind == "mean")
         with self._predictor(moved=market) as predictor:
-            values, errors = choice_effects.elasticities(
+            values, errors, notes, cautions = choice_effects.elasticities(
                 predictor, market, variable, kind == "individual"
             )
+        issue(cautions)
         note = f"When the row's {variable} rises by 1%: the % change in {_ELASTICITIES[kind]}."
         return Elasticities.with_errors(
-            values, errors, self.df_inference, f"Elasticities for {variable}", note
+            values, errors, self.df_inference, f"Elasticities for {variable}", note, *notes
         )
 
     def get_margeff(
@@ -266,14 +270,18 @@ class ChoiceResults(Results):
     def wtp(
         self, numerator: str | Sequence[str], cost: str, *, units: float = 1.0, alpha: float = 0.05
     ) -> ResultTable:
-        """Willingness to pay for one more unit: −β_numerator / β_cost.
+        """Willingness to pay for one more unit: its marginal utility over minus that of the cost.
+
+        With one term for each, this is −β_numerator / β_cost. Otherwise a variable is followed
+        through its interactions, transforms and the offset, and its marginal utility is averaged
+        over the sets of the fit.
 
         Parameters
         ----------
         numerator : str or list of str
-            Labels of `params`.
+            Variables, or labels of `params` such as that of a level.
         cost : str
-            The label of the cost's coefficient.
+            The variable of the cost, or the label of its coefficient.
         units : float
             The change to price. For the value of an hour saved, with time in minutes, −60.
         alpha : float
@@ -285,7 +293,18 @@ class ChoiceResults(Results):
             A DataFrame by numerator, with ``estimate std_err lower upper``.
         """
         numerators = column_names("numerator", numerator)
-        return welfare.willingness_to_pay(self._estimates, numerators, cost, units, alpha)
+        above, below = welfare.mean_utilities(self._estimates, numerators, cost)
+        table, cautions = welfare.willingness_to_pay(self._estimates, above, below, units, alpha)
+        table.notes = [*table.notes, *self._wtp_notes([*above, below])]
+        issue(cautions)
+        return table
+
+    def _wtp_notes(self, utilities: list[MarginalUtility]) -> list[str]:
+        """What a model adds to a table of ratios of these."""
+        return []
+
+    def _check_cost(self, cost: MarginalUtility) -> None:
+        """Refuse a marginal utility of money by which a model's surplus cannot be divided."""
 
     def consumer_surplus(
         self,
@@ -303,7 +322,7 @@ class ChoiceResults(Results):
         newdata : DataFrame
             The sets after the change.
         cost : str
-            The label of the cost's coefficient, which turns utility into money.
+            As in `wtp`. It must enter linearly, and may interact with the chooser's variables.
         before : DataFrame, optional
             The sets before it; by default those of the fit.
         like : dict, optional
@@ -312,8 +331,12 @@ class ChoiceResults(Results):
             One minus the level.
         """
         markets = self._population(before, like), read_market(self._spec, newdata, like)
+        money = welfare.cost_by_set(self._spec, cost, *markets)
+        self._check_cost(money)
         with self._predictor() as predictor:
-            return welfare.surplus_change(predictor, *markets, cost, alpha)
+            table, cautions = welfare.surplus_change(predictor, *markets, money, alpha)
+        issue(cautions)
+        return table
 
     # Tests
 
@@ -375,7 +398,8 @@ class ChoiceResults(Results):
         market, size = fitted_market(self._spec), len(self._spec.labels)
         sets = market.sets
         with self._predictor() as predictor:
-            best = market.wide(predictor.probabilities(market))[sets.number].argmax(axis=1)
+            p = predictor.probabilities(market)
+        best = sets.alt[np.lexsort((sets.alt, -p, sets.set_of_row))[sets.starts]].astype(np.int64)
         counts = np.bincount(
             sets.alt[sets.starts] * np.int64(size) + best, sets.weights, size * size
         )

@@ -113,10 +113,15 @@ class Matrix(ResultTable):
 
     @classmethod
     def with_errors(
-        cls, values: pd.DataFrame, errors: pd.DataFrame, df_inference: float, title: str, note: str
+        cls,
+        values: pd.DataFrame,
+        errors: pd.DataFrame,
+        df_inference: float,
+        title: str,
+        *notes: str,
     ) -> Self:
         """Wrap the estimates and their standard errors."""
-        table = cls.of(values, title, note)
+        table = cls.of(values, title, *notes)
         table.std_err, table._df_inference = errors, df_inference
         return table
 

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, listing
 from mvglm.inference import welfare
-from mvglm.inference.choice_prediction import SetPredictor, read_market
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.goodness import column_names
 from mvglm.inference.integration import Integration
+from mvglm.inference.marginal_utility import MarginalUtility
 from mvglm.inference.mixed_profile import mixed_profile_intervals
 from mvglm.inference.taste_distribution import Population
 from mvglm.report.document import Part
 from mvglm.report.mixed import boundary_note, population_tables
 from mvglm.report.tables import ResultTable
+from mvglm.results.base import issue
 from mvglm.results.choice import ChoiceResults
 from mvglm.specs.base import Caution
 from mvglm.specs.mixed import MixedSpec
@@ -34,7 +35,8 @@ class MixedResults(ChoiceResults):
     """The fit of a mixed logit. It has everything in `ChoiceResults` too.
 
     Probabilities, shares and effects are averaged over the population's coefficients.
-    ``predict(which="linear")`` gives the utilities at the median coefficients.
+    ``predict(which="linear")`` gives the utilities at the median coefficients, and `wtp` is
+    at those too. `consumer_surplus` uses each person's own coefficient of the cost.
 
     Attributes
     ----------
@@ -60,10 +62,6 @@ class MixedResults(ChoiceResults):
         elif spec.draws is not None and optimum.runaway is None:
             message = f"draws={spec.draws} may be too few for the search. Leave it out."
             self._cautions.append(Caution("ConvergenceWarning", message))
-
-    @cached_property
-    def _in_medians(self) -> Estimates:
-        return replace(self._estimates, spec=self._spec.in_medians)
 
     # The population
 
@@ -139,28 +137,23 @@ class MixedResults(ChoiceResults):
 
     # Money
 
-    def wtp(
-        self, numerator: str | Sequence[str], cost: str, *, units: float = 1.0, alpha: float = 0.05
-    ) -> ResultTable:
-        """Willingness to pay, −β_numerator / β_cost, at the median coefficients.
+    def _wtp_notes(self, utilities: list[MarginalUtility]) -> list[str]:
+        if not any(np.isin(one.positions, self._spec.random.positions).any() for one in utilities):
+            return []
+        return ["At the median coefficients; wtp_distribution() shows how people differ."]
 
-        With a fixed cost and a numerator that is not lognormal, this is the mean as well.
+    def _check_cost(self, cost: MarginalUtility) -> None:
+        if self._population_tastes.may_vanish(cost):
+            raise ModelError(f"Consumer surplus has no mean in this model. {self._vanishing(cost)}")
 
-        Parameters
-        ----------
-        numerator, cost, units, alpha
-            As in `ChoiceResults.wtp`.
-
-        See Also
-        --------
-        wtp_distribution : How it varies between people.
-        """
-        numerators = column_names("numerator", numerator)
-        table = welfare.willingness_to_pay(self._in_medians, numerators, cost, units, alpha)
-        if {cost, *numerators} & set(self._spec.random.labels):
-            note = "At the median coefficients; wtp_distribution() shows how people differ."
-            table.notes = [*table.notes, note]
-        return table
+    def _vanishing(self, cost: MarginalUtility) -> str:
+        remedy = "Make it 'negative_lognormal', or fixed."
+        if len(terms := cost.terms(self._spec)) > 1:
+            remedy = f"Fix the coefficients of {listing(terms, quote=False)}, or keep one term."
+        return (
+            f"Some people's coefficient of {cost.name!r} is near zero, and dividing by it gives "
+            f"values without bound. {remedy}"
+        )
 
     def wtp_distribution(
         self,
@@ -176,7 +169,8 @@ class MixedResults(ChoiceResults):
         Parameters
         ----------
         numerator, cost : str
-            Labels of `params`.
+            As in `wtp`. Where one enters several terms, the covariates are averaged over the
+            sets of the fit, so the spread is that of the tastes alone.
         units : float
             The change to price, as in `wtp`.
         quantiles : list of float
@@ -190,40 +184,20 @@ class MixedResults(ChoiceResults):
             and each quantile. The first two are NaN if the cost's coefficient can be zero.
         """
         spec, population = self._spec, self._population_tastes
-        above = spec.coefficient_position("numerator", numerator)
-        below = spec.coefficient_position("cost", cost)
-        others = [*welfare.other_terms_of(spec, above), *welfare.other_terms_of(spec, below)]
+        [above], below = welfare.mean_utilities(self._estimates, [numerator], cost)
+        frame = population.ratio(above, below, units, quantiles, alpha)
+        issue(cautions := welfare.undetermined(self._estimates, [above, below]))
+        unbounded = population.may_vanish(below)
         return ResultTable.of(
-            population.ratio(above, below, units, quantiles, alpha),
+            frame * np.nan if cautions else frame,
             f"Willingness to pay for {numerator} across people, in units of {cost}",
             f"For a change of {units:+g}; {100 * (1 - alpha):g}% delta-method intervals.",
-            f"This ratio of single coefficients leaves out {listing(dict.fromkeys(others))}."
-            * bool(others),
-            f"It has no mean or sd. {_vanishing(cost)}" * population.may_vanish(below),
-            welfare.weak_cost_note(self._in_medians, below, alpha),
+            *welfare.averaging_notes(spec, [above, below]),
+            f"It has no mean or sd. {self._vanishing(below)}" if unbounded else "",
+            welfare.weak_cost_note(self._estimates, below, alpha),
+            *(caution.message for caution in cautions),
             boundary_note(population),
         )
-
-    def consumer_surplus(
-        self,
-        newdata: Any,
-        cost: str,
-        *,
-        before: Any = None,
-        like: Mapping[Any, Any] | None = None,
-        alpha: float = 0.05,
-    ) -> ResultTable:
-        """The mean change in consumer surplus, with each person's own coefficient of the cost.
-
-        Parameters
-        ----------
-        newdata, cost, before, like, alpha
-            As in `ChoiceResults.consumer_surplus`.
-        """
-        if self._population_tastes.may_vanish(self._spec.coefficient_position("cost", cost)):
-            raise ModelError(f"Consumer surplus has no mean in this model. {_vanishing(cost)}")
-        markets = self._population(before, like), read_market(self._spec, newdata, like)
-        return welfare.surplus_change(SetPredictor(self._in_medians), *markets, cost, alpha)
 
     # Tests
 
@@ -266,10 +240,3 @@ def _rough(std_err_error: float) -> list[Caution]:
         "error. Pass a larger draws=, or drop spreads that the data hardly determine."
     )
     return [Caution("ConvergenceWarning", message)] * (std_err_error > 0.15)
-
-
-def _vanishing(cost: str) -> str:
-    return (
-        f"Some people's coefficient of {cost!r} is near zero, and dividing by it gives values "
-        "without bound. Make it 'negative_lognormal', or fixed."
-    )
