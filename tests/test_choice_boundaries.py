@@ -53,6 +53,14 @@ def test_a_perfect_correlation_has_no_interval():
     assert row[["std_err", "lower", "upper"]].isna().all()
 
 
+def test_a_fit_prints_when_everyone_chose_the_same():
+    frame = trips().assign(chosen=lambda f: f["alt"] == "car")
+    with pytest.warns(mvglm.SeparationWarning):
+        fit = travel_fit(data=frame)
+    assert np.isnan(fit.prsquared)
+    assert "complete separation" in " ".join(str(fit).split())
+
+
 def test_a_clustered_mixed_logit_has_no_profile_interval():
     trips = mvglm.datasets.load("travelmode").eval("site = case // 10")
     model = mvglm.MixedLogit.from_formula(

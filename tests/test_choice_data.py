@@ -83,7 +83,7 @@ def test_requests_without_an_answer():
         "no variable 'invt'": lambda: fit.elasticities("invt"),
         "labelled 'cost'": lambda: fit.wtp("ttme", "cost"),
         "lack the cases 1": lambda: fit.consumer_surplus(frame[4:], "gc"),
-        "one marginal utility": lambda: travel_fit("chosen ~ gc + gc:hinc").consumer_surplus(
+        "one marginal utility": lambda: travel_fit("chosen ~ gc + I(gc ** 2)").consumer_surplus(
             frame, "gc"
         ),
         "leave two": lambda: fit.test_iia(MODES[:3]),

@@ -30,6 +30,11 @@ def information_criteria(estimates: Estimates) -> tuple[float, float]:
     return 2 * k - 2 * llf, float(np.log(estimates.spec.nobs) * k - 2 * llf)
 
 
+def pseudo_rsquared(llf: float, llnull: float) -> float:
+    """McFadden's; NaN if the null model leaves nothing to explain."""
+    return 1 - llf / llnull if llnull else np.nan
+
+
 class Comparison(ABC):
     """Fits that have been checked to share their observations."""
 

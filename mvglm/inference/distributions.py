@@ -16,6 +16,11 @@ def critical_value(alpha: float, df: float) -> float:
     return float(-special.ndtri(alpha / 2) if np.isinf(df) else -special.stdtrit(df, alpha / 2))
 
 
+def reference_note(df: float) -> str:
+    """Says that a table's statistics are referred to t, if they are."""
+    return "" if np.isinf(df) else f"p-values and intervals are from t on {df:,} df."
+
+
 def chi2_pvalue(statistic: float, df: float) -> float:
     """The upper tail; NaN without degrees of freedom."""
     return float(special.chdtrc(df, max(statistic, 0.0))) if df > 0 else np.nan

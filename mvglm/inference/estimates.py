@@ -39,12 +39,6 @@ class Estimates:
     def df_inference(self) -> float:
         return self.covariance.df_inference
 
-    @property
-    def reference_note(self) -> str:
-        """Says that a table's column z is referred to t, if it is."""
-        df = self.df_inference
-        return "" if np.isinf(df) else f"p-values and intervals are from t on {df:,} df."
-
     def critical_value(self, alpha: float) -> float:
         """The multiplier of a two-sided interval."""
         return distributions.critical_value(alpha, self.df_inference)

@@ -15,7 +15,7 @@ from mvglm.fitting.maximise import Optimum
 from mvglm.fitting.newton import unit_diagonal
 from mvglm.fitting.subspace import Subspace, span_and_complement
 from mvglm.inference.covariance import COV_TYPES
-from mvglm.inference.distributions import adjusted_f
+from mvglm.inference.distributions import adjusted_f, reference_note
 from mvglm.inference.estimates import Estimates
 from mvglm.report.tables import HypothesisTest, ResultTable
 
@@ -145,5 +145,5 @@ def z_tests(estimates: Estimates, hypothesis: Any, alpha: float) -> ResultTable:
         "Wald tests of linear combinations",
         f"Tested against zero{', except ' + nulls if nulls else ''}; "
         f"{100 * (1 - alpha):g}% intervals.",
-        estimates.reference_note,
+        reference_note(estimates.df_inference),
     )

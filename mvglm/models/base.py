@@ -119,7 +119,8 @@ class Model(ABC):
             Observed or expected information, the outer product of scores, or a sandwich. With
             sampling weights the default is the sandwich.
         cov_kwds : dict, optional
-            ``{"groups": ids}`` for clusters: a column name, a Series or an array.
+            ``{"groups": ids}`` for clusters: a column name, a Series or an array. There must be
+            at least 5, and p-values and intervals are then from t and F.
         start_params : Series, dict or array, optional
             Used if it fits better than the usual start.
         maxiter : int
@@ -158,7 +159,7 @@ class Model(ABC):
                 optimum = spec.reduce_bias(start, maxiter)
             else:
                 optimum = spec.maximise(None, () if start is None else (start,), maxiter, progress)
-            covariance = estimate_covariance(spec, optimum, cov_type, groups)
+            covariance = estimate_covariance(spec, optimum, cov_type, groups, method)
             return self._results(Estimates(spec, optimum, covariance, method))
 
     def _covariance_rule(self, kind: str, options: Mapping[str, Any]) -> tuple[str, Groups | None]:

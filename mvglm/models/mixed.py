@@ -69,7 +69,7 @@ class MixedLogit(ChoiceModel):
     def _covariance_rule(self, kind: str, options: Mapping[str, Any]) -> tuple[str, Groups | None]:
         """Refuse what a panel cannot have before the fit, which may be long."""
         kind, groups = super()._covariance_rule(kind, options)
-        if kind == "eim" and self._spec.people.lengths.max() > 1:
+        if kind == "eim" and not self._spec.has_expected_information:
             raise ModelError(
                 "cov_type='eim' would need a sum over every sequence of choices that a person "
                 "could make. Leave it out for the observed information, or pass 'HC0'."

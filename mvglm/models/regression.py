@@ -82,8 +82,8 @@ class RegressionModel(Model):
         freq_weights : str, Series or array, optional
             How many times each row occurred. A Series is aligned by index.
         weights : str, Series or array, optional
-            Sampling weights. The covariance is then the sandwich, and tests that need a
-            likelihood are refused.
+            Sampling weights. The covariance is then the sandwich, the default tests follow it,
+            and those that need a likelihood are refused.
         offset : str, Series or array, optional
             Enters every equation like a covariate with coefficient 1.
         categories : list, optional

@@ -6,6 +6,7 @@ import pandas as pd
 
 from mvglm.errors import listing
 from mvglm.inference.choice_comparison import test_against_logit
+from mvglm.inference.distributions import reference_note
 from mvglm.inference.estimates import Estimates
 from mvglm.report import summary
 from mvglm.report.document import Part, Summary, paragraphs
@@ -39,7 +40,7 @@ def choice_summary(
         )
     about = [("Response", spec.response_name), ("Alternatives", offered)]
     rows: list[list[str]] = []
-    notes = [estimates.reference_note]
+    notes = [reference_note(estimates.df_inference)]
     if optimum.converged:
         rows, missing = summary.overall_test(
             estimates, null, "constants only" if null[1] else "equal shares"

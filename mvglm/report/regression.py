@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.errors import DataError, listing
+from mvglm.inference.distributions import reference_note
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import fit_on_own_table
 from mvglm.report import summary
@@ -64,7 +65,7 @@ def regression_summary(
     else:
         about.append(("Reference category", str(spec.following(None))))
     rows: list[list[str]] = []
-    notes = [spec.dropped, estimates.reference_note]
+    notes = [spec.dropped, reference_note(estimates.df_inference)]
     if optimum.converged:
         rows, missing = summary.overall_test(
             estimates, null, "intercepts only" if null[1] else "no terms"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from mvglm.inference.comparison import information_criteria
+from mvglm.inference.comparison import information_criteria, pseudo_rsquared
 from mvglm.inference.covariance import COV_TYPES
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.terms import test_against_null
@@ -44,7 +44,7 @@ def fit_facts(
     left.append(
         (
             "Pseudo R² (McFadden)",
-            f"{1 - optimum.llf / null[0] + 0.0:.4f}".replace("-0.0000", "0.0000"),
+            f"{pseudo_rsquared(optimum.llf, null[0]):.4f}".replace("-0.0000", "0.0000"),
         )
     )
     return Facts(left, right)

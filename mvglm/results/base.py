@@ -13,7 +13,7 @@ import pandas as pd
 
 from mvglm.errors import ModelError, check_option, warn
 from mvglm.inference import hypotheses, terms
-from mvglm.inference.comparison import Comparison, information_criteria
+from mvglm.inference.comparison import Comparison, information_criteria, pseudo_rsquared
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import column_names
@@ -239,7 +239,7 @@ class Results(Printable):
     @property
     def prsquared(self) -> float:
         """McFadden's pseudo-R², 1 − llf / llnull."""
-        return 1 - self.llf / self.llnull
+        return pseudo_rsquared(self.llf, self.llnull)
 
     @property
     def aic(self) -> float:
@@ -364,7 +364,7 @@ class Results(Printable):
             Estimates with intervals; equations by terms, on a scale centred at 0; or, for an
             ordinal model, each term's slope by cut-point beside its common slope.
         exponentiate : bool, optional
-            Show a forest plot as odds ratios. By default it is, where they are odds ratios.
+            Show a forest plot as odds ratios. By default it is, if all of them are odds ratios.
         alpha : float
             One minus the level of the intervals.
         ax : Axes, optional

@@ -76,7 +76,7 @@ class ChoiceResults(Results):
     @property
     def deviance(self) -> float:
         """−2·llf. It tests nothing, but deviances subtract."""
-        self._estimates.require_likelihood("The deviance")
+        self._estimates.require_unweighted("The deviance")
         return -2 * self.llf
 
     @property
@@ -356,7 +356,14 @@ class ChoiceResults(Results):
         return iia.test_iia(self._estimates, drop)
 
     def test_against_logit(self) -> HypothesisTest:
-        """The likelihood-ratio test of the conditional logit within a GEV or mixed logit model."""
+        """The test of the conditional logit within a GEV or mixed logit model.
+
+        Returns
+        -------
+        HypothesisTest
+            The likelihood-ratio test; with clusters or sampling weights, a Wald or score test,
+            which a mixed logit does not have.
+        """
         return test_against_logit(self._estimates)
 
     @staticmethod

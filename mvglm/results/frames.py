@@ -9,6 +9,7 @@ from typing import Self
 import pandas as pd
 
 from mvglm.errors import check_option
+from mvglm.inference.distributions import reference_note
 from mvglm.inference.effects import with_intervals
 from mvglm.report.document import Printable, Summary, paragraphs
 from mvglm.report.tables import ResultTable, grid_of
@@ -94,6 +95,7 @@ class Effects(Printable):
             frame.assign(**{"": heading}).drop(columns=["variable", "contrast", *given]),
             "Marginal effects on the probabilities",
             f"{self._where} {100 * (1 - alpha):g}% intervals.",
+            reference_note(self._df_inference),
         )
 
     def _document(self) -> Summary:
@@ -160,5 +162,5 @@ def _settings(frame: pd.DataFrame, variables: list[str], unit: str) -> list[str]
     return headings
 
 
-def _printed(frame: pd.DataFrame, title: str, note: str) -> Summary:
-    return ResultTable.of(frame, title, note, stub="category", group=[""])._document()
+def _printed(frame: pd.DataFrame, title: str, *notes: str) -> Summary:
+    return ResultTable.of(frame, title, *notes, stub="category", group=[""])._document()

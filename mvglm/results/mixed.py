@@ -18,6 +18,7 @@ from mvglm.inference.integration import Integration
 from mvglm.inference.marginal_utility import MarginalUtility
 from mvglm.inference.mixed_profile import mixed_profile_intervals
 from mvglm.inference.taste_distribution import Population
+from mvglm.inference.terms import default_test
 from mvglm.report.document import Part
 from mvglm.report.mixed import boundary_note, population_tables
 from mvglm.report.tables import ResultTable
@@ -201,13 +202,14 @@ class MixedResults(ChoiceResults):
 
     # Tests
 
-    def anova(self, test: str = "lr", *, progress: bool = True) -> ResultTable:
+    def anova(self, test: str | None = None, *, progress: bool = True) -> ResultTable:
         """Type II tests of each term: of its mean and, if it is random, its spread together.
 
         Parameters
         ----------
-        test : {"lr", "wald"}
-            The likelihood-ratio test allows for the boundary at a variance of zero.
+        test : {"lr", "wald"}, optional
+            By default the likelihood-ratio test, which allows for the boundary at a variance of
+            zero; with clusters or sampling weights, the Wald test.
         progress : bool
             Show a bar if the refits take long.
         """
@@ -216,6 +218,7 @@ class MixedResults(ChoiceResults):
                 "The score of a standard deviation is always 0 at 0, so a score test cannot see "
                 "it. Use test='lr' or 'wald'."
             )
+        test = default_test(self._estimates, 0) if test is None else test
         table, spec = super().anova(test, progress=progress), self._spec
         for term, (statistic, df, _) in table.iterrows() if test == "lr" else ():
             linked = spec.random.linked[spec.random_in({term})]

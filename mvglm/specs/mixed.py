@@ -13,7 +13,7 @@ from mvglm.arrays import Array
 from mvglm.data.choice_sample import ChoiceSample
 from mvglm.data.formula import Formula
 from mvglm.data.screening import whole_numbers
-from mvglm.errors import ModelError, listing
+from mvglm.errors import listing
 from mvglm.fitting.maximise import MAXITER, Optimum, Problem, maximise
 from mvglm.fitting.parts import InMemory, Parts, single_threaded_blas
 from mvglm.fitting.refinement import Refinement
@@ -188,12 +188,6 @@ class MixedSpec(ChoiceSpec):
         return super().without_terms(terms).where(self._holding(self.random_in(terms)))
 
     # After the fit
-
-    def coefficient_position(self, option: str, label: str) -> int:
-        """Where a coefficient of the utilities stands."""
-        if not isinstance(label, str):
-            raise ModelError(f"{option}={label!r} must be one label of params.")
-        return self.linear.position(option, label)
 
     def prediction_kernel(self, optimum: Optimum) -> MixedSetKernel:
         return MixedSetKernel.of(self.tastes, self.seed, optimum.direction)
