@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from choices import travel_fit, trips
 from scipy import special
 
 import mvglm
