@@ -4,13 +4,15 @@ from mvglm.errors import ModelError
 
 MAX_CATEGORIES = 500
 MAX_PARAMETERS = 5_000
+MAX_GRID_ROWS = 1_000_000
 MAX_CHOICE_DESIGN = 1_000_000_000  # rows of long data times parameters
 
 
-def check_parameter_count(count: int, cause: str) -> None:
+def check_parameter_count(count: int, cause: str, at_least: bool = False) -> None:
     """Refuse a model whose information matrix would be too large to factor."""
     if count > MAX_PARAMETERS:
         raise ModelError(
-            f"The model would have {count:,} parameters, and the limit is {MAX_PARAMETERS:,}. "
-            f"{cause} Merge levels or categories, or drop terms."
+            f"The model would have {'at least ' if at_least else ''}{count:,} parameters, and the "
+            f"limit is {MAX_PARAMETERS:,}. {cause + ' ' if cause else ''}Merge levels or "
+            "categories, drop terms, or give splines a lower df."
         )

@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 import mvglm
+from mvglm.data.expression import FIRST_RULES
 from mvglm.data.formula import Formula
 from mvglm.data.source import FrameSource, clean
 from mvglm.data.table import Column, Labels, as_series
@@ -33,6 +34,10 @@ FORMAT_VERSION = 1
 
 def _plain_column(column: Column) -> Any:
     return vars(column).copy() if isinstance(column, Labels) else column
+
+
+def _columns(stored: dict[str, Any]) -> dict[str, Column]:
+    return {name: Labels(**one) if isinstance(one, dict) else one for name, one in stored.items()}
 
 
 def _plain_index(index: pd.Index) -> Any:
@@ -73,8 +78,14 @@ def stored_state(model: Model, estimates: Estimates | None) -> dict[str, Any]:
             "A saved fit holds the columns that it uses, and that would bring every row of the "
             "Dask DataFrame to this process. Save fit.tidy() and fit.cov_params() instead."
         )
+    fixed = {}
+    for factor in spec.sample.every_factor:  # type: ignore[attr-defined]
+        factor.check_unchanged()
+        if factor.expression.fixed is not None:
+            fixed[factor.key] = _plain_column(factor.expression.fixed)
     try:
-        variables = cloudpickle.dumps(spec.captured, protocol=4)
+        named = {name: value for name, value in spec.captured.items() if name not in fixed}
+        variables = cloudpickle.dumps(named, protocol=4)
     except (pickle.PicklingError, TypeError) as error:
         raise ModelError(
             f"A name in the formula cannot be saved: {error}. Make it a column."
@@ -88,6 +99,8 @@ def stored_state(model: Model, estimates: Estimates | None) -> dict[str, Any]:
         "variables": variables,
         "index": _plain_index(source.index),
         "columns": {n: _plain_column(c) for n, c in source.table(spec.columns).columns.items()},
+        # Of the terms that depend on other rows. The earliest files lack this key.
+        "fixed_terms": fixed,
         "fit": None,
     }
     if estimates is not None:
@@ -112,11 +125,12 @@ def restore(state: dict[str, Any]) -> Model | Results:
             f"This fit was saved in format {state['format_version']}, and this release of mvglm "
             f"reads up to format {FORMAT_VERSION}. Upgrade mvglm."
         )
-    columns = {n: Labels(**c) if isinstance(c, dict) else c for n, c in state["columns"].items()}
+    columns, variables = _columns(state["columns"]), pickle.loads(state["variables"])
+    variables |= _columns(state["fixed_terms"]) if "fixed_terms" in state else {FIRST_RULES: True}
     source = FrameSource(pd.DataFrame(index=_index(state["index"])), columns)
     source.note = "A saved fit keeps only the columns that its model uses."
     model = getattr(mvglm, state["model"])._build(
-        source, Formula(*state["formula"]), pickle.loads(state["variables"]), state["options"]
+        source, Formula(*state["formula"]), variables, state["options"]
     )
     if state["array_layout"] is not None:
         model._array_layout = state["array_layout"]

@@ -11,12 +11,13 @@ import numpy as np
 from mvglm.arrays import Array
 from mvglm.data import text
 from mvglm.data.choice_sets import Sets, alternatives_of, group_rows
+from mvglm.data.computed import captured_by, compute_stateless
 from mvglm.data.design import Factors
 from mvglm.data.expression import Scope, parse_expression
 from mvglm.data.factor import Factor, Weighted, sorted_levels
-from mvglm.data.formula import Formula
+from mvglm.data.formula import Formula, Term
 from mvglm.data.response import label_list
-from mvglm.data.screening import numeric_column, take_census, weight_column
+from mvglm.data.screening import Needs, numeric_column, weight_column
 from mvglm.data.source import FrameSource, Source
 from mvglm.data.table import Labels, Table, as_labels
 from mvglm.errors import DataError, ModelError, check_option, listing
@@ -56,7 +57,7 @@ class ChoiceSample:
         if len(formulas[0].response) != 1:
             raise ModelError("The response of a choice model is one column. Use long data.")
         scope = Scope(source, variables)
-        self.source, self.captured, self.ranked = source, scope.captured, ranked
+        self.source, self.ranked = source, ranked
         self.response = Factor(parse_expression(formulas[0].response[0], scope))
         self.factors = Factors(formulas, scope)
         several = isinstance(case, list | tuple) and not source.is_vector(case)
@@ -70,16 +71,17 @@ class ChoiceSample:
         offset = [self.roles["offset"]] if "offset" in self.roles else []
         self.variables = list(dict.fromkeys([*self.factors.variables, *offset]))
         needed = [self.alt, *self.variables, *self.roles.values()]
-        needed += [] if ranked else self.response.columns
         self.columns = list(dict.fromkeys([*self.case, *needed, *self.response.columns]))
 
-        table = source.table(self.columns)
+        every = self.every_factor = [*self.factors, self.response]
+        table = compute_stateless(every, source.hold(self.columns)).first(lambda table: table)
         labels = alternatives_of(table, self.alt)
         self.alternatives = self._order(labels, alternatives, ordinal)
         sets = group_rows(table, self.case, labels.codes_in(self.alternatives), self.alternatives)
-        self.census = take_census(dict.fromkeys(needed), table)
+        needs = Needs.of(self.factors if ranked else every, [self.alt, *self.roles.values()])
+        self.census = needs.census(table)
         self.census.check(missing)
-        complete = sets.count(~sets.table.complete(self.census.missing)) == 0
+        complete = sets.count(~needs.where_lacking(self.census).complete(sets.table)) == 0
         self.dropped = "" if complete.all() else (
             f"Dropped {sets.named(~complete)} of {len(sets):,}, whole, for missing values "
             f"({self.census.by_column})."
@@ -97,11 +99,20 @@ class ChoiceSample:
                 "anything. Make wide data long with mvglm.wide_to_long."
             )
         rows = InMemory([Weighted(sets.table, sets.frequencies[sets.set_of_row])])
-        self.sets = replace(sets, table=self.factors.learn(rows).collect(lambda w: w.table)[0])
-        if offset:
-            numeric_column(sets.table, offset[0], "offsets")
         count = len(self.alternatives)
         self.offered = np.bincount(sets.alt, minlength=count) > 0
+        others = int(self.offered.sum()) - 1
+
+        def copies(formula: int, term: Term) -> int:
+            if formula:  # chooser or alt_specific, whose intercepts are the constants
+                return others if term else 0
+            return 1 if term else others
+
+        self.sets = replace(sets, table=self.factors.learn(rows, copies).first(lambda w: w.table))
+        self.captured = captured_by(every, scope.first_rules)
+        self.needs = Needs.of(self.factors, [self.alt, *offset])  # of a row to predict for
+        if offset:
+            numeric_column(sets.table, offset[0], "offsets")
         self.chosen = np.bincount(sets.alt[sets.starts], sets.frequencies, count)
 
     def _order(self, labels: Labels, given: Any, ordinal: bool) -> list[Any]:
@@ -149,10 +160,13 @@ class ChoiceSample:
         name, values = self.response.name, self.response.values(sets.table)
         seen = as_labels(values).used()
         words = [_YES_NO.get(v.strip().casefold()) if isinstance(v, str) else v for v in seen]
-        if set(words) <= {0, 1}:
-            chosen = np.array(words, float)[as_labels(values).codes_in(seen)]
-        elif set(seen) <= set(self.alternatives) and not sets.varies(as_labels(values).codes).any():
-            chosen = as_labels(values).codes_in(self.alternatives) == sets.alt
+        labels, flags = as_labels(values), set(words) <= {0, 1}
+        # Flags differ within a set, so 0 and 1 that never do are the labels of two alternatives.
+        named = set(seen) <= set(self.alternatives) and not sets.varies(labels.codes).any()
+        if named and (len(seen) > 1 or not flags):
+            chosen = labels.codes_in(self.alternatives) == sets.alt
+        elif flags:
+            chosen = np.array(words, float)[labels.codes_in(seen)]
         else:
             text.check_numbers_as_text(name, seen)
             raise DataError(

@@ -77,6 +77,8 @@ class Sets:
         values = np.atleast_2d(values)
         first = values[:, self.starts[self.set_of_row]]
         differs = values != first
+        if values.dtype.kind in "fO":  # a gap that a term fills is one value
+            differs &= (values == values) | (first == first)
         if values.dtype.kind == "f" and differs.any():
             size = np.abs(values).max(axis=1, keepdims=True, where=np.isfinite(values), initial=0)
             with np.errstate(invalid="ignore"):

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from math import prod
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 import patsy
 
 from mvglm.arrays import Array
+from mvglm.data.computed import compute_stateful, with_values
 from mvglm.data.expression import Scope, parse_expression
 from mvglm.data.factor import Factor, Survey, Weighted, learn_states
 from mvglm.data.formula import Formula, Term
@@ -25,7 +26,8 @@ class Factors:
     """The factors of all of a model's formulas, and the columns behind them."""
 
     def __init__(self, formulas: Iterable[Formula], scope: Scope) -> None:
-        codes = dict.fromkeys(code for f in formulas for term in f.terms for code in term)
+        self.formulas = list(formulas)
+        codes = dict.fromkeys(code for f in self.formulas for term in f.terms for code in term)
         self.by_code = {code: Factor(parse_expression(code, scope)) for code in codes}
         self.variables = list(dict.fromkeys(c for f in self for c in f.columns))
         self.declared: dict[str, Labels] = {}
@@ -33,22 +35,54 @@ class Factors:
     def __iter__(self) -> Any:
         return iter(self.by_code.values())
 
-    def learn(self, parts: Parts[Weighted]) -> Parts[Weighted]:
-        """Settle transforms and levels. The rows come back with row-dependent factors fixed."""
-        factors = list(self)
-        learn_states(factors, parts)
-        for factor in factors:
-            if factor.row_dependent:
-                if parts.first(lambda part: (part.frequencies != 1).any()):
-                    factor.refuse_row_dependence("and so ignores their counts")
-                parts = parts.expand(partial(_with_fixed, factor))
-        surveys = parts.total(lambda part: [f.survey(part) for f in factors], _add_each)
-        for factor, survey in zip(factors, surveys, strict=True):
-            factor.learn_levels(survey)
+    def learn(self, parts: Parts[Weighted], copies: Callable[[int, Term], int]) -> Parts[Weighted]:
+        """Settle transforms and levels. The rows come back with the factors' values.
+
+        ``copies`` gives the fewest parameters that each column of the i-th formula's term can get.
+        """
+        stateless = [factor for factor in self if not factor.expression.stateful]
+        stateful = [factor for factor in self if factor.expression.stateful]
+        parts = _learn(stateless, parts)
+        if stateful:
+            widths = parts.first(lambda part: [factor.planned_width(part) for factor in stateful])
+            for factor, width in zip(stateful, widths, strict=True):
+                factor.width = width
+            if max(widths) > 1:
+                sizes = Counter[Term]()
+                for i, formula in enumerate(self.formulas):
+                    sizes.update({t: n * copies(i, t) for t, n in self.widths(formula).items()})
+                _check_size(sizes, at_least=True)
+            parts = _learn(stateful, parts)
         computed = {name for f in self if f.expression.column is None for name in f.columns}
         if computed:
             self.declared = parts.first(lambda part: _declared(computed, part.table))
         return parts
+
+    def widths(self, formula: Formula) -> dict[Term, int]:
+        """How many columns patsy will give each term, without building any.
+
+        A term spans the contrasts of every subset of its categorical factors, and gets the columns
+        of the subsets that no earlier term with the same numeric factors has spanned.
+        """
+        levels = {code: len(f.levels) for code, f in self.by_code.items() if f.levels is not None}
+        spanned: dict[frozenset[str], set[frozenset[str]]] = defaultdict(set)
+        widths = {}
+        for term in sorted(formula.terms, key=len):
+            coded = frozenset(code for code in term if code in levels)
+            numeric = frozenset(term) - coded
+            seen = spanned[numeric]
+            if len(coded) > 16:  # too many subsets to list
+                old = sum(prod(levels[c] - 1 for c in one) for one in seen if one <= coded)
+                count = prod(levels[code] for code in coded) - old
+            else:
+                count, waiting = 0, [coded]
+                while waiting:
+                    if (subset := waiting.pop()) not in seen:
+                        seen.add(subset)
+                        count += prod(levels[code] - 1 for code in subset)
+                        waiting += [subset - {code} for code in subset]
+            widths[term] = count * prod(self.by_code[code].width for code in numeric)
+        return widths
 
     def read_new(self, source: Any, extra: Sequence[str] = ()) -> Table:
         """The variables of new data, in the form that they had in the fit."""
@@ -68,16 +102,26 @@ class Factors:
                 levels = list(dict.fromkeys([*known.levels, *column.used()]))
                 conformed = replace(known, codes=column.codes_in(levels), levels=levels)
                 table = table.joined({name: conformed})
-        return table
+        return with_values(self, table)
+
+
+def _learn(factors: list[Factor], parts: Parts[Weighted]) -> Parts[Weighted]:
+    if not factors:
+        return parts
+    learn_states(factors, parts)
+    parts = compute_stateful(factors, parts)
+    for factor in factors:
+        doubtful = factor.row_dependent and not factor.expression.first_rules
+        if doubtful and parts.first(lambda part: (part.frequencies != 1).any()):
+            factor.refuse_row_dependence("and so ignores their counts")
+    surveys = parts.total(lambda part: [f.survey(part) for f in factors], _add_each)
+    for factor, survey in zip(factors, surveys, strict=True):
+        factor.learn_levels(survey)
+    return parts
 
 
 def _add_each(one: list[Survey], other: list[Survey]) -> list[Survey]:
     return [a + b for a, b in zip(one, other, strict=True)]
-
-
-def _with_fixed(factor: Factor, part: Weighted) -> list[Weighted]:
-    fixed = part.table.scattered(factor.values(part.table))
-    return [replace(part, table=part.table.joined({factor.key: fixed}))]
 
 
 def _declared(names: Iterable[str], table: Table) -> dict[str, Labels]:
@@ -113,10 +157,14 @@ class Design:
     """The columns of one formula."""
 
     def __init__(
-        self, formula: Formula, factors: Factors, copies: Callable[[Term], int] = lambda _: 1
+        self,
+        formula: Formula,
+        factors: Factors,
+        copies: Callable[[Term], int] = lambda _: 1,
+        others: int = 0,
     ) -> None:
-        """``copies`` says how many parameters each column of a term will get."""
-        _check_size(formula, factors, copies)
+        """Each column of a term will get ``copies`` parameters, and the model has ``others``."""
+        _check_size({t: n * copies(t) for t, n in factors.widths(formula).items()}, others)
         if ("Intercept",) in formula.terms:
             raise ModelError(
                 "The column 'Intercept' has the name of the model's own intercept. Leave it out "
@@ -178,17 +226,17 @@ class Design:
         return out
 
 
-def _check_size(formula: Formula, factors: Factors, copies: Callable[[Term], int]) -> None:
-    """Count columns from below, before patsy allocates any contrasts."""
-
-    def width(code: str) -> int:
-        factor = factors.by_code[code]
-        return factor.width if factor.levels is None else max(len(factor.levels) - 1, 1)
-
-    sizes = {term: copies(term) * prod(map(width, term)) for term in formula.terms}
-    largest = max(sizes, key=sizes.__getitem__, default=())
-    cause = f"The term {':'.join(largest)} alone has {sizes.get(largest, 0):,}."
-    check_parameter_count(sum(sizes.values()), cause)
+def _check_size(sizes: Mapping[Term, int], others: int = 0, at_least: bool = False) -> None:
+    """Refuse too many parameters, and name the term to blame if there is one."""
+    total, terms = sum(sizes.values()) + others, [term for term in sizes if term]
+    largest = max(terms, key=sizes.__getitem__, default=())
+    if largest and sizes[largest] > total / 10:
+        cause = f"The term {':'.join(largest)} alone has {sizes[largest]:,}."
+    elif len(terms) > 10:
+        cause = f"The formula expands to {len(terms):,} terms, up to {':'.join(terms[-1])}."
+    else:
+        cause = ""
+    check_parameter_count(total, cause, at_least)
 
 
 def _contrast_error(factors: Factors, error: Exception) -> ModelError:

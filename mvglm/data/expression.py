@@ -7,7 +7,7 @@ import builtins
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from types import CodeType
 from typing import Any
 
@@ -16,10 +16,17 @@ import pandas as pd
 import patsy
 import patsy.builtins
 
-from mvglm.data.source import Source
-from mvglm.data.table import Column, Labels, Table, as_series
+from mvglm.arrays import Array
+from mvglm.data.filling import filling_parts
+from mvglm.data.precision import in_both_types, own_type
+from mvglm.data.source import Source, clean
+from mvglm.data.table import Column, Labels, Table, as_series, widened
 from mvglm.data.text import quoted_name
 from mvglm.errors import DataError, ModelError, suggestion
+
+# Among a model's variables, this marks a fit that was saved when terms saw only the complete rows,
+# all numbers as float64, and no C() within I(). It must be rebuilt as it was.
+FIRST_RULES = "<first rules>"
 
 _FORMULA_NAMES = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 _FALLBACKS = {**vars(builtins), "np": np, "pd": pd, **_FORMULA_NAMES}
@@ -40,7 +47,7 @@ class Scope:
 
     def __init__(self, source: Source, variables: Mapping[str, Any]) -> None:
         self.source, self.variables = source, variables
-        self.captured: dict[str, Any] = {}  # the caller's variables that the formulas use
+        self.first_rules = FIRST_RULES in variables
 
     def column(self, name: str) -> str | None:
         """The column of this name. Python normalises accents in names, and files need not."""
@@ -73,17 +80,46 @@ class Expression:
     stateful: list[tuple[str, Any, str]] = field(default_factory=list)  # name, function, arguments
     compared: set[str] = field(default_factory=set)  # columns tested against a value
     coding: str | None = None  # the further arguments of an enclosing C()
+    captured: dict[str, str] = field(default_factory=dict)  # the caller's name of some ``names``
+    filled: list[str] = field(default_factory=list)  # the columns whose gaps it sees to
+    fillers: list[str] = field(default_factory=list)  # the parts of the body that do so
+    types: dict[str, Any] = field(default_factory=dict)  # of the fit's columns of short floats
+    first_rules: bool = False
+    fixed: Column | None = None  # its values, if a saved fit has them
 
     @property
     def column(self) -> str | None:
         """The column, if the factor (or what C() encloses) is nothing more."""
         return self.columns.get(self.body)
 
-    def evaluate(self, code: str, table: Table) -> Any:
-        """Run the body, or one of the argument lists, on these rows."""
-        values = {alias: _exposed(table[name]) for alias, name in self.columns.items()}
+    def evaluate(self, code: str, table: Table, given: Mapping[str, Array] | None = None) -> Any:
+        """Run the body or a part of it on these rows; ``given`` has columns to use as they are."""
+        given = given or {}
+        values = {
+            alias: pd.Series(given[name]) if name in given else _exposed(table[name])
+            for alias, name in self.columns.items()
+        }
         with np.errstate(all="ignore"):
             return eval(_compiled(code), {"_arguments": _arguments, **self.names, **values})
+
+    @np.errstate(all="ignore")
+    def values(self, code: str, table: Table) -> Column:
+        """The same, where the result is a column: cleaned, and compared as pandas would."""
+        evaluate, own = partial(self._cleaned, code, table), {}
+        for name in () if self.first_rules else self.columns.values():
+            column: Any = table.selected(table.columns[name])
+            dtype = own_type(column)
+            if dtype is None and not isinstance(column, Labels) and column.dtype.kind == "f":
+                dtype = self.types.get(name)
+            if dtype is not None:
+                own[name] = column.astype(dtype)
+        return widened(in_both_types(evaluate, own) if own else evaluate({}))
+
+    def _cleaned(self, code: str, table: Table, given: Mapping[str, Array]) -> Column:
+        result = self.evaluate(code, table, given)
+        if np.shape(result)[:1] != (len(table),):
+            raise ValueError("it does not give one value for each row")
+        return clean(result, self.code)
 
 
 def _arguments(*args: Any, **kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -95,10 +131,10 @@ def _unchanged(values: Any, *_: Any, **__: Any) -> Any:
 
 
 def _exposed(column: Column) -> Any:
-    """Integers enter arithmetic as floats, so that no power or product overflows."""
+    """A copy, which the code may edit. Integers enter as floats, so that nothing overflows."""
     if isinstance(column, Labels) or column.dtype.kind in "mM":
-        return as_series(column)
-    return column if column.ndim == 2 else as_series(column.astype(float))
+        return as_series(column).copy()
+    return column.copy() if column.ndim == 2 else as_series(column.astype(float))
 
 
 @lru_cache(maxsize=1024)
@@ -127,17 +163,33 @@ def parse_expression(code: str, scope: Scope) -> Expression:
             "cov_type='cluster'. In a choice model, pass chooser= and alt_specific=. For a "
             "logical or, write I((a > 0) | (b > 0))."
         )
-    expression = Expression(code)
+    expression = Expression(code, first_rules=scope.first_rules)
+    expression.fixed = scope.variables.get(f"<{code}>")
     resolver = _Resolver(expression, scope, tree)
-    if isinstance(tree, ast.Call) and getattr(tree.func, "id", "") == "C" and tree.args:
-        rest = ast.Call(ast.Name("_arguments"), tree.args[1:], tree.keywords)
+    inner: Any = tree
+    while _calls(inner, "I") and not scope.first_rules:
+        inner = inner.args[0]
+    if _calls(inner, "C"):
+        rest = ast.Call(ast.Name("_arguments"), inner.args[1:], inner.keywords)
         resolver.local.add("_arguments")
-        expression.coding, tree = ast.unparse(resolver.generic_visit(rest)), tree.args[0]
+        expression.coding, tree = ast.unparse(resolver.generic_visit(rest)), inner.args[0]
         resolver.root = tree
-    expression.body = ast.unparse(resolver.visit(tree))
+    body = resolver.visit(tree)
+    expression.body = ast.unparse(body)
     if not expression.columns:
         raise scope.no_column(ast.unparse(tree), code)
+    for part, names in () if scope.first_rules else filling_parts(body, expression.names):
+        expression.fillers.append(ast.unparse(part))
+        expression.filled += [
+            name
+            for alias, name in expression.columns.items()
+            if alias in names and name not in expression.filled
+        ]
     return expression
+
+
+def _calls(node: ast.expr, name: str) -> bool:
+    return isinstance(node, ast.Call) and getattr(node.func, "id", "") == name and bool(node.args)
 
 
 class _Resolver(ast.NodeTransformer):
@@ -157,15 +209,15 @@ class _Resolver(ast.NodeTransformer):
         columns[alias] = column
         return ast.Name(alias)
 
-    def _capture(self, name: str) -> Any:
+    def _capture(self, name: str, alias: str) -> Any:
         value = self.scope.variables[name]
         if isinstance(value, pd.DataFrame):
             raise ModelError(
                 f"{self.expression.code} reaches into the DataFrame {name!r}, so new data could "
                 "not take its place. Write the column's name alone."
             )
-        mutable = isinstance(value, list | dict | set | np.ndarray | pd.Series)
-        return self.scope.captured.setdefault(name, value.copy() if mutable else value)
+        self.expression.captured[alias], self.expression.names[alias] = name, value
+        return value
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         name, scope = node.id, self.scope
@@ -180,7 +232,7 @@ class _Resolver(ast.NodeTransformer):
             ):  # fmt: skip
                 scope.source.add(name, value)
                 return self._alias(name)
-            self.expression.names[name] = self._capture(name)
+            self._capture(name, name)
         elif name in _FALLBACKS and node is not self.root:
             self.expression.names[name] = _FALLBACKS[name]
         else:
@@ -214,7 +266,7 @@ class _Resolver(ast.NodeTransformer):
         if name == "Q" and len(node.args) == 1:
             given = node.args[0]
             text = given.value if isinstance(given, ast.Constant) else None
-            wanted = str(self._capture(given.id) if isinstance(given, ast.Name) else text)
+            wanted = str(self._capture(given.id, given.id) if isinstance(given, ast.Name) else text)
             if column := self.scope.column(wanted):
                 return self._alias(column)
             raise self.scope.no_column(wanted, self.expression.code)
@@ -232,6 +284,9 @@ class _Resolver(ast.NodeTransformer):
         node.args = [self.visit(argument) for argument in node.args]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
         if hasattr(function, "__patsy_stateful_transform__"):
+            if not node.args:  # the learners take the data first
+                node.args = [keyword.value for keyword in node.keywords if keyword.arg == "x"]
+                node.keywords = [keyword for keyword in node.keywords if keyword.arg != "x"]
             state = f"_state{len(self.expression.stateful)}"
             arguments = ast.unparse(ast.Call(ast.Name("_arguments"), node.args, node.keywords))
             self.expression.stateful.append((state, function, arguments))
@@ -243,7 +298,7 @@ class _Resolver(ast.NodeTransformer):
         if name in ("C", "I"):
             return _unchanged
         if callable(self.scope.variables.get(name)):
-            return self._capture(name)
+            return self._capture(name, f"_call_{name}")
         if name in _FALLBACKS:
             return _FALLBACKS[name]
         if name in _FROM_R:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.data import text
+from mvglm.data import dependence, text
 from mvglm.data.expression import Expression
-from mvglm.data.source import clean
-from mvglm.data.table import Column, Labels, Table, as_labels, is_missing
-from mvglm.data.transforms import LEARNERS, Spline, learn_from_all_rows
+from mvglm.data.table import Column, Labels, Table, as_labels, as_series, is_missing
+from mvglm.data.transforms import LEARNERS, Spline, learn_from_all_rows, outline
 from mvglm.errors import DataError, ModelError, counted, listing, suggestion
 from mvglm.fitting.parts import Parts
 from mvglm.limits import MAX_PARAMETERS
@@ -85,7 +84,11 @@ class Factor:
         self.levels: list[Any] | None = None
         self.contrast: Any = None
         self.listed: list[Any] | None = None  # C(..., levels=)
+        self.required = [name for name in self.columns if name not in expression.filled]
         self.row_dependent = False
+        # It depends on their order too. A saved fit's values passed every check when it was made.
+        self.lagged = expression.fixed is not None and not expression.first_rules
+        self.witnesses: Table | None = None  # a few rows of the fit, with their values
 
     @property
     def name(self) -> str:
@@ -98,18 +101,74 @@ class Factor:
         return f"<{self.code}>"
 
     def values(self, table: Table) -> Column:
-        """The factor on these rows, which must have no missing value."""
+        """The factor on these rows, which must have its inputs."""
         if self.key in table:
             return table[self.key]
-        if self.expression.column is not None:
-            column = table[self.expression.column]
-        else:
+        if self.code in table.derived:
+            return table.selected(table.derived[self.code].values)
+        self.check_unchanged()
+        return self._evaluate(table)
+
+    def _evaluate(self, table: Table) -> Column:
+        expression, name = self.expression, self.expression.column
+        if name is None:
             with self._explained(table):
-                result = self.expression.evaluate(self.expression.body, table)
-                if np.shape(result)[:1] != (len(table),):
-                    raise ValueError("it does not give one value for each row")
-                column = clean(result, self.code)
-        return column if self.expression.coding is None else as_labels(column)
+                column = expression.values(expression.body, table)
+        else:
+            column = table[name]
+        if isinstance(column, Labels):
+            return column
+        if expression.coding is None:
+            return column.astype(float) if column.dtype.kind == "O" else column
+        if name in expression.types:  # 3.3 in new data is the level that the fit had in float32
+            column = column.astype(expression.types[name])
+        return as_labels(column)
+
+    def kept_in(self, table: Table) -> Table:
+        """The table with this factor's values, computed at once for all rows of the data."""
+        expression = self.expression
+        if expression.fixed is not None:
+            return table.joined({self.key: expression.fixed})
+        if expression.column is not None or (expression.first_rules and self.witnesses):
+            return table
+        self.check_unchanged()
+        rows, values = self._on_all_rows(table, self._evaluate)
+        if len(rows) < rows.full_length or expression.first_rules:
+            values = rows.scattered(values)
+        return table.with_derived(self.code, self.columns, values)
+
+    def _on_all_rows(self, table: Table, evaluate: Callable[[Table], Any]) -> tuple[Table, Any]:
+        """The rows of the data that have the inputs, in their order, and the function of them."""
+        if self.expression.first_rules and self.witnesses is None:
+            return table, evaluate(table)
+        whole = table.whole()
+        rows = whole.take(self._has_inputs(whole))
+        if not len(rows):
+            return rows, np.empty(0)
+        try:
+            return rows, evaluate(rows)
+        except (DataError, ModelError):  # the code need not work on rows that are dropped anyway
+            fewer = rows.take(rows.complete(rows.columns))
+            if len(fewer) in (0, len(rows)):
+                raise
+            return fewer, evaluate(fewer)
+
+    def _has_inputs(self, table: Table) -> Array:
+        present = table.complete(self.required)
+        rows = table.take(present)
+        gaps = ~rows.complete(self.expression.filled)
+        unfilled = np.zeros_like(gaps)
+        for code in self.expression.fillers if gaps.any() else ():
+            with suppress(Exception):  # a part may need a state that is still to be learnt
+                unfilled |= is_missing(self.expression.values(code, rows))
+        present[present] = ~(gaps & unfilled)
+        return present
+
+    def has_no_value(self, table: Table) -> Array:
+        """Which rows it leaves missing, for a factor that fills gaps or lags."""
+        if self.key in table or self.code in table.derived:
+            return is_missing(self.values(table))
+        return ~self._has_inputs(table.whole())[table.positions]
 
     @contextmanager
     def _explained(self, table: Table | None) -> Iterator[None]:
@@ -125,6 +184,16 @@ class Factor:
             raise ModelError(f"The term {self.code} cannot be evaluated: {error}") from error
 
     # Learning
+
+    def planned_width(self, part: Weighted) -> int:
+        """How many columns its splines will give, before any is built."""
+        expression = self.expression
+        outlines = {name: partial(outline, function) for name, function, _ in expression.stateful}
+        planned = replace(expression, names=expression.names | outlines)
+        try:
+            return np.shape(planned.evaluate(planned.body, part.table.take(slice(0, 1))))[1]
+        except Exception:  # one column, or a fault that learning will explain
+            return 1
 
     def learn_state(self, parts: Parts[Weighted]) -> None:
         """Fix the stateful transforms and the options of C()."""
@@ -152,27 +221,69 @@ class Factor:
         return self.expression.evaluate(code, part.table)
 
     def _over(self, parts: Parts[Weighted], code: str, function: Callable[..., Any]) -> list[Any]:
+        def arguments(table: Table) -> Any:
+            with self._explained(table):
+                (first, *rest), kwargs = self.expression.evaluate(code, table)
+                if self.expression.types:
+                    exact = self.expression.values(f"{code}[0][0]", table)
+                    first = as_series(exact) if np.ndim(first) == 1 else exact
+                return (first, *rest), kwargs
+
         def on(part: Weighted) -> Any:
+            rows, (args, kwargs) = self._on_all_rows(part.table, arguments)
             with self._explained(part.table):
-                args, kwargs = self._arguments(code, part)
-                self.check_finite(np.asarray(args[0], float), part.table)
-                return function(part.frequencies, *args, **kwargs)
+                place = np.empty(rows.full_length, np.intp)
+                place[rows.positions] = np.arange(len(rows))
+                place = place[part.table.positions]
+                first = np.asarray(args[0], float)[place]
+                # A gap that the term fills only afterwards has nothing to teach.
+                known = ~is_missing(first) | part.table.complete(self.expression.filled)
+                self.check_finite(first[known], part.table.take(known))
+                args = [_rows_of(argument, len(rows), place[known]) for argument in args]
+                return function(part.frequencies[known], *args, **kwargs)
 
         return parts.collect(on)
 
-    def looks_at_other_rows(self, part: Weighted) -> bool:
-        """Whether some row's value changes when the row stands alone."""
-        table, together = part.table, self.values(part.table)
-        order = together.codes if isinstance(together, Labels) else together
-        order = order.reshape(len(table), -1)[:, 0]
-        for row in {0, len(table) - 1, int(order.argmin()), int(order.argmax())}:
-            try:
-                alone = self.values(table.take(slice(row, row + 1)))
-            except ValueError:
-                return True
-            if not _same_value(alone, together[row : row + 1]):
-                return True
-        return False
+    def witnesses_in(self, table: Table) -> Table | None:
+        """A few of the rows that have a value, with their inputs and that value."""
+        values = table.selected(table.derived[self.code].values)
+        rows = table.detached(self.columns)
+        rows = Table(rows.columns | {dependence.VALUES: values}, len(rows))
+        rows = rows.take(rows.complete(self.required) & ~is_missing(values))
+        return dependence.witnesses(rows) if len(rows) else None
+
+    def learn_dependence(self, witnesses: Table | None) -> None:
+        """Find whether the values depend on other rows, and remember a few if they do not."""
+        if witnesses is not None:
+            self.row_dependent = dependence.depends_on_other_rows(
+                self._evaluate, witnesses, self.expression.filled
+            )
+            self.witnesses = None if self.row_dependent else witnesses
+
+    def fix(self, table: Table) -> None:
+        """Make the values final, for a factor that depends on other rows."""
+        expression, values = self.expression, table.derived[self.code].values
+        whole = table.whole()
+        rows = whole.take(self._has_inputs(whole))
+        if not expression.first_rules:
+            backwards = rows.take(np.arange(len(rows))[::-1])
+            with suppress(DataError, ModelError):
+                again = self._evaluate(backwards)
+                self.lagged = not dependence.same_values(again, backwards.selected(values))
+                if self.lagged and len(rows) < len(whole):  # a lag must not jump over a gap
+                    values = self._evaluate(whole)
+        expression.fixed = values
+
+    def check_unchanged(self) -> None:
+        """Refuse code that no longer gives the values that it gave in the fit."""
+        if self.witnesses is None or not self.expression.captured:
+            return
+        if not dependence.reproduces(self._evaluate, self.witnesses):
+            raise ModelError(
+                f"The term {self.code} no longer gives the values that it gave in the fit: "
+                f"something that {listing(self.expression.captured.values())} reads has changed, "
+                "such as an attribute of a class or a module. Set it back, or fit again."
+            )
 
     def survey(self, part: Weighted) -> Survey:
         """Check the values of one partition, and describe them."""
@@ -294,21 +405,15 @@ class Factor:
             )
 
 
+def _rows_of(argument: Any, length: int, rows: Array) -> Any:
+    if np.shape(argument)[:1] != (length,):
+        return argument
+    if isinstance(argument, pd.Series):
+        return argument.iloc[rows].reset_index(drop=True)
+    return np.asarray(argument)[rows]
+
+
 def learn_states(factors: Sequence[Factor], parts: Parts[Weighted]) -> None:
-    """Fix the factors' transforms, and find which of them still look at other rows."""
+    """Fix the factors' transforms."""
     for factor in factors:
         factor.learn_state(parts)
-    if computed := [factor for factor in factors if factor.expression.column is None]:
-        found = parts.total(lambda part: np.array([f.looks_at_other_rows(part) for f in computed]))
-        for factor, dependent in zip(computed, found, strict=True):
-            factor.row_dependent = bool(dependent)
-            if not parts.in_memory:
-                factor.refuse_row_dependence("which lie in other partitions")
-
-
-def _same_value(one: Column, other: Column) -> bool:
-    if isinstance(one, Labels) or isinstance(other, Labels):
-        return as_labels(one).used() == as_labels(other).used()
-    if one.dtype.kind in "mM":
-        return bool((one == other).all())
-    return one.shape == other.shape and np.allclose(one, other, 1e-10, 1e-300, equal_nan=True)

@@ -8,17 +8,22 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from math import comb
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import patsy
 from patsy.parse_formula import parse_formula as parse_tree
 
 from mvglm.arrays import Array
-from mvglm.errors import ModelError, suggestion
+from mvglm.errors import ModelError, listing, suggestion
+from mvglm.limits import MAX_PARAMETERS
 
 Term = tuple[str, ...]  # the codes of its factors; empty for the intercept
 
+# Up to this many terms are expanded, so that a refusal can count the parameters themselves.
+_MOST_EXPANDED = 20_000
 _STRING = re.compile(r"""("[^"]*"|'[^']*')""")
 
 
@@ -83,7 +88,10 @@ def _parse(formula: str) -> Formula:
     if quoted := re.search("`([^`]*)`", code):
         raise ModelError(f"Backticks are R's. Write Q({quoted[1]!r}) for {quoted[0]}.")
     try:
-        description = patsy.ModelDesc.from_formula(formula)
+        tree = parse_tree(formula)
+        size = _size(tree.args[-1])
+        if size.terms <= _MOST_EXPANDED:
+            description = patsy.ModelDesc.from_formula(tree)
     except Exception as error:  # besides its own, patsy lets the tokenizer's errors through
         hint = ""
         if "|" in code:
@@ -94,7 +102,13 @@ def _parse(formula: str) -> Formula:
             hint = " Write a column whose name has symbols as Q('temp_°C')."
         reason = getattr(error, "message", error)
         raise ModelError(f"The formula {formula!r} cannot be read: {reason}.{hint}") from None
-    _refuse_lost_powers(parse_tree(formula))
+    if size.terms > _MOST_EXPANDED:
+        raise ModelError(
+            f"The formula expands to {'' if size.exact else 'at least '}{size.terms:,} terms, and "
+            f"the limit is {MAX_PARAMETERS:,} parameters. Keep only the lower interactions: "
+            "(a + b + c)**2 gives those of pairs."
+        )
+    _refuse_lost_powers(tree)
     left, right = (
         tuple(tuple(factor.code for factor in term.factors) for term in side)
         for side in (description.lhs_termlist, description.rhs_termlist)
@@ -105,6 +119,33 @@ def _parse(formula: str) -> Formula:
             "columns. Write a column whose name is a number as Q('1')."
         )
     return Formula(tuple(term[0] for term in left), right)
+
+
+class _Size(NamedTuple):
+    terms: int  # besides the intercept; the fewest that there can be, unless ``exact``
+    exact: bool
+    factors: frozenset[str]
+
+
+def _size(node: Any) -> _Size:
+    """Count the terms of a part of a formula without listing them."""
+    if node.type == "PYTHON_EXPR":
+        return _Size(1, True, frozenset([node.token.extra]))
+    if len(node.args) < 2:
+        return _size(node.args[0]) if node.args else _Size(0, True, frozenset())
+    left, right = map(_size, node.args)
+    a, b, factors = left.terms, right.terms, left.factors | right.factors
+    if node.type == "**":
+        power = node.args[1].token.extra if node.args[1].token else ""
+        if not (left.exact and a == len(factors) and str(power).isdigit()):
+            return _Size(a, False, factors)
+        return _Size(sum(comb(a, k + 1) for k in range(min(int(power), a))), True, factors)
+    if node.type == "-":
+        return _Size(max(a - b, 0) if right.exact else 0, left.exact and not right.factors, factors)
+    if left.factors & right.factors:
+        return _Size(max(a, b) if node.type in "+*" else 1, False, factors)
+    counts = {"*": a + b + a * b, ":": a * b}
+    return _Size(counts.get(node.type, a + b), left.exact and right.exact, factors)
 
 
 def _refuse_lost_powers(node: Any) -> None:
@@ -139,13 +180,23 @@ def parse_hypothesis(hypothesis: Any, labels: Sequence[str]) -> tuple[Array, Arr
         # Labels may start with a bracket, a sign or a digit, which patsy would take for algebra.
         alias = dict(zip(labels, names, strict=True))
         longest = sorted(labels, key=len, reverse=True)
-        spaced = (re.escape(label).replace(r"\ \~\ ", r"\s*~\s*") for label in longest)
+        spaced = map(_however_spaced, longest)
         pattern = re.compile(rf"(?<![\w.])(?:({')|('.join(spaced)}))(?![\w\[])")
-        hypothesis = pattern.sub(lambda m: alias[longest[(m.lastindex or 1) - 1]], ", ".join(texts))
+        hypothesis = pattern.sub(
+            lambda m: alias.get(m[0], alias[longest[(m.lastindex or 1) - 1]]), ", ".join(texts)
+        )
         pieces = re.split(r"_p\d+_|[=,+*/]|\s-|^-", hypothesis)
         for piece in (p.strip() for p in pieces):
             if re.search(r"[^\d\s.()eE-]", piece):
                 raise ModelError(f"No parameter is labelled {piece!r}. {suggestion(piece, labels)}")
+    elif isinstance(hypothesis, tuple) and len(hypothesis) == 2:
+        matrix, values = hypothesis
+        labelled = isinstance(matrix, pd.DataFrame) and isinstance(values, pd.Series)
+        if labelled and values.index.is_unique and set(values.index) == set(matrix.index):
+            values = values[matrix.index]
+        hypothesis = _by_label(matrix, labels), np.asarray(values)
+    else:
+        hypothesis = _by_label(hypothesis, labels)
     try:
         constraint = patsy.DesignInfo(names).linear_constraint(hypothesis)
     except (patsy.PatsyError, ValueError) as error:
@@ -155,6 +206,38 @@ def parse_hypothesis(hypothesis: Any, labels: Sequence[str]) -> tuple[Array, Arr
         ) from None
     rows = [_combination(row, labels) for row in constraint.coefs]
     return constraint.coefs, constraint.constants[:, 0] + 0.0, rows  # never -0
+
+
+def _however_spaced(label: str) -> str:
+    """A pattern for a label. patsy respaces the code of a call, and users type it as they did."""
+    pattern, depth = "", 0
+    for token in re.findall(r"""'[^']*'|"[^"]*"| ~ |[\w.]+|.""", label, re.DOTALL):
+        if token == " ~ ":
+            pattern += r"\s*~\s*"
+        elif depth > 0 and token[0] in "'\"" and len(token) > 1:
+            pattern += rf"""\s*['"]{re.escape(token[1:-1])}['"]"""
+        elif depth <= 0 or token != " ":
+            pattern += (r"\s*" if depth > 0 else "") + re.escape(token)
+        depth += (token == "(") - (token == ")")
+    return pattern
+
+
+def _by_label(rows: Any, labels: Sequence[str]) -> Any:
+    """A Series, a list of them or a DataFrame in the parameters' order, with 0 for the unnamed."""
+    if isinstance(rows, list) and any(isinstance(row, pd.Series) for row in rows):
+        return [_by_label(row, labels) for row in rows]
+    if not isinstance(rows, pd.Series | pd.DataFrame):
+        return rows
+    given = rows.axes[-1]
+    if list(given) == list(range(len(labels))):  # pandas' own numbering is no label
+        return rows.to_numpy()
+    if given.has_duplicates:
+        raise ModelError(f"The hypothesis names {listing(given[given.duplicated()])} twice.")
+    if len(unknown := given[~given.isin(labels)]):
+        raise ModelError(
+            f"No parameter is labelled {listing(unknown)}. {suggestion(unknown[0], labels)}"
+        )
+    return rows.reindex(labels, axis=rows.ndim - 1, fill_value=0.0).to_numpy(float)
 
 
 def _combination(row: Array, labels: Sequence[str]) -> str:

@@ -1,7 +1,8 @@
 """A Dask DataFrame as a source. Work goes to the partitions, and only results come back.
 
 Nothing is kept on the workers between passes. So the data may exceed their memory, and a
-worker that is lost takes nothing with it that the scheduler cannot compute again.
+worker that is lost takes nothing with it that the scheduler cannot compute again. But the
+files may change between passes, so each pass checks a fingerprint of what it reads.
 """
 
 from __future__ import annotations
@@ -17,8 +18,8 @@ import dask.dataframe as dd
 import pandas as pd
 
 from mvglm.data.source import Source, read_columns
-from mvglm.data.table import Table
-from mvglm.errors import DataError
+from mvglm.data.table import Table, row_hashes
+from mvglm.errors import DataError, listing
 from mvglm.fitting.parts import Parts
 
 T = TypeVar("T")
@@ -37,11 +38,35 @@ class DaskSource(Source):
             raise DataError(f"data must be a Dask DataFrame, not a Dask {type(frame).__name__}.")
         self.lazy_frame = frame.copy()
         self.names = list(dict.fromkeys(map(str, frame.columns)))
+        self._held: tuple[list[str], int] | None = (
+            None  # the model's columns, and their fingerprint
+        )
+
+    def _frames(self, names: list[str]) -> list[Any]:
+        used = self.lazy_frame[[label for label in self.lazy_frame.columns if str(label) in names]]
+        return list(used.to_delayed())
+
+    def hold(self, names: Iterable[str]) -> Parts[Table]:
+        return self.read(names)
 
     def read(self, names: Iterable[str]) -> Parts[Table]:
         names = list(names)
-        used = self.lazy_frame[[label for label in self.lazy_frame.columns if str(label) in names]]
-        return Partitions(used.to_delayed(), (partial(_table, names),))
+        held = names if self._held is None else self._held[0]
+        names = list(dict.fromkeys([*held, *names]))
+        frames, work = self._frames(names), _task(partial(_fingerprints, [held, names]))
+        of_held, of_all = zip(*dask.compute(*map(work, frames)), strict=True)
+        # Dask may cut other columns into other partitions, so only the totals can be compared.
+        self._held = self._held or (held, sum(of_held) % 2**64)
+        _check_total(*self._held, *of_held)
+        checked = _task(partial(_checked_table, names))
+        return Partitions(list(map(checked, frames, of_all)), (iter,))
+
+    def unchanged(self) -> Any:
+        """A task that refuses data which are no longer those of the model."""
+        assert self._held is not None
+        held = self._held[0]
+        found = map(_task(partial(_fingerprints, [held])), self._frames(held))
+        return _task(partial(_check_total, *self._held))(*(one[0] for one in found))
 
     def is_vector(self, value: Any) -> bool:
         return isinstance(value, dd.Series)
@@ -56,9 +81,34 @@ class DaskSource(Source):
         self.names = list(dict.fromkeys([*self.names, name]))
 
 
-def _table(names: list[str], frame: pd.DataFrame) -> Iterator[Table]:
-    if len(frame):
-        yield Table(read_columns(frame, names), len(frame))
+def _table(names: list[str], frame: pd.DataFrame) -> Table:
+    return Table(read_columns(frame, names), len(frame))
+
+
+def _fingerprint(table: Table, names: list[str]) -> int:
+    """A sum over rows, as a shuffle need not deliver them in the same order twice."""
+    return int(row_hashes(table, names).sum())
+
+
+def _fingerprints(groups: list[list[str]], frame: pd.DataFrame) -> list[int]:
+    """One for each group of columns. The last group has them all."""
+    table = _table(groups[-1], frame)
+    return [_fingerprint(table, names) for names in groups]
+
+
+def _check_total(names: list[str], expected: int, *found: int) -> None:
+    if sum(found) % 2**64 != expected:
+        raise DataError(
+            f"The values of {listing(name.strip('<>') for name in names)} in the Dask DataFrame "
+            "are no longer those that the model read: its files have changed, or it is computed "
+            "at random. Make the model again; data.persist() keeps the data from changing."
+        )
+
+
+def _checked_table(names: list[str], frame: pd.DataFrame, expected: int) -> list[Table]:
+    table = _table(names, frame)
+    _check_total(names, expected, _fingerprint(table, names))
+    return [table] if len(table) else []
 
 
 class Partitions(Parts[T]):

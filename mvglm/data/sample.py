@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,12 +11,13 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.data.cells import Cells, cells_of_counts
+from mvglm.data.computed import captured_by, compute_stateful, compute_stateless, with_values
 from mvglm.data.design import Factors
 from mvglm.data.expression import Scope
 from mvglm.data.factor import Weighted
-from mvglm.data.formula import Formula
+from mvglm.data.formula import Formula, Term
 from mvglm.data.response import Response
-from mvglm.data.screening import numeric_column, take_census, weight_column
+from mvglm.data.screening import Needs, numeric_column, weight_column
 from mvglm.data.source import FrameSource, Source
 from mvglm.data.table import Table
 from mvglm.errors import DataError, check_option, listing
@@ -30,10 +30,10 @@ class Reader:
 
     response: Response
     roles: Mapping[str, str]  # the columns of freq_weights, weights and offset
-    lacking: Sequence[str]  # the columns that have missing values
+    needs: Needs
 
     def complete(self, table: Table) -> Iterator[Weighted]:
-        table = table.take(table.complete(self.lacking))
+        table = table.take(self.needs.complete(table))
         if "offset" in self.roles:
             numeric_column(table, self.roles["offset"], "offsets")
         if len(table):
@@ -97,7 +97,6 @@ class Sample:
         self.source = source
         self.response = Response(formulas[0].response, scope)
         self.factors = Factors(formulas, scope)
-        self.captured = scope.captured
         self.roles = {
             role: source.column_for(role, value)
             for role, value in roles.items()
@@ -110,19 +109,30 @@ class Sample:
             dict.fromkeys([*self.response.variables, *self.variables, *self.roles.values()])
         )
 
-        tables = source.read(self.columns)
-        self.census = tables.total(partial(take_census, self.columns))
+        every = self.every_factor = [*self.response.factors, *self.factors]
+        tables = compute_stateless(every, source.hold(self.columns))
+        needs = Needs.of(every, self.roles.values())
+        self.census = tables.total(needs.census)
         self.census.check(missing)
-        self.reader = Reader(self.response, self.roles, list(self.census.missing))
+        self.reader = Reader(self.response, self.roles, needs.where_lacking(self.census))
         complete = tables.expand(self.reader.complete)
         self.response.learn(complete, categories, ordinal)
-        rows = complete.expand(self.reader.counted)
+        rows = compute_stateful(self.response.factors, complete).expand(self.reader.counted)
         if isinstance(rows, InMemory) and not rows.pieces:
             raise DataError("Every count or weight is zero, so there is nothing to fit.")
-        if self.roles.keys() & {"freq_weights", "weights"}:
+        if self.roles.keys() & {"freq_weights", "weights"} and not scope.first_rules:
             self.response.factors[0].refuse_row_dependence("and so ignores their weights")
-        self.rows = self.factors.learn(rows)
+        equations = len(self.categories) - 1
+
+        def copies(formula: int, term: Term) -> int:
+            if formula:  # of the scale, which has no intercept
+                return 1 if term else 0
+            return 1 if term and ordinal else equations
+
+        self.rows = self.factors.learn(rows, copies)
+        self.captured = captured_by(every, scope.first_rules)
         self.cells = self.rows.expand(self.reader.cells)
+        self.needs = Needs.of(self.factors, offset)  # of a row to predict for
         # The columns that fix a row of the design.
         self.keys = [*self.variables, *(f.key for f in self.factors if f.row_dependent)]
         self.totals, self.weighted_totals = category_totals(self.cells, len(self.categories))
@@ -157,8 +167,9 @@ class Sample:
         if isinstance(self.source, FrameSource):
             extra = self.source.table(names).columns
             return self.cells.expand(lambda c: [replace(c, table=c.table.joined(extra))])
+        every, reader = self.every_factor, self.reader
         tables = self.source.read([*self.columns, *names])
-        reader = self.reader
+        tables = tables.expand(lambda table: [with_values(every, table)])
         return tables.expand(reader.complete).expand(reader.counted).expand(reader.cells)
 
 

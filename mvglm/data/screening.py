@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.data import text
+from mvglm.data.factor import Factor
 from mvglm.data.table import Labels, Table, is_missing
 from mvglm.errors import DataError, counted, listing
 
@@ -48,11 +49,51 @@ class Census:
             )
 
 
-def take_census(names: Iterable[str], table: Table) -> Census:
-    """Count the missing values in these columns."""
-    counts = Counter({name: int(is_missing(table[name]).sum()) for name in names})
-    lacking = +counts
-    return Census(len(table), int((~table.complete(lacking)).sum()), lacking)
+@dataclass(frozen=True)
+class Needs:
+    """What a row must have. It holds no data."""
+
+    columns: Sequence[str]  # a gap in one of these always costs the row
+    factors: Sequence[Factor]  # these fill gaps, or make them as a lag does
+
+    @classmethod
+    def of(cls, factors: Iterable[Factor], others: Iterable[str] = ()) -> Needs:
+        factors = list(factors)
+        columns = [*(name for factor in factors for name in factor.required), *others]
+        special = [factor for factor in factors if factor.expression.filled or factor.lagged]
+        return cls(list(dict.fromkeys(columns)), special)
+
+    def gaps(self, table: Table) -> Iterator[tuple[str, Array]]:
+        """Each column or term, and the rows that are lost to it."""
+        for name in self.columns:
+            yield name, is_missing(table[name])
+        unfilled: dict[str, Array] = {}
+        for factor in self.factors:
+            lost = factor.has_no_value(table)
+            for name in (name for name in factor.expression.filled if name not in self.columns):
+                unfilled[name] = unfilled.get(name, False) | (lost & is_missing(table[name]))
+            if factor.lagged:
+                yield factor.code, lost & table.complete(factor.columns)
+        yield from unfilled.items()
+
+    def complete(self, table: Table) -> Array:
+        """Which rows have it all."""
+        missing = np.zeros(len(table), dtype=bool)
+        for _, lost in self.gaps(table):
+            missing |= lost
+        return ~missing
+
+    def census(self, table: Table) -> Census:
+        """Count the rows that do not."""
+        missing, counts = np.zeros(len(table), dtype=bool), Counter[str]()
+        for name, lost in self.gaps(table):
+            counts[name] = int(np.count_nonzero(lost))
+            missing |= lost
+        return Census(len(table), int(missing.sum()), +counts)
+
+    def where_lacking(self, census: Census) -> Needs:
+        """For the rows of this census: without the columns that have no gap."""
+        return Needs([name for name in self.columns if name in census.missing], self.factors)
 
 
 def numeric_column(table: Table, name: str, role: str) -> Array:
@@ -66,10 +107,11 @@ def numeric_column(table: Table, name: str, role: str) -> Array:
         return np.array([*numbers, np.nan], float)[column.codes]
     if column.ndim != 1 or column.dtype.kind in "mM":
         raise DataError(f"{shown!r} must hold {role}: one number in each row.")
+    column = np.asarray(column, float)
     if np.isinf(column).any():
         rows = counted(np.isinf(column).sum(), "row")
         raise DataError(f"{shown!r} is infinite in {rows}, and {role} must be finite. Correct it.")
-    return np.asarray(column, float)
+    return column
 
 
 def weight_column(table: Table, name: str | None, role: str) -> Array:

@@ -2,41 +2,49 @@
 
 from __future__ import annotations
 
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
+from pandas.api.extensions import ExtensionArray
 
-from mvglm.data.table import Column, Labels, Table, code_type
+from mvglm.arrays import Array
+from mvglm.data.table import LONG, Column, Labels, Table, code_type, has_long_integers
 from mvglm.errors import DataError, listing, plain, suggestion
 from mvglm.fitting.parts import InMemory, Parts
 
-# Before pandas 3, a later edit of the user's frame would reach into a shallow copy.
-_COPY_ON_WRITE = int(pd.__version__.split(".")[0]) >= 3
+# A model copies a frame of up to this many bytes. Of a larger one it copies what it reads.
+_MOST_COPIED = 2**26
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "empty"}
 _TIMES = {"datetime", "datetime64", "date"}
 
 
 def clean(values: Any, name: str) -> Column:
-    """Reduce any dtype to float64, int64, a time or `Labels`."""
+    """Reduce any dtype to numbers, times or `Labels`."""
     if isinstance(values, pd.DataFrame) or np.ndim(values) == 2:
         matrix = np.asarray(values, dtype=float)
         return matrix[:, 0] if matrix.shape[1] == 1 else matrix
-    series = values if isinstance(values, pd.Series) else pd.Series(values)
+    series = values if isinstance(values, pd.Series) else pd.Series(_exact(values))
     if isinstance(series.dtype, pd.ArrowDtype) and str(series.dtype).startswith("dictionary"):
         series = series.array.__arrow_array__().to_pandas()
     dtype = series.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         levels = [plain(level) for level in dtype.categories]
         return Labels(series.array.codes, levels, declared=True, ordered=bool(dtype.ordered))
-    if dtype.kind in "iu" and not series.hasnans:
-        return series.to_numpy(np.int64)
-    if dtype.kind in "iuf":
-        nullable = not isinstance(dtype, np.dtype)
-        return series.to_numpy(float, na_value=np.nan) if nullable else series.to_numpy(float)
+    if dtype.kind in "iu":
+        whole = np.dtype(np.uint64 if dtype.kind == "u" else np.int64)
+        if not series.hasnans:
+            return _integers(series.to_numpy(whole), None)
+        return _integers(series.to_numpy(whole, na_value=0), series.isna().to_numpy())
+    if dtype.kind == "f":
+        if isinstance(dtype, np.dtype):
+            return series.to_numpy(dtype if dtype.itemsize < 8 else float)
+        return series.to_numpy(getattr(dtype, "numpy_dtype", float), na_value=np.nan)
     if dtype.kind == "M":
         return pd.DatetimeIndex(series).tz_localize(None).to_numpy()
     if dtype.kind == "m":
@@ -46,6 +54,24 @@ def clean(values: Any, name: str) -> Column:
     return _clean_objects(series, name)
 
 
+def _exact(values: Any) -> Any:
+    """Keep pandas from making floats of a list of long integers with a gap."""
+    if isinstance(values, list | tuple) and any(type(v) is int and abs(v) >= LONG for v in values):
+        return pd.array(values, dtype=object)
+    return values
+
+
+def _integers(values: Array, missing: Array | None) -> Array:
+    """As int64 or float64 where those hold them exactly, so that ids stay distinct."""
+    if missing is None or not missing.any():
+        fits = values.dtype.kind == "i" or not len(values) or int(np.abs(values).max()) < 2**63
+        return values.astype(np.int64 if fits else object, copy=False)
+    long = has_long_integers(values) and int(np.abs(values).max()) >= LONG
+    numbers = values.astype(object if long else float)
+    numbers[missing] = np.nan
+    return numbers
+
+
 def _clean_objects(series: pd.Series, name: str) -> Column:
     try:
         codes, distinct = pd.factorize(series)
@@ -53,10 +79,13 @@ def _clean_objects(series: pd.Series, name: str) -> Column:
         raise DataError(f"{name!r} must hold one number or label in each row: {error}.") from None
     values = np.asarray(distinct, dtype=object)
     kind = types.infer_dtype(values)
-    if kind == "integer" and codes.min() >= 0:
-        return values.astype(np.int64)[codes]
     if kind in _NUMBERS:
-        return np.append(values.astype(float), np.nan)[codes]
+        numbers = values.astype(float)
+        long = np.isfinite(numbers).all() and np.abs(numbers).max(initial=0) >= LONG
+        if kind == "integer" or (long and kind != "floating" and all(v == int(v) for v in values)):
+            whole = np.array([*map(int, values), 0], object if long else np.int64)
+            return _integers(whole[codes], codes < 0)
+        return np.append(numbers, np.nan)[codes]
     if kind in _TIMES:
         return clean(pd.to_datetime(series), name)
     if kind == "complex":
@@ -76,6 +105,16 @@ def _from_polars(column: Any) -> Any:
     if kind == "Enum":
         codes = column.to_physical().cast(int).fill_null(-1).to_numpy()
         return pd.Categorical.from_codes(codes, column.dtype.categories.to_list(), ordered=True)
+    if kind == "Datetime" and column.dtype.time_zone:
+        return (
+            pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(column.dtype.time_zone).array
+        )
+    if kind in ("Int64", "UInt64") and column.null_count():
+        return pd.arrays.IntegerArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
+    if kind in ("Int128", "UInt128"):
+        return np.array(column.to_list(), object)
+    if column.dtype.is_nested():  # no model can use it, so it is not converted; `clean` refuses it
+        return np.full(len(column), {})
     return column.to_numpy()
 
 
@@ -90,13 +129,15 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     if _library(data) == "polars" and hasattr(data, "get_columns"):
         return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
     if _library(data) == "pyarrow":
-        return data.to_pandas()
+        nullable = {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype()}
+        return data.to_pandas(types_mapper=lambda kind: nullable.get(str(kind)))
     if isinstance(data, pd.Series):
         return pd.DataFrame([data.to_dict()], index=[0 if data.name is None else data.name])
     if isinstance(data, Mapping):
         one_row = not any(map(types.is_list_like, data.values()))
         try:
-            return pd.DataFrame(dict(data), index=[0] if one_row else None)
+            columns = {name: _exact(values) for name, values in data.items()}
+            return pd.DataFrame(columns, index=[0] if one_row else None)
         except ValueError as error:
             raise DataError(f"The columns of {argument} do not form a table: {error}.") from None
     if _library(data).startswith("dask"):
@@ -123,9 +164,29 @@ def read_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]
     for name in names:
         if labels.count(name) > 1:
             raise DataError(f"The data have {labels.count(name)} columns {name!r}. Rename them.")
-        series = frame.iloc[:, labels.index(name)]
-        columns[name] = clean(series if _COPY_ON_WRITE else series.copy(), name)
+        columns[name] = clean(frame.iloc[:, labels.index(name)], name)
     return columns
+
+
+def _copied(column: Column) -> Column:
+    """Neither copy-on-write nor Arrow stops an edit of the NumPy array behind a column."""
+    return (
+        replace(column, codes=column.codes.copy()) if isinstance(column, Labels) else column.copy()
+    )
+
+
+def _is_numpy(dtype: Any) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind != "O"
+
+
+def _checksum(series: pd.Series) -> int:
+    return zlib.crc32(np.ascontiguousarray(series.to_numpy()).view(np.uint8).data)
+
+
+def _own_values(series: pd.Series) -> pd.Series:
+    """A copy. pandas does not copy Arrow's numbers, though they may be a NumPy array's."""
+    arrow = isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "iufmM"
+    return series.take(np.arange(len(series))) if arrow else series.copy()
 
 
 class Source(ABC):
@@ -140,12 +201,20 @@ class Source(ABC):
         """The columns, cleaned."""
 
     @abstractmethod
+    def hold(self, names: Iterable[str]) -> Parts[Table]:
+        """Read a model's columns. From now on, a change to the data is kept out or refused."""
+
+    @abstractmethod
     def add(self, name: str, values: Any, partial: bool = False) -> None:
         """Take a Series, aligned by index, or an array as one more column."""
 
     @abstractmethod
     def is_vector(self, value: Any) -> bool:
         """Whether a variable of the caller's has a value for each row."""
+
+    def unchanged(self) -> Any:
+        """For data that are read again on every pass: a task that refuses them if they changed."""
+        return None
 
     def require(self, name: str, purpose: str) -> str:
         """The name, if it is a column."""
@@ -174,6 +243,7 @@ class FrameSource(Source):
         self.frame = frame.copy(deep=False)
         self.columns = dict(added or {})  # those already cleaned
         self.names = list(dict.fromkeys([*map(str, frame.columns), *self.columns]))
+        self._checksums: dict[str, int] = {}  # of the columns that are still the user's
 
     @property
     def index(self) -> pd.Index:
@@ -182,14 +252,40 @@ class FrameSource(Source):
     def table(self, names: Iterable[str]) -> Table:
         """The columns, cleaned."""
         names = list(names)
-        self.columns |= read_columns(self.frame, [n for n in names if n not in self.columns])
+        unread = [name for name in names if name not in self.columns]
+        for name, column in read_columns(self.frame, unread).items():
+            if name in self._checksums:
+                self._check_unchanged(name)
+            self.columns[name] = _copied(column)
         return Table({name: self.columns[name] for name in names}, len(self.frame))
 
     def read(self, names: Iterable[str]) -> Parts[Table]:
         return InMemory([self.table(names)])
 
+    def hold(self, names: Iterable[str]) -> Parts[Table]:
+        tables, frame = self.read(names), self.frame
+        # Cluster ids and by= are read later, and may be any column.
+        large = 8 * len(frame) * (len(self.names) - len(self.columns)) > _MOST_COPIED
+        kept = []
+        for label, series in frame.items():
+            if large and _is_numpy(series.dtype) and str(label) not in self.columns:
+                self._checksums[str(label)] = _checksum(series)
+            shared = str(label) in self.columns or str(label) in self._checksums
+            kept.append(series if shared else _own_values(series))
+        self.frame = pd.DataFrame(dict(enumerate(kept)), frame.index, copy=False)
+        self.frame.index, self.frame.columns = frame.index.copy(deep=True), frame.columns
+        return tables
+
+    def _check_unchanged(self, name: str) -> None:
+        place = list(map(str, self.frame.columns)).index(name)
+        if _checksum(self.frame.iloc[:, place]) != self._checksums[name]:
+            raise DataError(
+                f"The column {name!r} was edited after the model was made, and the frame was too "
+                "large for the model to copy it. Make the model again."
+            )
+
     def is_vector(self, value: Any) -> bool:
-        return isinstance(value, pd.Series | pd.Categorical | np.ndarray | list) and (
+        return isinstance(value, pd.Series | ExtensionArray | np.ndarray | list) and (
             np.shape(value)[:1] == (len(self.frame),)
         )
 
@@ -213,10 +309,12 @@ class FrameSource(Source):
                     f"{name} is a Series whose index lacks the rows {listing(absent)}. "
                     "Make it a column, or pass .to_numpy() to go by position."
                 )
+            if len(absent) and values.dtype.kind in "iu":  # as floats, long ids would merge
+                values = values.convert_dtypes()
             values = values.reindex(self.index)
         if not self.is_vector(list(values) if isinstance(values, tuple | pd.Index) else values):
             raise DataError(
                 f"{name} has shape {np.shape(values)}, but the data have {len(self.frame):,} "
                 "rows. Give a column name, or one value for each row."
             )
-        return clean(values.copy() if hasattr(values, "copy") else values, name)
+        return _copied(clean(values, name))

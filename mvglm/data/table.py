@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
+
+LONG = 2**53  # from here on, float64 cannot tell integers apart
 
 
 @dataclass(frozen=True)
@@ -40,8 +42,16 @@ class Labels:
         return np.array(lookup, dtype=code_type(len(levels)))[self.codes]
 
 
-# Numbers (float64 or int64; two-dimensional for a matrix), times or labels.
+# Numbers (two-dimensional for a matrix), times or labels. Numbers are float64 or int64, but for
+# long integers that int64 cannot hold or that have gaps: those are Python's, with NaN in the gaps.
+# Short floats are stored as they came, and a table widens them when they are read.
 Column: TypeAlias = Array | Labels
+
+
+def widened(column: Any) -> Any:
+    """Short floats as float64; any other column as it is."""
+    is_float = not isinstance(column, Labels) and column.dtype.kind == "f"
+    return column.astype(float, copy=False) if is_float else column
 
 
 def code_type(n_levels: int) -> type:
@@ -53,9 +63,9 @@ def as_labels(column: Column) -> Labels:
     """Any one-dimensional column as labels."""
     if isinstance(column, Labels):
         return column
-    codes, values = pd.factorize(column)
+    codes, values = pd.factorize(widened(column))
     # Whole numbers turn into floats when a value is missing; their labels should not change.
-    if values.dtype.kind == "f" and (np.abs(values) < 2**53).all() and not (values % 1).any():
+    if values.dtype.kind == "f" and (np.abs(values) < LONG).all() and not (values % 1).any():
         values = values.astype(np.int64)
     return Labels(codes, pd.Index(values).tolist())
 
@@ -73,6 +83,13 @@ def as_series(column: Column) -> pd.Series:
     return pd.Series(levels.take(column.codes))
 
 
+def has_long_integers(column: Array) -> bool:
+    """Whether float64 would merge some of these numbers."""
+    if column.dtype.kind not in "iu":
+        return column.dtype.kind == "O"
+    return bool(column.size) and not -LONG < int(column.min()) <= int(column.max()) < LONG
+
+
 def is_missing(column: Column) -> Array:
     """Which rows have no value."""
     if isinstance(column, Labels):
@@ -81,15 +98,27 @@ def is_missing(column: Column) -> Array:
     return missing if missing.ndim == 1 else missing.any(axis=1)
 
 
+class Derived(NamedTuple):
+    """Values that were computed from other columns, and hold only as long as those do."""
+
+    inputs: frozenset[str]
+    values: Column
+
+
 class Table:
     """Named columns. Selecting rows copies nothing until a column is read."""
 
     def __init__(
-        self, columns: Mapping[str, Column], length: int, rows: range | Array | None = None
+        self,
+        columns: Mapping[str, Column],
+        length: int,
+        rows: range | Array | None = None,
+        derived: Mapping[str, Derived] | None = None,
     ) -> None:
         self.columns = dict(columns)
         self.full_length = length
         self.rows = range(length) if rows is None else rows
+        self.derived = dict(derived or {})
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -98,9 +127,14 @@ class Table:
         return name in self.columns
 
     def __getitem__(self, name: str) -> Column:
+        return widened(self.selected(self.columns[name]))
+
+    def selected(self, column: Column) -> Column:
+        """This table's rows of a column that is laid out as the data were given."""
         rows = self.rows
-        where = slice(rows.start, rows.stop, rows.step) if isinstance(rows, range) else rows
-        return self.columns[name][where]
+        if not isinstance(rows, range):
+            return column[rows]
+        return column[rows.start : rows.stop : rows.step]
 
     def numbers(self, name: str) -> Array:
         """A column that is known to be numeric, as floats."""
@@ -115,33 +149,52 @@ class Table:
     def take(self, rows: slice | Array) -> Table:
         """Some of the rows, by slice, position or mask."""
         if isinstance(rows, slice):
-            return Table(self.columns, self.full_length, self.rows[rows])
+            return self._at(self.rows[rows])
         if rows.dtype == bool:
             return self if rows.all() else self.take(np.flatnonzero(rows))
         if isinstance(self.rows, range):
-            return Table(self.columns, self.full_length, self.rows.start + self.rows.step * rows)
-        return Table(self.columns, self.full_length, self.rows[rows])
+            return self._at(self.rows.start + self.rows.step * rows)
+        return self._at(self.rows[rows])
 
     def whole(self) -> Table:
         """All rows of the data as given."""
-        return Table(self.columns, self.full_length)
+        return self._at(None)
+
+    def _at(self, rows: range | Array | None) -> Table:
+        return Table(self.columns, self.full_length, rows, self.derived)
 
     def joined(self, columns: Mapping[str, Column]) -> Table:
-        """The same rows, with further columns of the data as given."""
-        return Table({**self.columns, **columns}, self.full_length, self.rows)
+        """The same rows, with further or other columns of the data as given."""
+        valid = {key: one for key, one in self.derived.items() if one.inputs.isdisjoint(columns)}
+        return Table({**self.columns, **columns}, self.full_length, self.rows, valid)
+
+    def with_derived(self, key: str, inputs: Iterable[str], values: Column) -> Table:
+        """The same rows, keeping values that were computed for the data as given."""
+        derived = self.derived | {key: Derived(frozenset(inputs), values)}
+        return Table(self.columns, self.full_length, self.rows, derived)
 
     def detached(self, names: Iterable[str] | None = None) -> Table:
         """The selected rows as a table of their own."""
         names = self.columns if names is None else names
-        return Table({name: self[name] for name in names}, len(self))
+        columns = {name: self.selected(self.columns[name]) for name in names}
+        derived = {
+            key: Derived(inputs, self.selected(values))
+            for key, (inputs, values) in self.derived.items()
+            if inputs <= columns.keys()
+        }
+        return Table(columns, len(self), None, derived)
 
     def scattered(self, column: Column) -> Column:
         """A column for the selected rows, laid out as the data were given; missing elsewhere."""
         if isinstance(column, Labels):
-            codes = np.full(self.full_length, -1)
+            codes: Array = np.full(self.full_length, -1, code_type(len(column.levels)))
             codes[self.positions] = column.codes
             return replace(column, codes=codes)
-        values = np.full((self.full_length, *column.shape[1:]), np.nan)
+        shape, kind = (self.full_length, *column.shape[1:]), column.dtype.kind
+        if kind in "mM":
+            values = np.full(shape, "NaT", column.dtype)
+        else:
+            values = np.full(shape, np.nan, object if has_long_integers(column) else float)
         values[self.positions] = column
         return values
 
@@ -179,8 +232,28 @@ def stack_tables(tables: Sequence[Table], names: Iterable[str]) -> Table:
     return Table(columns, sum(map(len, tables)))
 
 
+def row_hashes(table: Table, names: Iterable[str], start: Array | None = None) -> Array:
+    """A hash of each row's values, whatever the order of the levels or the type of the numbers."""
+    mixed = np.zeros(len(table), np.uint64) if start is None else start.astype(np.uint64)
+    for name in names:
+        column = table[name]
+        if isinstance(column, Labels):
+            labels = np.array([*map(str, column.levels), ""], dtype=object)
+            parts = pd.util.hash_array(labels, categorize=False)[None, column.codes]
+        else:
+            numbers = column.astype("M8[us]") if column.dtype.kind == "M" else column
+            parts = np.atleast_2d(np.asarray(numbers, float).T + 0.0).view(np.uint64)
+        for part in parts:
+            mixed *= np.uint64(0x9E3779B97F4A7C15)
+            mixed ^= part
+            mixed ^= mixed >> np.uint64(29)
+    return pd.util.hash_array(mixed)
+
+
 def _all_differ(values: Array) -> bool:
     """By sorting, which unlike a hash table of millions stays in the cache."""
+    if values.dtype.kind == "O":
+        return False
     ordered = np.sort(values)
     return bool((ordered[1:] > ordered[:-1]).all())
 

@@ -7,6 +7,7 @@ Each learner takes ``over`` and returns the fixed transform. ``over(f)`` is the 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -160,6 +161,26 @@ def learn_from_all_rows(function: Any, over: Over) -> Callable[..., Any]:
         basis = np.asarray(learnt(args, **free)(*args, **free))
         kwargs = kwargs | {"constraints": np.average(basis, axis=0, weights=weights)[None]}
     return learnt(args, **kwargs)
+
+
+def outline(function: Any, x: Any, *args: Any, **kwargs: Any) -> Any:
+    """Zeros in the shape of a spline's basis, which cost nothing; for another transform, ``x``."""
+    constraints = kwargs.get("constraints")
+    lost = 0 if constraints is None else len(np.atleast_2d(constraints))
+    if function is patsy.te:
+        width = prod(np.shape(basis)[1] for basis in (x, *args)) - lost
+    elif function in (patsy.bs, patsy.cr, patsy.cc):
+        order = ("df", "knots", "degree", "include_intercept")
+        given = dict(zip(order if function is patsy.bs else order[:2], args, strict=False)) | kwargs
+        beyond_knots = {
+            patsy.bs: given.get("degree", 3) + given.get("include_intercept", False),
+            patsy.cr: 2 - lost,
+            patsy.cc: 1 - lost,
+        }
+        width = given.get("df") or len(given["knots"]) + beyond_knots[function]
+    else:
+        return x
+    return np.broadcast_to(0.0, (len(x), width))
 
 
 LEARNERS: dict[Any, Callable[[Over], Callable[..., Any]]] = {

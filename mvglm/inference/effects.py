@@ -58,7 +58,9 @@ class _Averager:
             self.sloped, held.joined({variable.key: x}), variable.key, variable.spread
         )
         blocks, usable = self._moved(held, variable.key, ends)
-        above, below = (self._total(b, weights / (ends[0] - ends[1]), usable) for b in blocks)
+        # A gap that a term fills does not move.
+        per_unit = np.where(np.isnan(x), 0.0, weights / (ends[0] - ends[1]))
+        above, below = (self._total(block, per_unit, usable) for block in blocks)
         return above - below
 
     def _moved(

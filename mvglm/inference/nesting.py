@@ -11,7 +11,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.cells import Cells
-from mvglm.data.table import Labels, Table
+from mvglm.data.table import Table, row_hashes
 from mvglm.errors import DataError, listing
 from mvglm.fitting.parts import InMemory, Parts
 from mvglm.inference.goodness import checked_table_columns
@@ -77,7 +77,8 @@ def _lined_up(specs: Sequence[RegressionSpec], by: list[str]) -> Parts[Cells]:
             and _row_labels(spec).equals(_row_labels(specs[0]))
         ):
             raise _different(specs)
-        columns |= {f"{i}:{name}": cells.table[name] for name in spec.sample.keys}
+        own = cells.table.detached(spec.sample.keys).columns
+        columns |= {f"{i}:{name}": column for name, column in own.items()}
     return InMemory([replace(first, table=Table(columns, len(first)))])
 
 
@@ -133,17 +134,7 @@ def _same_cells(spec: RegressionSpec, host: RegressionSpec, cells: Parts[Cells])
 
 def _fingerprint(names: list[str], codes: Array, cells: Cells) -> float:
     """A sum over subjects, so that neither their order nor their grouping matters."""
-    mixed = pd.util.hash_array(codes[cells.y].astype(np.int64))
-    for name in names:
-        column = cells.table[name]
-        if isinstance(column, Labels):
-            labels = np.array([*map(str, column.levels), ""], dtype=object)
-            parts = [pd.util.hash_array(labels)[column.codes]]
-        else:
-            numbers = column.astype("M8[us]") if column.dtype.kind == "M" else column
-            parts = [pd.util.hash_array(p + 0.0) for p in np.atleast_2d(numbers.astype(float).T)]
-        for part in parts:
-            mixed = pd.util.hash_array(mixed ^ part)
+    mixed = row_hashes(cells.table, names, codes[cells.y])
     return float(cells.frequencies @ (mixed / 2.0**64))
 
 

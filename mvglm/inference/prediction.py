@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import special
 
 from mvglm.arrays import Array, slices
+from mvglm.data.screening import Needs
 from mvglm.data.table import Table
 from mvglm.errors import ModelError, counted
 from mvglm.fitting.cone import Cone, margin_pieces
@@ -79,6 +80,7 @@ class Predictor:
     flat: Array
     cone: Cone | None
     variables: list[str]
+    needs: Needs
     modelled: Array
     n_categories: int
     failures: Counter[str] = field(default_factory=Counter)
@@ -99,6 +101,7 @@ class Predictor:
             optimum.flat if optimum else np.empty((len(theta), 0)),
             cone,
             spec.sample.keys,
+            spec.sample.needs,
             spec.modelled,
             len(spec.categories),
         )
@@ -117,9 +120,9 @@ class Predictor:
 
     def blocks(self, table: Table, strict: bool) -> Iterator[tuple[Array, RowBlock, Array]]:
         """The rows that have an answer, in pieces: positions, block and log-probabilities."""
-        present = [name for name in self.variables if name in table]
+        complete = self.needs.complete(table)
         for rows in slices(len(table), self.encoder.rows_per_block):
-            positions = np.flatnonzero(table.take(rows).complete(present))
+            positions = np.flatnonzero(complete[rows])
             if len(positions):
                 piece = table.take(rows)
                 piece = piece if len(positions) == len(piece) else piece.take(positions)
@@ -177,10 +180,10 @@ class Predictor:
     def linear(self, table: Table, mix: Array, estimates: Estimates | None, strict: bool) -> Array:
         """The public equations' predictors, (q, n)."""
         out = np.full((len(mix), len(table)), np.nan)
+        complete = self.needs.complete(table)
         # Curves may cross; the predictors exist all the same.
         for rows in slices(len(table), self.encoder.rows_per_block):
-            present = [name for name in self.variables if name in table]
-            where = rows.start + np.flatnonzero(table.take(rows).complete(present))
+            where = rows.start + np.flatnonzero(complete[rows])
             if not len(where):
                 continue
             block, estimable = self.encoder.points(table.take(where), strict)

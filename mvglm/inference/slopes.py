@@ -31,10 +31,13 @@ def is_step(factor: Factor, table: Table) -> bool:
         return True
     table, measurements = table.detached(factor.columns), 0
     for name, x in table.columns.items():
-        if isinstance(x, Labels) or x.ndim > 1 or x.dtype.kind in "mM" or np.isin(x, (0, 1)).all():
+        if isinstance(x, Labels) or x.ndim > 1 or x.dtype.kind in "mM":
+            continue
+        x = table.numbers(name)
+        if np.isin(known := x[~np.isnan(x)], (0, 1)).all():
             continue
         measurements += 1
-        nudge = _STEP * (x.std() or 1.0)
+        nudge = _STEP * (known.std() or 1.0)
         here, above, below = (_at(factor, table, name, x + s * nudge) for s in (0, 1, -1))
         if ((here != above) & (here != below)).any():
             return False
@@ -46,7 +49,8 @@ def difference_ends(
 ) -> tuple[Array, Array]:
     """Values just above and below the column's, between which the numeric ``factors`` are smooth.
 
-    The step shrinks where they are not. At a jump or an end, one value is the column's own.
+    The step shrinks where they are not. At a jump or an end, one value is the column's own. A gap
+    that a term fills stays a gap.
     """
     x = table.numbers(name)
     usual = np.full(len(x), _STEP * (spread or 1.0))

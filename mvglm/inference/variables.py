@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Sized
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -17,11 +17,10 @@ from mvglm.arrays import Array
 from mvglm.data.cells import Cells
 from mvglm.data.factor import Factor, sorted_levels
 from mvglm.data.sample import Sample
-from mvglm.data.table import Column, Labels, as_labels, as_series, patterns
+from mvglm.data.table import Column, Labels, as_labels, as_series, is_missing, patterns
 from mvglm.errors import ModelError, suggestion
 from mvglm.inference.slopes import MOST_STEP_LEVELS, is_step
-
-MAX_GRID_ROWS = 1_000_000
+from mvglm.limits import MAX_GRID_ROWS
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,7 @@ class Variable:
 
     def read(self, given: Any) -> list[Any]:
         """The user's values; a number may be given as "min", "mean" or "max"."""
+        _check_grid([given])
         values = list(given) if pd.api.types.is_list_like(given) else [given]
         if np.isnan(self.spread):
             return values
@@ -64,6 +64,16 @@ class Variable:
             if isinstance(value, str) and value not in words:
                 raise ModelError(f"{self.name!r} is numeric: give numbers, 'min', 'mean' or 'max'.")
         return [words[value] if isinstance(value, str) else value for value in values]
+
+
+def _check_grid(axes: Iterable[Any]) -> None:
+    """By their lengths, before a long range is made a list."""
+    listed = (axis for axis in axes if pd.api.types.is_list_like(axis) and isinstance(axis, Sized))
+    if (size := prod(map(len, listed))) > MAX_GRID_ROWS:
+        raise ModelError(
+            f"The grid would have {size:,} rows, and the limit is {MAX_GRID_ROWS:,}. Give fewer "
+            "values."
+        )
 
 
 def _describe(sample: Sample, name: str, factor: Factor | None = None) -> Variable:
@@ -82,7 +92,7 @@ def _describe(sample: Sample, name: str, factor: Factor | None = None) -> Variab
         return Variable(
             name, key, levels, max(levels, key=weights.__getitem__), prototype=prototype
         )
-    origin = float(example[0])
+    origin = float(np.nan_to_num(float(example[0])))
     parts = np.array(sample.cells.collect(lambda cells: _moments(read(cells), cells, origin)))
     weight, first, second, not_binary = parts[:, :4].sum(axis=0)
     spread = np.sqrt(max(second / weight - (first / weight) ** 2, 0.0))
@@ -97,7 +107,8 @@ def _values(name: str, factor: Factor | None, cells: Cells) -> Column:
 
 def _level_weights(column: Column, cells: Cells) -> dict[Any, float]:
     labels = as_labels(column)
-    weights = np.bincount(labels.codes, cells.weights, len(labels.levels))
+    # The first bin takes the gaps, which a term may fill.
+    weights = np.bincount(labels.codes + 1, cells.weights, len(labels.levels) + 1)[1:]
     return {level: weight for level, weight in zip(labels.levels, weights, strict=True) if weight}
 
 
@@ -107,15 +118,16 @@ def _add_weights(one: dict[Any, float], other: dict[Any, float]) -> dict[Any, fl
 
 def _moments(column: Column, cells: Cells, origin: float) -> list[float]:
     x: Array = np.asarray(column, float)
-    weighted = cells.weights * (x - origin)
+    x, weights = x[~is_missing(x)], cells.weights[~is_missing(x)]
+    weighted = weights * (x - origin)
     not_binary = ((x != 0) & (x != 1)).any()
     return [
-        cells.weights.sum(),
+        weights.sum(),
         weighted.sum(),
         float(weighted @ (x - origin)),
         not_binary,
-        x.min(),
-        x.max(),
+        x.min(initial=np.inf),
+        x.max(initial=-np.inf),
     ]
 
 
@@ -192,9 +204,9 @@ class Variables:
 
     def settings(self, at: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Every combination of the given values."""
+        _check_grid(at.values())
         values = {self[name].key: self[name].read(given) for name, given in at.items()}
-        if (size := prod(map(len, values.values()))) > MAX_GRID_ROWS:
-            raise ModelError(f"The grid would have {size:,} rows; the limit is {MAX_GRID_ROWS:,}.")
+        _check_grid(values.values())
         return [dict(zip(values, row, strict=True)) for row in product(*values.values())]
 
     def typical(self, but: Sequence[str] = ()) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from mvglm.arrays import Array
 from mvglm.data.design import Factors
 from mvglm.data.source import FrameSource, as_frame
 from mvglm.data.table import Table
-from mvglm.errors import ModelError, check_option
+from mvglm.errors import DataError, ModelError, check_option
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.prediction import (
     Predictor,
@@ -107,6 +107,13 @@ def _predict_lazily(estimates: Estimates, frame: Any, which: str, offset: Any, s
     assert isinstance(spec, RegressionSpec)
     if which == "linear" and estimates.optimum.unbounded.shape[1]:
         raise ModelError("Infinite linear predictors are not computed lazily. Pass a pandas frame.")
+    if hasattr(offset, "map_partitions"):
+        frame, offset = frame.assign(**{"<offset>": offset}), "<offset>"
+    elif np.ndim(offset) and not isinstance(offset, pd.Series):
+        raise DataError(
+            "With a Dask DataFrame, offset must be a column name, a Series or a number: the "
+            "partitions cannot be matched to an array."
+        )
     layout = _Layout(spec)
     work = partial(
         _predict_partition, Predictor.of(estimates, portable=True), spec.sample.factors, layout,
@@ -114,7 +121,9 @@ def _predict_lazily(estimates: Estimates, frame: Any, which: str, offset: Any, s
     )  # fmt: skip
     empty = np.empty((len(layout.equations if which == "linear" else layout.categories), 0))
     meta = layout.frame(empty, frame._meta.index, which)
-    return frame.map_partitions(lambda part: work(part), meta=meta)
+    # The fit's own rows must still be what they were.
+    checks = [] if strict else [spec.source.unchanged()]
+    return frame.map_partitions(lambda part, *_: work(part), *checks, meta=meta)
 
 
 def _predict_partition(

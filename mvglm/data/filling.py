@@ -1,0 +1,84 @@
+"""Which parts of a term deal with missing values.
+
+``x > 1`` and ``x.fillna(0) > 1`` give the same values, so only the code can say whether a gap was
+filled or overlooked.
+"""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from mvglm.data.frozen import globals_of, is_own_function, names_in
+
+_FILLERS = {
+    *("fillna", "ffill", "bfill", "interpolate", "combine_first", "nan_to_num"),
+    *("isna", "isnull", "isnan", "isnat", "notna", "notnull", "isfinite"),
+    *("fmax", "fmin", "nansum"),
+}
+_FILLING_OPTIONS = {"fill_value", "na", "na_value"}
+_LOOKUPS = {"replace", "map", "isin"}
+_GAPS = {"nan", "NA", "NaT", "None"}
+_BRANCHES = {"where", "mask"}
+
+
+def filling_parts(node: ast.AST, names: Mapping[str, Any]) -> Iterator[tuple[ast.AST, set[str]]]:
+    """The outermost parts that test for gaps or fill them, with the names that each sees to."""
+    if _fills(node, names):
+        yield node, {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+        return
+    inner = [found for part in ast.iter_child_nodes(node) for found in filling_parts(part, names)]
+    if inner and isinstance(node, ast.Call) and _word(node.func) in _BRANCHES:
+        # In np.where(pd.isna(x), z, x), a gap in z matters only where z is taken.
+        branches = [getattr(node.func, "value", None), *node.args]
+        bare = {branch.id for branch in branches if isinstance(branch, ast.Name)}
+        yield node, bare.union(*(seen for _, seen in inner))
+    else:
+        yield from inner
+
+
+def _word(node: ast.AST) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else ast.unparse(node)
+
+
+def _fills(node: ast.AST, names: Mapping[str, Any]) -> bool:
+    if isinstance(node, ast.Lambda | ast.ListComp | ast.GeneratorExp):
+        return any(_is_filler(part, names) for part in ast.walk(node))
+    if not isinstance(node, ast.Call):
+        return False
+    if _word(node.func) in _LOOKUPS and node.args:
+        keys = getattr(node.args[0], "keys", node.args[:1])
+        if any(_word(part) in _GAPS for key in keys if key for part in ast.walk(key)):
+            return True
+    return (
+        any(_is_filler(part, names) for part in (node.func, *node.args))
+        or any(isinstance(part, ast.Lambda) and _fills(part, names) for part in node.args)
+        or any(keyword.arg in _FILLING_OPTIONS for keyword in node.keywords)
+    )
+
+
+def _is_filler(node: ast.AST, names: Mapping[str, Any]) -> bool:
+    if isinstance(node, ast.Attribute):
+        owner = names.get(getattr(node.value, "id", ""))
+        return node.attr in _FILLERS or _calls_filler(getattr(owner, node.attr, None), set())
+    return isinstance(node, ast.Name) and _calls_filler(names.get(node.id), set())
+
+
+def _calls_filler(function: Any, seen: set[int]) -> bool:
+    """Whether a function is a filler, or is the user's and names one."""
+    if not callable(function) or id(function) in seen:
+        return False
+    seen.add(id(function))
+    if isinstance(function, partial):
+        return _calls_filler(function.func, seen)
+    for own in (function, getattr(function, "__func__", None), type(function).__call__):
+        if is_own_function(own):
+            helpers = list(globals_of(own).values())
+            with suppress(ValueError):  # a variable that has no value yet
+                helpers += [cell.cell_contents for cell in own.__closure__ or ()]
+            named = not _FILLERS.isdisjoint(names_in(own.__code__))
+            return named or any(_calls_filler(helper, seen) for helper in helpers)
+    return getattr(function, "__name__", None) in _FILLERS

@@ -1,0 +1,104 @@
+"""Copies of the caller's variables and functions, which their later changes cannot reach.
+
+A function is copied with the globals, closure and defaults that it reads. Classes, modules and
+installed code are shared; `Factor.check_unchanged` notices if they come to give other values.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import site
+import sysconfig
+from collections.abc import Iterator
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType, ModuleType
+from typing import Any, TypeGuard
+
+import numpy as np
+import pandas as pd
+
+_INSTALLED = (
+    "<frozen",
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    sysconfig.get_path("stdlib") + os.sep,
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+)
+
+
+def is_own_function(value: Any) -> TypeGuard[FunctionType]:
+    """Whether the user wrote this function, rather than installed it."""
+    return isinstance(value, FunctionType) and not value.__code__.co_filename.startswith(_INSTALLED)
+
+
+def names_in(code: CodeType) -> Iterator[str]:
+    """The globals and attributes that some code names, in its inner functions too."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from names_in(constant)
+
+
+def globals_of(function: FunctionType) -> dict[str, Any]:
+    """The globals that a function may read."""
+    known = function.__globals__
+    return {name: known[name] for name in names_in(function.__code__) if name in known}
+
+
+def frozen(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
+    """A deep copy, or the value itself if it allows none. ``copies`` holds those made so far."""
+    if id(value) in copies:
+        return copies[id(value)][1]
+    if is_own_function(value):
+        return _frozen_function(value, copies)
+    if isinstance(value, FunctionType | ModuleType | type | np.ufunc):
+        return value
+    copy = value
+    if isinstance(value, np.ndarray | pd.Series | pd.DataFrame):
+        copy = value.copy()
+    else:
+        with suppress(Exception):  # a lock, a connection, or whatever else an object holds
+            copy = _through_pickle(value, copies)
+    copies[id(value)] = value, copy  # holding the original keeps its id from being used again
+    return copy
+
+
+def _through_pickle(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
+    """Unlike ``deepcopy``, this can replace the functions within an object."""
+    parts: list[Any] = []
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, part: Any) -> int | None:
+            if not isinstance(part, FunctionType | ModuleType | type | np.ufunc):
+                return None
+            parts.append(frozen(part, copies))
+            return len(parts) - 1
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, place: int) -> Any:
+            return parts[place]
+
+    Writer(stream := io.BytesIO(), protocol=4).dump(value)
+    return Reader(io.BytesIO(stream.getvalue())).load()
+
+
+def _frozen_function(function: FunctionType, copies: dict[int, tuple[Any, Any]]) -> FunctionType:
+    read, closure = globals_of(function), function.__closure__ or ()
+    if all(isinstance(value, ModuleType) for value in read.values()) and not (
+        closure or function.__defaults__ or function.__kwdefaults__ or vars(function)
+    ):
+        return function  # it reads nothing that can change, and can still be saved by name
+    home = {n: v for n, v in function.__globals__.items() if n in ("__name__", "__package__")}
+    cells = tuple(CellType() for _ in closure)
+    copy = FunctionType(function.__code__, home, function.__name__, None, cells)
+    copies[id(function)] = function, copy  # first, as a function may call itself
+    home |= {name: frozen(value, copies) for name, value in read.items()}
+    for cell, original in zip(cells, closure, strict=True):
+        with suppress(ValueError):  # a variable that has no value yet
+            cell.cell_contents = frozen(original.cell_contents, copies)
+    copy.__defaults__ = frozen(function.__defaults__, copies)
+    copy.__kwdefaults__ = frozen(function.__kwdefaults__, copies)
+    vars(copy).update({name: frozen(value, copies) for name, value in vars(function).items()})
+    return copy
