@@ -1,6 +1,7 @@
 """Fits copy, pickle and go through files."""
 
 import copy
+import json
 import pickle
 import subprocess
 import sys
@@ -73,6 +74,20 @@ def test_files_of_format_1_open_whole(name):
     assert (stored.separation is None) == (fresh.separation is None)
     pd.testing.assert_frame_equal(stored.predict(), fresh.predict(), atol=1e-6)
     assert stored.summary().title == fresh.summary().title
+
+
+@pytest.mark.parametrize("name", ["fillna", "float32", "winsorised", "centred"])
+def test_files_keep_the_meaning_that_their_terms_had(name):
+    """The numbers are those that the release which wrote the files gave."""
+    then = json.loads((SAVED / "format1_terms.json").read_text())[name]
+    stored = mvglm.load(SAVED / f"format1_{name}.pickle")
+    for fit in (stored, pickle.loads(pickle.dumps(stored))):
+        assert (fit.nobs, len(fit.predict().dropna())) == (then["nobs"], then["predicted"])
+        assert_allclose(fit.params, then["params"])
+        assert_allclose(fit.bse, then["bse"])
+        assert_allclose(fit.model.fit().params, then["params"], 1e-6)
+        assert_allclose(fit.anova("lr")["statistic"], then["anova"], 1e-6)
+        assert_allclose(fit.predict().mean(), then["mean"])
 
 
 def test_files_that_cannot_be_opened(tmp_path, monkeypatch):

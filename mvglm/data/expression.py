@@ -18,7 +18,7 @@ import patsy.builtins
 
 from mvglm.arrays import Array
 from mvglm.data.filling import filling_parts
-from mvglm.data.precision import in_both_types, own_type
+from mvglm.data.precision import in_both_types, is_arithmetic, own_type
 from mvglm.data.source import Source, clean
 from mvglm.data.table import Column, Labels, Table, as_series, widened
 from mvglm.data.text import quoted_name
@@ -84,6 +84,7 @@ class Expression:
     filled: list[str] = field(default_factory=list)  # the columns whose gaps it sees to
     fillers: list[str] = field(default_factory=list)  # the parts of the body that do so
     types: dict[str, Any] = field(default_factory=dict)  # of the fit's columns of short floats
+    arithmetic: bool = False  # and nothing else
     first_rules: bool = False
     fixed: Column | None = None  # its values, if a saved fit has them
 
@@ -111,7 +112,7 @@ class Expression:
             dtype = own_type(column)
             if dtype is None and not isinstance(column, Labels) and column.dtype.kind == "f":
                 dtype = self.types.get(name)
-            if dtype is not None:
+            if dtype is not None and not (self.arithmetic and dtype.kind == "f"):
                 own[name] = column.astype(dtype)
         return widened(in_both_types(evaluate, own) if own else evaluate({}))
 
@@ -175,7 +176,7 @@ def parse_expression(code: str, scope: Scope) -> Expression:
         expression.coding, tree = ast.unparse(resolver.generic_visit(rest)), inner.args[0]
         resolver.root = tree
     body = resolver.visit(tree)
-    expression.body = ast.unparse(body)
+    expression.body, expression.arithmetic = ast.unparse(body), is_arithmetic(body)
     if not expression.columns:
         raise scope.no_column(ast.unparse(tree), code)
     for part, names in () if scope.first_rules else filling_parts(body, expression.names):

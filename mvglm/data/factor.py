@@ -224,7 +224,7 @@ class Factor:
         def arguments(table: Table) -> Any:
             with self._explained(table):
                 (first, *rest), kwargs = self.expression.evaluate(code, table)
-                if self.expression.types:
+                if self.expression.types and not self.expression.arithmetic:
                     exact = self.expression.values(f"{code}[0][0]", table)
                     first = as_series(exact) if np.ndim(first) == 1 else exact
                 return (first, *rest), kwargs

@@ -26,6 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 _Step = Callable[[Any], Iterable[Any]]
 
+_MODULUS = 2**40  # of fingerprints; int64 holds the sum of millions of them
 _FAN_IN = 16  # results that one task adds up
 _NOTHING = "The data have no rows with a positive count or weight, so there is nothing to fit."
 
@@ -38,13 +39,11 @@ class DaskSource(Source):
             raise DataError(f"data must be a Dask DataFrame, not a Dask {type(frame).__name__}.")
         self.lazy_frame = frame.copy()
         self.names = list(dict.fromkeys(map(str, frame.columns)))
-        self._held: tuple[list[str], int] | None = (
-            None  # the model's columns, and their fingerprint
-        )
+        # The model's columns, and their fingerprint.
+        self._held: tuple[list[str], int] | None = None
 
-    def _frames(self, names: list[str]) -> list[Any]:
-        used = self.lazy_frame[[label for label in self.lazy_frame.columns if str(label) in names]]
-        return list(used.to_delayed())
+    def _columns(self, names: list[str]) -> Any:
+        return self.lazy_frame[[label for label in self.lazy_frame.columns if str(label) in names]]
 
     def hold(self, names: Iterable[str]) -> Parts[Table]:
         return self.read(names)
@@ -53,20 +52,28 @@ class DaskSource(Source):
         names = list(names)
         held = names if self._held is None else self._held[0]
         names = list(dict.fromkeys([*held, *names]))
-        frames, work = self._frames(names), _task(partial(_fingerprints, [held, names]))
+        frames = self._columns(names).to_delayed()
+        work = _task(partial(_fingerprints, [held, names]))
         of_held, of_all = zip(*dask.compute(*map(work, frames)), strict=True)
         # Dask may cut other columns into other partitions, so only the totals can be compared.
-        self._held = self._held or (held, sum(of_held) % 2**64)
-        _check_total(*self._held, *of_held)
+        self._held = self._held or (held, sum(of_held) % _MODULUS)
+        _check_total(*self._held, sum(of_held))
         checked = _task(partial(_checked_table, names))
         return Partitions(list(map(checked, frames, of_all)), (iter,))
 
-    def unchanged(self) -> Any:
-        """A task that refuses data which are no longer those of the model."""
+    def lazy_rows(self) -> Any:
         assert self._held is not None
-        held = self._held[0]
-        found = map(_task(partial(_fingerprints, [held])), self._frames(held))
-        return _task(partial(_check_total, *self._held))(*(one[0] for one in found))
+        names, expected = self._held
+
+        def fingerprint(frame: pd.DataFrame) -> pd.Series:
+            return pd.Series(_fingerprints([names], frame))
+
+        def checked(frame: pd.DataFrame, found: int) -> pd.DataFrame:
+            _check_total(names, expected, int(found))
+            return frame
+
+        total = self._columns(names).map_partitions(fingerprint, meta=(None, "int64")).sum()
+        return self.lazy_frame.map_partitions(checked, total, meta=self.lazy_frame._meta)
 
     def is_vector(self, value: Any) -> bool:
         return isinstance(value, dd.Series)
@@ -87,7 +94,7 @@ def _table(names: list[str], frame: pd.DataFrame) -> Table:
 
 def _fingerprint(table: Table, names: list[str]) -> int:
     """A sum over rows, as a shuffle need not deliver them in the same order twice."""
-    return int(row_hashes(table, names).sum())
+    return int(row_hashes(table, names).sum()) % _MODULUS
 
 
 def _fingerprints(groups: list[list[str]], frame: pd.DataFrame) -> list[int]:
@@ -96,8 +103,8 @@ def _fingerprints(groups: list[list[str]], frame: pd.DataFrame) -> list[int]:
     return [_fingerprint(table, names) for names in groups]
 
 
-def _check_total(names: list[str], expected: int, *found: int) -> None:
-    if sum(found) % 2**64 != expected:
+def _check_total(names: list[str], expected: int, found: int) -> None:
+    if found % _MODULUS != expected:
         raise DataError(
             f"The values of {listing(name.strip('<>') for name in names)} in the Dask DataFrame "
             "are no longer those that the model read: its files have changed, or it is computed "

@@ -7,6 +7,7 @@ rounding can explain, a comparison went the other way, and the column's own type
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,6 +17,21 @@ from mvglm.arrays import Array
 from mvglm.data.table import Column, Labels, has_long_integers, widened
 
 _ROUNDINGS = 8  # that a term may accumulate
+_SMOOTH = {"_call_I", *(f"np.{name}" for name in ("log", "log1p", "log2", "log10", "exp", "sqrt"))}
+
+
+def is_arithmetic(node: ast.AST) -> bool:
+    """Whether some code plainly compares nothing, so that float64 alone will do."""
+    if isinstance(node, ast.Call):
+        name = ast.unparse(node.func)
+        known = name in _SMOOTH or name.startswith("_state")
+        return known and all(map(is_arithmetic, node.args))
+    if isinstance(node, ast.BinOp):
+        jumps = isinstance(node.op, ast.FloorDiv | ast.Mod)
+        return not jumps and is_arithmetic(node.left) and is_arithmetic(node.right)
+    if isinstance(node, ast.UnaryOp):
+        return is_arithmetic(node.operand)
+    return isinstance(node, ast.Name | ast.Constant)
 
 
 def own_type(column: Column) -> np.dtype[Any] | None:
@@ -54,4 +70,9 @@ def in_both_types(
         moved = [evaluate({name: widened(column) * (1 + step)}) for step in (eps, -eps)]
         changes = [np.abs(np.asarray(values, float) - wide) for values in moved]
         rounding = rounding + np.nan_to_num(np.fmin(*changes))
-    return np.where(differs(), narrow, wide)
+    jumped = differs()
+    if (undefined := jumped & np.isnan(wide)).any():
+        # Rounding must not bring back a value that was moved just past the end of a spline.
+        rounded = evaluate({name: widened(column) for name, column in short.items()})
+        jumped &= ~(undefined & ~np.isnan(np.asarray(rounded, float)))
+    return np.where(jumped, narrow, wide)

@@ -186,7 +186,9 @@ def _checksum(series: pd.Series) -> int:
 def _own_values(series: pd.Series) -> pd.Series:
     """A copy. pandas does not copy Arrow's numbers, though they may be a NumPy array's."""
     arrow = isinstance(series.dtype, pd.ArrowDtype) and series.dtype.kind in "iufmM"
-    return series.take(np.arange(len(series))) if arrow else series.copy()
+    if not arrow:
+        return series.copy()
+    return pd.Series(series.array.take(np.arange(len(series))), series.index)
 
 
 class Source(ABC):
@@ -194,7 +196,10 @@ class Source(ABC):
 
     names: list[str]
     note = ""  # why a column that the user expects may be absent
-    lazy_frame: Any = None  # the Dask DataFrame, if that is what this is
+
+    def lazy_rows(self) -> Any:
+        """The Dask DataFrame, if that is what this is."""
+        return None
 
     @abstractmethod
     def read(self, names: Iterable[str]) -> Parts[Table]:
@@ -211,10 +216,6 @@ class Source(ABC):
     @abstractmethod
     def is_vector(self, value: Any) -> bool:
         """Whether a variable of the caller's has a value for each row."""
-
-    def unchanged(self) -> Any:
-        """For data that are read again on every pass: a task that refuses them if they changed."""
-        return None
 
     def require(self, name: str, purpose: str) -> str:
         """The name, if it is a column."""

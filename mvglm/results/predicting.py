@@ -59,7 +59,7 @@ def predict(estimates: Estimates, newdata: Any, which: str, offset: Any) -> Any:
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
     check_option("which", which, ("prob", "cumulative", "linear", "class"))
-    lazy = spec.source.lazy_frame if newdata is None else newdata
+    lazy = spec.source.lazy_rows() if newdata is None else newdata
     if hasattr(lazy, "map_partitions"):
         return _predict_lazily(estimates, lazy, which, offset, strict=newdata is not None)
     table, index = _rows(spec, newdata, offset)
@@ -121,9 +121,7 @@ def _predict_lazily(estimates: Estimates, frame: Any, which: str, offset: Any, s
     )  # fmt: skip
     empty = np.empty((len(layout.equations if which == "linear" else layout.categories), 0))
     meta = layout.frame(empty, frame._meta.index, which)
-    # The fit's own rows must still be what they were.
-    checks = [] if strict else [spec.source.unchanged()]
-    return frame.map_partitions(lambda part, *_: work(part), *checks, meta=meta)
+    return frame.map_partitions(lambda part: work(part), meta=meta)
 
 
 def _predict_partition(
