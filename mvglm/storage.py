@@ -17,10 +17,11 @@ import numpy as np
 import pandas as pd
 
 import mvglm
+from mvglm.data.dependence import VALUES
 from mvglm.data.expression import FIRST_RULES
 from mvglm.data.formula import Formula
 from mvglm.data.source import FrameSource, clean
-from mvglm.data.table import Column, Labels, as_series
+from mvglm.data.table import Column, Labels, Table, as_series
 from mvglm.errors import DataError, ModelError
 from mvglm.fitting.maximise import Optimum
 from mvglm.inference.covariance import Covariance
@@ -78,11 +79,14 @@ def stored_state(model: Model, estimates: Estimates | None) -> dict[str, Any]:
             "A saved fit holds the columns that it uses, and that would bring every row of the "
             "Dask DataFrame to this process. Save fit.tidy() and fit.cov_params() instead."
         )
-    fixed = {}
+    fixed, witnesses = {}, {}
     for factor in spec.sample.every_factor:  # type: ignore[attr-defined]
         factor.check_unchanged()
         if factor.expression.fixed is not None:
             fixed[factor.key] = _plain_column(factor.expression.fixed)
+        elif factor.witnesses is not None and factor.expression.may_change:
+            columns = factor.witnesses.columns
+            witnesses[factor.code] = {name: _plain_column(one) for name, one in columns.items()}
     try:
         named = {name: value for name, value in spec.captured.items() if name not in fixed}
         variables = cloudpickle.dumps(named, protocol=4)
@@ -101,6 +105,7 @@ def stored_state(model: Model, estimates: Estimates | None) -> dict[str, Any]:
         "columns": {n: _plain_column(c) for n, c in source.table(spec.columns).columns.items()},
         # Of the terms that depend on other rows. The earliest files lack this key.
         "fixed_terms": fixed,
+        "witnesses": witnesses,  # of the terms whose code may be another by the time of opening
         "fit": None,
     }
     if estimates is not None:
@@ -132,6 +137,10 @@ def restore(state: dict[str, Any]) -> Model | Results:
     model = getattr(mvglm, state["model"])._build(
         source, Formula(*state["formula"]), variables, state["options"]
     )
+    for factor in model._spec.sample.every_factor:
+        if then := _columns(state.get("witnesses", {}).get(factor.code, {})):
+            factor.witnesses = Table(then, len(then[VALUES]))
+            factor.check_unchanged()
     if state["array_layout"] is not None:
         model._array_layout = state["array_layout"]
     return model if state["fit"] is None else model._results(_estimates(model, state["fit"]))

@@ -69,6 +69,7 @@ ROW_DEPENDENT = [
     "x.shift()",
     "x.diff().fillna(0)",
     "x.cumsum()",
+    "x.groupby(g).rolling(2).mean().droplevel(0)",
     "pd.qcut(x, 3)",
     "pd.cut(k, 3, labels=False)",
     "x.groupby(g).transform('mean')",
@@ -222,6 +223,18 @@ def test_a_change_that_cannot_be_kept_out_is_refused():
             call()
 
 
+class Study:
+    knot = 2
+
+
+def test_a_change_between_saving_and_opening_is_refused(monkeypatch):
+    stored = pickle.dumps(fitted("y ~ np.maximum(z - Study.knot, 0)", names={"Study": Study}))
+    assert pickle.loads(stored).converged
+    monkeypatch.setattr(Study, "knot", 3)
+    with pytest.raises(ModelError, match="'Study' reads has changed"):
+        pickle.loads(stored)
+
+
 def test_a_function_that_edits_its_argument_changes_no_column():
     def capped(values):
         values[values > 1] = 1
@@ -271,6 +284,14 @@ def test_a_gap_drops_the_row_unless_the_term_fills_it(code, needed):
     for found in (fit.predict(), fit.predict(frame), pickle.loads(pickle.dumps(fit)).predict()):
         assert_allclose(found, expected.predict(), 1e-7)
     assert_allclose(fit.predict(frame[1:3]), expected.predict()[1:3], 1e-7)
+
+
+@pytest.mark.parametrize("gap", [None, np.nan, pd.NA])
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_a_lone_gap_in_new_data_is_filled(gap, dtype):
+    frame = GAPS.astype({"g": dtype})
+    fit = fitted("y ~ x.fillna(0) + g.fillna('a').str.upper()", frame)
+    assert_allclose(fit.predict({"x": gap, "g": gap}), fit.predict({"x": 0, "g": "a"}))
 
 
 def test_transforms_learn_from_the_rows_that_are_left():
@@ -418,6 +439,7 @@ WIDE = WIDE.assign(y=np.arange(90) % 3)
         ("*".join(WIDE.columns[:30]), "1,073,741,823 terms"),
         (f"({' + '.join(WIDE.columns[:40])})**4", "102,090 terms"),
         (f"({' + '.join(WIDE.columns[:32])})**3", "5,490 parameters"),
+        (f"({' + '.join(WIDE.columns[:40])} + v0:v1)**4", "at least 102,090 terms"),
         ("bs(v0, df=10**7)", "10,000,002 parameters"),
         ("v1 + cr(v0, 6000)", "6,003 parameters"),
         ("cc(v0, df=6000)", "6,002 parameters"),

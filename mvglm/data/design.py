@@ -16,7 +16,7 @@ from mvglm.data.computed import compute_stateful, with_values
 from mvglm.data.expression import Scope, parse_expression
 from mvglm.data.factor import Factor, Survey, Weighted, learn_states
 from mvglm.data.formula import Formula, Term
-from mvglm.data.table import Labels, Table
+from mvglm.data.table import Labels, Table, as_labels, is_missing
 from mvglm.errors import DataError, ModelError, listing, suggestion
 from mvglm.fitting.parts import Parts
 from mvglm.limits import check_parameter_count
@@ -98,7 +98,10 @@ class Factors:
                 )
         table = source.table([*self.variables, *extra])
         for name, known in self.declared.items():
-            if isinstance(column := table[name], Labels):
+            column = table[name]
+            if not isinstance(column, Labels) and is_missing(column).all():  # so it has no dtype
+                column = as_labels(column)
+            if isinstance(column, Labels):
                 levels = list(dict.fromkeys([*known.levels, *column.used()]))
                 conformed = replace(known, codes=column.codes_in(levels), levels=levels)
                 table = table.joined({name: conformed})

@@ -18,6 +18,7 @@ import patsy.builtins
 
 from mvglm.arrays import Array
 from mvglm.data.filling import filling_parts
+from mvglm.data.frozen import is_settled
 from mvglm.data.precision import in_both_types, is_arithmetic, own_type
 from mvglm.data.source import Source, clean
 from mvglm.data.table import Column, Labels, Table, as_series, widened
@@ -93,6 +94,11 @@ class Expression:
         """The column, if the factor (or what C() encloses) is nothing more."""
         return self.columns.get(self.body)
 
+    @property
+    def may_change(self) -> bool:
+        """Whether it uses something of the caller's that may read more than could be copied."""
+        return not all(is_settled(self.names[alias]) for alias in self.captured)
+
     def evaluate(self, code: str, table: Table, given: Mapping[str, Array] | None = None) -> Any:
         """Run the body or a part of it on these rows; ``given`` has columns to use as they are."""
         given = given or {}
@@ -120,6 +126,13 @@ class Expression:
         result = self.evaluate(code, table, given)
         if np.shape(result)[:1] != (len(table),):
             raise ValueError("it does not give one value for each row")
+        if isinstance(result, pd.Series | pd.DataFrame) and not isinstance(
+            result.index, pd.RangeIndex
+        ):
+            # groupby(...).rolling and the like give the rows back in another order.
+            rows = result.index.get_level_values(-1)
+            if rows.dtype.kind == "i" and np.array_equal(np.sort(rows), np.arange(len(table))):
+                result = result.iloc[np.argsort(rows)]
         return clean(result, self.code)
 
 

@@ -232,12 +232,13 @@ class Factor:
         def on(part: Weighted) -> Any:
             rows, (args, kwargs) = self._on_all_rows(part.table, arguments)
             with self._explained(part.table):
-                place = np.empty(rows.full_length, np.intp)
+                place = np.full(rows.full_length, -1)
                 place[rows.positions] = np.arange(len(rows))
                 place = place[part.table.positions]
                 first = np.asarray(args[0], float)[place]
                 # A gap that the term fills only afterwards has nothing to teach.
                 known = ~is_missing(first) | part.table.complete(self.expression.filled)
+                known &= place >= 0
                 self.check_finite(first[known], part.table.take(known))
                 args = [_rows_of(argument, len(rows), place[known]) for argument in args]
                 return function(part.frequencies[known], *args, **kwargs)
@@ -276,7 +277,7 @@ class Factor:
 
     def check_unchanged(self) -> None:
         """Refuse code that no longer gives the values that it gave in the fit."""
-        if self.witnesses is None or not self.expression.captured:
+        if self.witnesses is None or not self.expression.may_change:
             return
         if not dependence.reproduces(self._evaluate, self.witnesses):
             raise ModelError(

@@ -125,27 +125,31 @@ class _Size(NamedTuple):
     terms: int  # besides the intercept; the fewest that there can be, unless ``exact``
     exact: bool
     factors: frozenset[str]
+    main_effects: frozenset[str] = frozenset()
 
 
 def _size(node: Any) -> _Size:
     """Count the terms of a part of a formula without listing them."""
     if node.type == "PYTHON_EXPR":
-        return _Size(1, True, frozenset([node.token.extra]))
+        return _Size(1, True, code := frozenset([node.token.extra]), code)
     if len(node.args) < 2:
         return _size(node.args[0]) if node.args else _Size(0, True, frozenset())
     left, right = map(_size, node.args)
-    a, b, factors = left.terms, right.terms, left.factors | right.factors
+    a, b, factors, main = left.terms, right.terms, left.factors | right.factors, left.main_effects
     if node.type == "**":
-        power = node.args[1].token.extra if node.args[1].token else ""
-        if not (left.exact and a == len(factors) and str(power).isdigit()):
-            return _Size(a, False, factors)
-        return _Size(sum(comb(a, k + 1) for k in range(min(int(power), a))), True, factors)
+        power = str(getattr(node.args[1].token, "extra", ""))
+        orders = range(1, min(int(power) if power.isdigit() else 1, len(main)) + 1)
+        count = sum(comb(len(main), order) for order in orders)
+        return _Size(max(count, a), left.exact and a == len(main), factors, main)
     if node.type == "-":
-        return _Size(max(a - b, 0) if right.exact else 0, left.exact and not right.factors, factors)
+        count = max(a - b, 0) if right.exact else 0
+        return _Size(count, left.exact and not right.factors, factors, main - right.factors)
+    adds = node.type in ("+", "*")
+    main = main | right.main_effects if adds else frozenset()
     if left.factors & right.factors:
-        return _Size(max(a, b) if node.type in "+*" else 1, False, factors)
-    counts = {"*": a + b + a * b, ":": a * b}
-    return _Size(counts.get(node.type, a + b), left.exact and right.exact, factors)
+        return _Size(max(a, b, len(main)) if adds else 1, False, factors, main)
+    count = {"*": a + b + a * b, ":": a * b}.get(node.type, a + b)
+    return _Size(count, left.exact and right.exact, factors, main)
 
 
 def _refuse_lost_powers(node: Any) -> None:

@@ -43,8 +43,13 @@ def names_in(code: CodeType) -> Iterator[str]:
 
 def globals_of(function: FunctionType) -> dict[str, Any]:
     """The globals that a function may read."""
-    known = function.__globals__
-    return {name: known[name] for name in names_in(function.__code__) if name in known}
+    known, names = function.__globals__, set(names_in(function.__code__))
+    return {name: known[name] for name in names if name in known}
+
+
+def is_settled(value: Any) -> bool:
+    """Whether a copy of this value is plainly beyond the caller's reach."""
+    return isinstance(value, int | float | str | np.generic) or value is np or value is pd
 
 
 def frozen(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
@@ -53,7 +58,7 @@ def frozen(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
         return copies[id(value)][1]
     if is_own_function(value):
         return _frozen_function(value, copies)
-    if isinstance(value, FunctionType | ModuleType | type | np.ufunc):
+    if _has_identity(value):
         return value
     copy = value
     if isinstance(value, np.ndarray | pd.Series | pd.DataFrame):
@@ -65,13 +70,18 @@ def frozen(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
     return copy
 
 
+def _has_identity(value: Any) -> bool:
+    """Whether a copy of it would be another thing, as that of a sentinel would."""
+    return isinstance(value, FunctionType | ModuleType | type | np.ufunc) or type(value) is object
+
+
 def _through_pickle(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
     """Unlike ``deepcopy``, this can replace the functions within an object."""
     parts: list[Any] = []
 
     class Writer(pickle.Pickler):
         def persistent_id(self, part: Any) -> int | None:
-            if not isinstance(part, FunctionType | ModuleType | type | np.ufunc):
+            if not _has_identity(part):
                 return None
             parts.append(frozen(part, copies))
             return len(parts) - 1
@@ -86,6 +96,8 @@ def _through_pickle(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
 
 def _frozen_function(function: FunctionType, copies: dict[int, tuple[Any, Any]]) -> FunctionType:
     read, closure = globals_of(function), function.__closure__ or ()
+    if not {"globals", "eval", "exec"}.isdisjoint(names_in(function.__code__)):
+        return function  # there is no telling what it reads
     if all(isinstance(value, ModuleType) for value in read.values()) and not (
         closure or function.__defaults__ or function.__kwdefaults__ or vars(function)
     ):
