@@ -30,7 +30,7 @@ class Factors:
         codes = dict.fromkeys(code for f in self.formulas for term in f.terms for code in term)
         self.by_code = {code: Factor(parse_expression(code, scope)) for code in codes}
         self.variables = list(dict.fromkeys(c for f in self for c in f.columns))
-        self.declared: dict[str, Labels] = {}
+        self.labelled: dict[str, Labels] = {}  # the computed terms' inputs of labels, without rows
 
     def __iter__(self) -> Any:
         return iter(self.by_code.values())
@@ -55,7 +55,7 @@ class Factors:
             parts = _learn(stateful, parts)
         computed = {name for f in self if f.expression.column is None for name in f.columns}
         if computed:
-            self.declared = parts.first(lambda part: _declared(computed, part.table))
+            self.labelled = parts.first(lambda part: _labelled(computed, part.table))
         return parts
 
     def widths(self, formula: Formula) -> dict[Term, int]:
@@ -97,11 +97,11 @@ class Factors:
                     + (hint if hint.startswith("Did") else "")
                 )
         table = source.table([*self.variables, *extra])
-        for name, known in self.declared.items():
+        for name, known in self.labelled.items():
             column = table[name]
             if not isinstance(column, Labels) and is_missing(column).all():  # so it has no dtype
                 column = as_labels(column)
-            if isinstance(column, Labels):
+            if isinstance(column, Labels) and (known.declared or not column.used()):
                 levels = list(dict.fromkeys([*known.levels, *column.used()]))
                 conformed = replace(known, codes=column.codes_in(levels), levels=levels)
                 table = table.joined({name: conformed})
@@ -127,9 +127,9 @@ def _add_each(one: list[Survey], other: list[Survey]) -> list[Survey]:
     return [a + b for a, b in zip(one, other, strict=True)]
 
 
-def _declared(names: Iterable[str], table: Table) -> dict[str, Labels]:
+def _labelled(names: Iterable[str], table: Table) -> dict[str, Labels]:
     empty = {name: table.take(slice(0, 0))[name] for name in names}
-    return {n: c for n, c in empty.items() if isinstance(c, Labels) and c.declared}
+    return {n: c for n, c in empty.items() if isinstance(c, Labels)}
 
 
 @dataclass(frozen=True)
