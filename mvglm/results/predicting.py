@@ -14,7 +14,7 @@ from mvglm.arrays import Array
 from mvglm.data.design import Factors
 from mvglm.data.source import FrameSource, as_frame
 from mvglm.data.table import Table
-from mvglm.errors import ModelError, check_option
+from mvglm.errors import DataError, ModelError, check_option
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.prediction import (
     Predictor,
@@ -59,7 +59,7 @@ def predict(estimates: Estimates, newdata: Any, which: str, offset: Any) -> Any:
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
     check_option("which", which, ("prob", "cumulative", "linear", "class"))
-    lazy = spec.source.lazy_frame if newdata is None else newdata
+    lazy = spec.source.lazy_rows() if newdata is None else newdata
     if hasattr(lazy, "map_partitions"):
         return _predict_lazily(estimates, lazy, which, offset, strict=newdata is not None)
     table, index = _rows(spec, newdata, offset)
@@ -107,6 +107,13 @@ def _predict_lazily(estimates: Estimates, frame: Any, which: str, offset: Any, s
     assert isinstance(spec, RegressionSpec)
     if which == "linear" and estimates.optimum.unbounded.shape[1]:
         raise ModelError("Infinite linear predictors are not computed lazily. Pass a pandas frame.")
+    if hasattr(offset, "map_partitions"):
+        frame, offset = frame.assign(**{"<offset>": offset}), "<offset>"
+    elif np.ndim(offset) and not isinstance(offset, pd.Series):
+        raise DataError(
+            "With a Dask DataFrame, offset must be a column name, a Series or a number: the "
+            "partitions cannot be matched to an array."
+        )
     layout = _Layout(spec)
     work = partial(
         _predict_partition, Predictor.of(estimates, portable=True), spec.sample.factors, layout,
