@@ -473,3 +473,31 @@ def test_the_count_is_that_of_patsy(terms):
 def test_a_grid_is_refused_by_its_lengths():
     with pytest.raises(ModelError, match="3,000,000,000,000 rows, and the limit is 1,000,000"):
         fitted("y ~ x + z").grid(x=range(10**12), z=[1, 2, 3])
+
+
+def test_a_refusal_counts_the_parameters_of_every_formula():
+    with pytest.raises(ModelError, match=" 16,386 parameters"):
+        Cumulative.from_formula("y ~ " + "*".join(WIDE.columns[:14]), WIDE, scale="~ v20")
+    frame = trips(30).join(WIDE.drop(columns="y"))
+    crossed = "~ " + "*".join(WIDE.columns[:13])
+    with pytest.raises(ModelError, match=" 24,578 parameters"):
+        ConditionalLogit.from_formula(
+            "y ~ x", frame, case="case", alt="alt", chooser="~ age", alt_specific=crossed
+        )
+
+
+def test_a_choice_model_predicts_where_a_term_fills_the_gap():
+    frame = trips()
+    frame["x"] = frame["x"].mask((frame["alt"] == "r") | (frame.index % 7 == 0))
+    frame["age"] = frame["age"].mask(frame["case"] % 5 == 0)
+    options = {"case": "case", "alt": "alt"}
+    fit = ConditionalLogit.from_formula(
+        "y ~ x.fillna(0)", frame, chooser="~ age.fillna(0)", **options
+    ).fit()
+    filled = frame.fillna(0)
+    expected = ConditionalLogit.from_formula("y ~ x", filled, chooser="~ age", **options).fit()
+    assert_same(fit, expected)
+    assert_allclose(fit.predict(), expected.predict())
+    assert_allclose(fit.predict(frame), expected.predict())
+    assert_allclose(fit.elasticities("x"), expected.elasticities("x"), atol=1e-9)
+    assert fit.get_margeff(at="mean").summary_frame()["estimate"].notna().all()

@@ -14,7 +14,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.factor import sorted_levels
-from mvglm.data.table import Column, Labels, as_labels
+from mvglm.data.table import Column, Labels, as_labels, is_missing
 from mvglm.errors import DataError, ModelError, counted, listing, suggestion
 from mvglm.inference.choice_prediction import Market, SetPredictor, difference, intervals_of
 from mvglm.inference.slopes import MOST_STEP_LEVELS, difference_ends, is_step
@@ -56,13 +56,14 @@ class Lever:
                 f"{name!r} is not one column of numbers or labels, so it cannot be moved."
             )
         coded = [f for f in sample.factors if f.levels and f.expression.column == name]
+        known = ~is_missing(column)  # a term may fill the gaps
         self.numeric = not (isinstance(column, Labels) or coded)
         self.levels: list[Any] | None = None
-        if not self.numeric or np.isin(np.asarray(column), (0, 1)).all():
+        if not self.numeric or np.isin(np.asarray(column)[known], (0, 1)).all():
             self.levels = (coded and coded[0].levels) or sorted_levels(as_labels(column).used())
         values = column.codes if isinstance(column, Labels) else column
         self.describes_chooser = not sets.varies(values).any()
-        self.spread = float(values.std()) or 1.0
+        self.spread = float(values[known].astype(float).std()) or 1.0
         self.steps = [factor for factor in sample.factors if is_step(factor, sets.table)]
         self.sloped = [factor for factor in sample.factors if factor not in self.steps]
         users = [factor for factor in sample.factors if name in factor.columns]
@@ -120,7 +121,7 @@ class Lever:
         sets, table = market.sets, market.sets.table
         x = table.numbers(self.name)
         held = {factor.key: factor.values(table) for factor in self.steps}  # they have no slope
-        moving = rows & (x != 0) if relative else rows
+        moving = (rows & (x != 0) if relative else rows) & ~np.isnan(x)
         ends = np.array([x, x])
         if moving.any():
             ends[:, moving] = difference_ends(

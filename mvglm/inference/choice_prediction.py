@@ -16,7 +16,7 @@ from mvglm.data.factor import sorted_levels
 from mvglm.data.response import find_label
 from mvglm.data.screening import weight_column
 from mvglm.data.source import FrameSource, as_frame
-from mvglm.data.table import Labels, Table, as_labels
+from mvglm.data.table import Labels, Table, as_labels, is_missing
 from mvglm.errors import DataError, ModelError, listing, suggestion
 from mvglm.inference.estimates import ON_FLAT, Estimates
 from mvglm.inference.prediction import complements, probability_intervals, settled_in_limit
@@ -113,8 +113,7 @@ def read_market(
     if weighted:
         weights = [weight_column(sets.table, name, "weights")[sets.starts] for name in roles]
         sets = replace(sets, frequencies=np.nan_to_num(weights[0] * weights[1]))
-    keys = [name for name in sets.table.columns if name in sample.variables or name.startswith("<")]
-    sets = sets.keep(sets.count(~sets.table.complete([sample.alt, *keys])) == 0)
+    sets = sets.keep(sets.count(~sample.needs.complete(sets.table)) == 0)
     market = Market(sets, sets.alt, pd.Index(labels, tupleize_cols=False), newdata is not None)
     return _with_stand_ins(spec, market, new, like) if new else market
 
@@ -270,8 +269,10 @@ def typical_market(spec: ChoiceSpec) -> Market:
         values = as_labels(column).codes if discrete else np.asarray(column)
         own = sets.varies(values.T).any()
         groups = [np.flatnonzero(sets.alt == a) if own else sets.starts for a in offered]
+        known = ~is_missing(column)  # a term may fill the gaps; where all are gaps, one is typical
+        groups = [rows[known[rows]] if known[rows].any() else rows for rows in groups]
         if discrete:
-            commonest = (np.bincount(values[rows], weights[rows]).argmax() for rows in groups)
+            commonest = (np.bincount(values[r] + 1, weights[r]).argmax() - 1 for r in groups)
             columns[name] = column[
                 np.array([np.flatnonzero(values == code)[0] for code in commonest])
             ]

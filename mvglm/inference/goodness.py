@@ -38,7 +38,7 @@ def pattern_table(cells: Parts[Cells], names: list[str], n_categories: int) -> t
     else:
         local = cells.total(partial(_gathered, names), partial(_merged, names))
     number, example = local.patterns(names)
-    places = local.y * np.int64(len(example)) + number
+    places = local.y.astype(np.int64) * len(example) + number
     counts = np.bincount(places, local.frequencies, n_categories * len(example))
     table = local.table if len(example) == len(local) else local.table.take(example)
     return table, counts.reshape(n_categories, -1)

@@ -105,5 +105,7 @@ def classification(counts: Array, labels: pd.Index) -> ResultTable:
 def counts_by_row(cells: Cells, row: Array, n_categories: int) -> Array:
     """(J, rows) from cells and the row of each."""
     n_rows = int(row.max()) + 1
-    counts = np.bincount(cells.y * np.int64(n_rows) + row, cells.frequencies, n_categories * n_rows)
+    counts = np.bincount(
+        cells.y.astype(np.int64) * n_rows + row, cells.frequencies, n_categories * n_rows
+    )
     return counts.reshape(n_categories, n_rows)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,21 +41,27 @@ class SetColumns:
         others = offered[offered != ref]
         self.constants = others if formulas[""].has_intercept else others[:0]
         owners = {"": None, "chooser": others, "alt_specific": offered}
-        self.parts = []
-        for option, formula in formulas.items():
-            copies = 1 if (own := owners[option]) is None else len(own)
-            # With an intercept, so that a factor loses a level; its column is then skipped.
-            design = Design(formula.with_intercept(), sample.factors, partial(_copies, copies))
-            self.parts.append(_Part(option, design, own))
-        count = len(self.constants) + sum(
-            (len(p.design.names) - 1) * (1 if p.owners is None else len(p.owners))
-            for p in self.parts
-        )
+        # With an intercept, so that a factor loses a level; its column is then skipped.
+        full = {option: formula.with_intercept() for option, formula in formulas.items()}
+        counts = {
+            option: (sum(sample.factors.widths(formula).values()) - 1)
+            * (1 if (own := owners[option]) is None else len(own))
+            for option, formula in full.items()
+        }
+        count = len(self.constants) + sum(counts.values())
         if not count:
             raise ModelError(
                 f"{formulas['']} has no column to fit. Keep the constants, or add a term."
             )
-        self._check_size(count, len(sample.sets.table), len(offered))
+        self._check_size(count, counts, len(sample.sets.table), len(offered))
+        self.parts = [
+            _Part(
+                option,
+                Design(formula, sample.factors, lambda term: 1 if term else 0),
+                owners[option],
+            )
+            for option, formula in full.items()
+        ]
         self.names = [Name(sample.alternatives[a], "Intercept") for a in self.constants]
         self.terms: dict[str, frozenset[Any]] = {}
         precision = [1e-7] * len(self.names)
@@ -78,14 +83,15 @@ class SetColumns:
                 precision += [design.precision[i]] * len(equations)
         self.precision = np.array(precision)
 
-    def _check_size(self, count: int, n_rows: int, n_alternatives: int) -> None:
+    def _check_size(
+        self, count: int, counts: dict[str, int], n_rows: int, n_alternatives: int
+    ) -> None:
         causes = [f"There are {n_alternatives:,} alternatives."]
         if len(self.constants):
             causes.append(f"'0 +' in the formula removes their {len(self.constants):,} constants.")
         causes += [
-            f"{part.option}= has {(len(part.design.names) - 1) * len(part.owners):,} parameters."
-            for part in self.parts
-            if part.owners is not None
+            f"{option + '=' if option else 'The formula'} has {size:,} parameters."
+            for option, size in counts.items()
         ]
         check_parameter_count(count, " ".join(causes))
         if count * n_rows > MAX_CHOICE_DESIGN:
@@ -183,10 +189,6 @@ class SetEncoder:
             for which, _, block, _ in self.encode(sets)
         )
         return InMemory(blocks, threaded=len(sets.table) > 100_000)
-
-
-def _copies(count: int, term: Any) -> int:
-    return count if term else 0
 
 
 def _rows_at_once(columns: SetColumns) -> int:

@@ -26,7 +26,6 @@ from mvglm.fitting.restarts import heavy_tailed_starts, scale_starts
 from mvglm.fitting.subspace import Subspace
 from mvglm.likelihood.kernel import Block
 from mvglm.likelihood.regression import RegressionKernel, RowBlock
-from mvglm.limits import check_parameter_count
 from mvglm.specs.base import (
     Caution,
     Groups,
@@ -121,19 +120,18 @@ class RegressionSpec(Specification):
         if isinstance(freed, bool):
             freed = tuple(terms) if freed or not family.ordinal else ()
         self.own_terms = {"Intercept", *(find_term(t, terms, "nonparallel") for t in freed)}
-        design = Design(
-            formula, factors, lambda t: 1 if ":".join(t) in terms.keys() - self.own_terms else q
-        )
+        shared = {term for name, term in terms.items() if name not in self.own_terms}
+        scale = self.scale_formula and self.scale_formula.with_intercept()
+        n_scale = sum(factors.widths(scale).values()) - 1 if scale else 0
+        design = Design(formula, factors, lambda term: 1 if term in shared else q, n_scale)
         own = np.array([term in self.own_terms for term in design.term_of], dtype=bool)
-        check_parameter_count(int(np.where(own, q, 1).sum()), f"It has {q} equations.")
         if not len(own):
             raise ModelError(f"{formula} has no column to fit. Keep the intercept, or add a term.")
         self.terms = {name: frozenset(term) for name, term in design.terms.items() if term}
         location = WorkingColumns.learn(design, np.argsort(~own, kind="stable"), self.pooled)
-        if self.scale_formula is None:
+        if scale is None:
             return location, None
-        design = Design(self.scale_formula.with_intercept(), factors)
-        check_parameter_count(int(np.where(own, q, 1).sum()) + len(design.names) - 1, "")
+        design = Design(scale, factors)
         for name, term in design.terms.items():
             if term:
                 self.terms[f"{SCALE} ~ {name}"] = frozenset((SCALE, code) for code in term)

@@ -93,7 +93,11 @@ def _seen(spec: ChoiceSpec, lever: Lever, slot: int | None) -> tuple[Array, Arra
     rows: Any = sets.starts if lever.describes_chooser else slice(None)
     if slot is not None and not lever.describes_chooser:
         rows = sets.alt == np.flatnonzero(spec.sample.offered)[slot]
-    return sets.table.numbers(lever.name)[rows], sets.weights[sets.set_of_row[rows]]
+    values, weights = sets.table.numbers(lever.name), sets.weights[sets.set_of_row]
+    known = ~np.isnan(values)  # a term may fill the gaps
+    rows = np.arange(len(values))[rows]
+    rows = rows[known[rows]] if known[rows].any() else known
+    return values[rows], weights[rows]
 
 
 def _panel_values(spec: ChoiceSpec, lever: Lever, slot: int | None) -> list[Any]:

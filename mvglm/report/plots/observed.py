@@ -27,6 +27,7 @@ def usual_values(variables: Variables, variable: Variable) -> list[Any]:
 
 
 def _slot_sums(variable: Variable, cells: Cells) -> Array:
+    cells = cells.take(cells.table.complete([variable.name]))  # a term may fill the gaps
     return slot_sums(cells.table.numbers(variable.name), cells.weights, variable.low, variable.high)
 
 
@@ -48,6 +49,7 @@ def observed_proportions(
 def _tally(x: Axis, by: Axis | None, fixed: dict[str, Any], count: int, cells: Cells) -> Array:
     """By panel and slot: each category's weight, the weighted sum of x, and the subjects."""
     variable, values = x
+    cells = cells.take(cells.table.complete([axis[0].name for axis in (x, by) if axis]))
     if variable.levels is None:
         place, n_slots = cells.table.numbers(variable.name), N_SLOTS
         slot = slot_of(place, values[0], values[-1])
