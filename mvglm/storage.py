@@ -119,6 +119,7 @@ def stored_state(model: Model, estimates: Estimates | None) -> dict[str, Any]:
             "covariance": covariance.matrix,
             "groups": covariance.groups and tuple(covariance.groups),
             "n_groups": covariance.n_groups,
+            "unseen": covariance.unseen,  # the earliest files lack this key too
         }
     return state
 
@@ -158,9 +159,9 @@ def _estimates(model: Model, fit: dict[str, Any]) -> Estimates:
         if (value := getattr(optimum, name)) is not None
     }
     groups = fit["groups"] and Groups(*fit["groups"])
-    covariance = Covariance(
-        fit["cov_type"], change @ fit["covariance"] @ change.T, groups, fit["n_groups"]
-    )
+    matrix = change @ fit["covariance"] @ change.T
+    unseen = None if fit.get("unseen") is None else change @ fit["unseen"] @ change.T
+    covariance = Covariance(fit["cov_type"], matrix, groups, fit["n_groups"], unseen)
     return Estimates(model._spec, replace(optimum, **moved), covariance, fit["method"])
 
 

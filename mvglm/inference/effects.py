@@ -129,7 +129,8 @@ def _targets(variables: Variables, names: list[str]) -> list[tuple[Variable, Fac
             stand_ins = [factor for factor in computed if factor in variables.steps]
         else:
             stand_ins = []
-        if len(stand_ins) < len(factors) or not factors:
+        is_offset = variable.key == variables.sample.roles.get("offset")
+        if len(stand_ins) < len(factors) or is_offset:
             targets[variable.key] = variable, None
         targets |= {f.key: (variables.of_factor(f), f) for f in stand_ins}
     return list(targets.values())

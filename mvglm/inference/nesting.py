@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from mvglm.data.cells import Cells
 from mvglm.data.table import Table, row_hashes
 from mvglm.errors import DataError, listing
 from mvglm.fitting.parts import InMemory, Parts
+from mvglm.fitting.subspace import Subspace
 from mvglm.inference.goodness import checked_table_columns
 from mvglm.likelihood.regression import RowBlock, RowDerivatives
 from mvglm.likelihood.slots import EveryEquation
@@ -147,18 +149,52 @@ def contains(
     and the result must lie in the larger one's column space. This covers scores within
     factors, parallel within non-parallel, other references, and anything within a saturated model.
     """
+    return next(_images(specs, cells, larger, smaller)) is not None
+
+
+def restriction(
+    specs: Sequence[RegressionSpec], cells: Parts[Cells], larger: int, smaller: int
+) -> Subspace | None:
+    """The smaller model as a subspace of the larger one's parameters; None if it is curved."""
+    dimension = specs[smaller].problem.space.dimension
+    found = list(islice(_images(specs, cells, larger, smaller), dimension + 3))
+    images = np.array([image for image in found if image is not None])
+    if len(images) < len(found):
+        return None
+    centre = images.mean(axis=0)
+    axes, spread, _ = np.linalg.svd((images - centre).T, full_matrices=False)
+    if (spread[dimension:] > 1e-7 * spread[0]).any():
+        return None
+    return Subspace(centre, axes[:, :dimension])
+
+
+def _images(
+    specs: Sequence[RegressionSpec], cells: Parts[Cells], larger: int, smaller: int
+) -> Iterator[Array | None]:
+    """For random points of the smaller model, the larger one's equivalent parameters, or None."""
     big, small = specs[larger], specs[smaller]
     order = small.encoder.codes[category_map(big, small)[big.modelled]]
     if sorted(order) != list(range(len(small.modelled))):
-        return False
-    start, space = small.problem.starts[0], small.problem.space
-    noise = np.random.default_rng(0).uniform(-1, 1, len(start)) / np.sqrt(len(start))
-    own = small.kernel.split(noise)[0]
-    own /= len(own) ** 2  # close thresholds must keep their order
-    theta = space.point(space.coordinates(start + 0.3 * noise))
-    probe = partial(_Probe, big.encoder, small.encoder, larger, smaller, order, theta)
-    basis = big.problem.space.basis[: big.kernel.n_linear]
+        yield None
+        return
+    start, space, rng = small.problem.starts[0], small.problem.space, np.random.default_rng(0)
     pooled = cells.expand(lambda c: [c.pooled_if_shorter(list(c.table.columns))])
+    while True:
+        noise = rng.uniform(-1, 1, len(start)) / np.sqrt(len(start))
+        own = small.kernel.split(noise)[0]
+        own /= len(own) ** 2  # close thresholds must keep their order
+        theta = space.point(space.coordinates(start + 0.3 * noise))
+        probe = partial(_Probe, big.encoder, small.encoder, larger, smaller, order, theta)
+        yield _image(big, small, pooled, probe)
+
+
+def _image(
+    big: RegressionSpec,
+    small: RegressionSpec,
+    pooled: Parts[Cells],
+    probe: Callable[[Array], _Probe],
+) -> Array | None:
+    basis = big.problem.space.basis[: big.kernel.n_linear]
     for scaled in (False, True)[: 1 + bool(small.kernel.n_scale and big.kernel.n_scale)]:
         gamma = np.zeros(big.kernel.n_scale)
         if scaled:
@@ -168,8 +204,8 @@ def contains(
         matrix, target = basis.T @ system[:, :-1] @ basis, basis.T @ system[:, -1]
         linear = basis @ np.linalg.lstsq(matrix, target, rcond=1e-13)[0]
         if pooled.total(partial(probe(gamma).largest_error, linear), max) < 2e-7:
-            return True
-    return False
+            return np.append(linear, gamma)
+    return None
 
 
 class _Probe:

@@ -408,7 +408,7 @@ class ChoiceResults(Results):
             p = predictor.probabilities(market)
         best = sets.alt[np.lexsort((sets.alt, -p, sets.set_of_row))[sets.starts]].astype(np.int64)
         counts = np.bincount(
-            sets.alt[sets.starts] * np.int64(size) + best, sets.weights, size * size
+            sets.alt[sets.starts].astype(np.int64) * size + best, sets.weights, size * size
         )
         return classification(counts.reshape(size, size), market.labels)
 
