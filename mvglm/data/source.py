@@ -175,6 +175,17 @@ def _copied(column: Column) -> Column:
     )
 
 
+def _copies(columns: Mapping[str, Column]) -> dict[str, Column]:
+    """The floats share one allocation, which the system maps much faster than many."""
+    floats = {
+        name: column
+        for name, column in columns.items()
+        if not isinstance(column, Labels) and column.ndim == 1 and column.dtype == float
+    }
+    together = dict(zip(floats, np.array(list(floats.values())), strict=True))
+    return {n: together[n] if n in together else _copied(one) for n, one in columns.items()}
+
+
 def _is_numpy(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind != "O"
 
@@ -254,10 +265,9 @@ class FrameSource(Source):
         """The columns, cleaned."""
         names = list(names)
         unread = [name for name in names if name not in self.columns]
-        for name, column in read_columns(self.frame, unread).items():
-            if name in self._checksums:
-                self._check_unchanged(name)
-            self.columns[name] = _copied(column)
+        for name in self._checksums.keys() & unread:
+            self._check_unchanged(name)
+        self.columns |= _copies(read_columns(self.frame, unread))
         return Table({name: self.columns[name] for name in names}, len(self.frame))
 
     def read(self, names: Iterable[str]) -> Parts[Table]:
