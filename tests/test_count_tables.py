@@ -67,6 +67,13 @@ def test_unnamed_totals_of_two_groups_or_two_categories():
         BaselineCategory(np.c_[counts, counts.sum(axis=1)].T)
 
 
+def test_margins_that_were_rounded_or_have_lost_a_part():
+    weighted = pd.crosstab(FRAME["g"], TEXT, 3 * FRAME["z"] ** 2, aggfunc="sum", margins=True)
+    for table in (weighted.round(), MARGINS[:-1].drop(columns="mild"), MARGINS[LEVELS][1:]):
+        with pytest.raises(DataError, match=r"'All'.* total"):
+            BaselineCategory(table)
+
+
 def test_a_column_of_totals_in_a_large_table():
     counts = np.random.default_rng(0).poisson(3, (60_000, 3))
     with pytest.raises(DataError, match="'y4' is the sum"):
@@ -78,6 +85,8 @@ def test_a_column_of_totals_in_a_large_table():
     [
         {"none": [10, 20], "some": [12, 9], "all": [30, 21]},  # half of everybody, but not by row
         {"low": [4, 2, 2], "mid": [6, 4, 2], "high": [10, 4, 6]},  # a doubled control group
+        {"low": [10, 20], "mid": [20, 30], "high": [30, 50]},
+        {"low": [10, 20, 30], "mid": [10, 20, 30], "high": [10, 20, 30]},
         {"low": [40, 40], "mid": [60, 60], "high": [90, 90]},
         {"low": [30, 20, 10], "mid": [50, 50, 50], "high": [20, 30, 40]},
     ],
@@ -101,6 +110,10 @@ def test_counts_are_no_sampling_weights(family, formula):
 
 
 def test_counts_as_weights_in_other_forms():
+    table = long_table(FRAME, ["g", "h"])
+    restated = table.assign(label=table["y"].str.upper(), cell=table.index.astype(str))
+    with pytest.raises(DataError, match="freq_weights='count'"):
+        Cumulative.from_formula("y ~ g", restated, weights="count")
     table = long_table(FRAME, ["g", "site"]).query("count > 0")
     with pytest.raises(DataError, match="freq_weights='count'"):
         Cumulative.from_formula("y ~ g + site", dd.from_pandas(table, 3), weights="count")

@@ -60,6 +60,12 @@ def test_a_labelled_nonresponse_is_no_grade(family):
         *("dk/refused", "DON’T KNOW", "No answer", "Not applicable", "Prefer not to say", "iap"),
         *("8. Refused", "-9. Missing", "N/A", "DK/NA (vol.)", ".d: Do not know/Cannot choose"),
         *("Not sure", "No opinion", "Unknown", "Weiß nicht"),
+        *(
+            "Refused to respond",
+            "No answer given",
+            "Don't know enough to say",
+            "Item not applicable",
+        ),
     ],
 )
 def test_nonresponse_labels_at_either_end(label):
@@ -67,6 +73,25 @@ def test_nonresponse_labels_at_either_end(label):
         with pytest.raises(DataError, match="non-response"):
             Cumulative.from_formula("y ~ x", ordered(labels))
         assert BaselineCategory.from_formula("y ~ x", ordered(labels)).categories == labels
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Know nothing", "Know a little", "Know a lot", "Don't know"],
+        ["Fairly sure", "Very sure", "Not sure/Refused"],
+        ["Does not apply at all", "Applies a little", "Applies fully", "Not applicable"],
+        [1, 2, 4, 5, -9],
+        [1, 2, 4, 5, 9],
+        [2, 3, 4, 5, 9],
+        [10, 20, 30, 40, 99],
+        [0, 25, 50, 75, 100, -9],
+    ],
+    ids=str,
+)
+def test_the_last_of_these_is_no_grade(labels):
+    with pytest.raises(DataError, match=f"{labels[-1]}.?, which looks like a non-response"):
+        Cumulative.from_formula("y ~ x", ordered(labels))
 
 
 def test_the_request_for_an_order_does_not_invite_ranking_a_nonresponse():
@@ -106,6 +131,11 @@ def test_a_code_is_no_grade(codes):
         ["No", "Don't know", "Yes"],
         ["Not sure", "Fairly sure", "Very sure"],
         ["No response", "Partial response", "Complete response"],
+        ["Declined", "Stable", "Improved"],
+        ["No response", "Partial", "Complete"],
+        ["Refused", "Hesitant", "Accepted"],
+        ["Definitely not", "Probably not", "Undecided", "Yes"],
+        ["30 min", "4 hours", "5+ hours"],
         ["I", "II", "III"],
         ["A1", "A2", "B1", "B2"],
         ["1", "2", "10"],
@@ -173,7 +203,16 @@ def test_signs_and_decimal_points_tell_labels_apart():
 
 @pytest.mark.parametrize(
     ("column", "code"),
-    [("age", -99), ("age", -1), ("age", 99), ("age", 999), ("grade", 9), ("x", -9), ("x", 99.9)],
+    [
+        ("age", -99),
+        ("age", -7),
+        ("age", -1),
+        ("age", 99),
+        ("age", 999),
+        ("grade", 9),
+        ("x", -9),
+        ("x", 99.9),
+    ],
 )
 def test_a_code_in_a_covariate(column, code):
     frame = FRAME.assign(v=FRAME[column].mask(CODED, code), y=scale([1, 2, 3]))
@@ -181,6 +220,7 @@ def test_a_code_in_a_covariate(column, code):
         lambda: BaselineCategory.from_formula("y ~ g * v", frame),
         lambda: Cumulative.from_formula("y ~ center(v)", frame.astype({"v": "float32"})),
         lambda: Cumulative.from_formula("y ~ g", frame, scale="~ v"),
+        lambda: Cumulative.from_formula("y ~ I(v / 10) + I(age == 65)", frame),
         lambda: Cumulative.from_formula("y ~ v", dd.from_pandas(frame.sort_values("v"), 4)),
         lambda: MultinomialProbit(frame["y"], frame[["v"]]),
         lambda: GLMClassifier().fit(frame[["v"]], frame["y"]),
@@ -191,6 +231,7 @@ def test_a_code_in_a_covariate(column, code):
     shifted = Cumulative.from_formula("y ~ v", frame.assign(v=frame["v"] + 0.25)).fit()
     assert_allclose(insisted.params["I(v)"], shifted.params["v"], atol=1e-9)
     assert Cumulative.from_formula(f"y ~ v + I(v == {code})", frame).fit().nobs == N
+    assert Cumulative.from_formula("y ~ v + flag", frame.assign(flag=1 * CODED)).fit().nobs == N
 
 
 @pytest.mark.parametrize(
@@ -207,6 +248,14 @@ def test_a_code_in_a_covariate(column, code):
         scale([199, 299, 999]),
         scale(range(-9, 30)),
         scale([0, 99]),
+        scale([9, 19, 99]),
+        scale([9.99, 14.99, 19.99, 99.99]),
+        scale([0, 10, 20, 95]),
+        scale([-99, 0, 99]),
+        scale([0, 2, 4, 8, 12, 16, 20, 24, 36, 48, 96]),
+        scale([*range(17, 63, 5), 77]),
+        scale([1, 2, 3, 4, 6, 8]),
+        [*scale(range(15))[1:], 98],
     ],
     ids=lambda values: str(sorted(set(values))[-4:]),
 )

@@ -178,7 +178,6 @@ def answers(fit):
 @pytest.mark.parametrize(
     "code",
     [
-        "hinge_at_global(z)",
         "outer(z)",
         "by_default(z)",
         "np.maximum(z - box.knot, 0)",
@@ -187,7 +186,7 @@ def answers(fit):
         "vectorised(z)",
     ],
 )
-def test_a_fit_does_not_follow_later_changes(code, monkeypatch):
+def test_a_fit_does_not_follow_later_changes(code):
     knot, knots = 2, np.array([2.0])
     box, nested = types.SimpleNamespace(knot=2), {"knots": [2]}
 
@@ -195,7 +194,6 @@ def test_a_fit_does_not_follow_later_changes(code, monkeypatch):
         return np.maximum(values - knot, 0)
 
     names = {
-        "hinge_at_global": hinge_at_global,
         "outer": lambda values: 1 * inner(values),
         "by_default": lambda values, at=knots: np.maximum(values - at[0], 0),
         "bound": partial(lambda at, values: np.maximum(values - at[0], 0), knots),
@@ -203,7 +201,6 @@ def test_a_fit_does_not_follow_later_changes(code, monkeypatch):
     }
     fit = fitted(f"y ~ {code}", names=names | {"box": box, "nested": nested})
     knot = knots[0] = box.knot = nested["knots"][0] = 3
-    monkeypatch.setitem(globals(), "KNOT", 3)
     for found, expected in zip(
         answers(fit), answers(fitted("y ~ np.maximum(z - 2, 0)")), strict=True
     ):
@@ -220,6 +217,15 @@ def test_a_change_that_cannot_be_kept_out_is_refused():
     assert_array_equal(fit.predict(), before)
     for call in (partial(fit.predict, {"z": 3}), fit.get_margeff, partial(pickle.dumps, fit)):
         with pytest.raises(ModelError, match="'Settings' reads has changed"):
+            call()
+
+
+def test_an_imported_function_is_saved_by_name_and_watched(monkeypatch):
+    fit = fitted("y ~ x + hinge(z)", names={"hinge": hinge_at_global})
+    assert b"KNOT" not in pickle.dumps(fit)
+    monkeypatch.setitem(globals(), "KNOT", 3)
+    for call in (partial(fit.predict, {"x": 0, "z": 3}), fit.test_lipsitz):
+        with pytest.raises(ModelError, match="'hinge' reads has changed"):
             call()
 
 
@@ -251,6 +257,15 @@ def zero_for_gaps(values):
     return values.fillna(0)
 
 
+def positive(values):
+    assert not values.isna().all() or len(values) < len(FRAME)
+    return values > 0
+
+
+def over(one, other):
+    return one / other.fillna(3) > 0.1
+
+
 @pytest.mark.parametrize(
     ("code", "needed"),
     [
@@ -271,10 +286,16 @@ def zero_for_gaps(values):
         ("x.add(z, fill_value=0)", "x.fillna(z)"),
         ("x.apply(lambda v: 0 if pd.isna(v) else v)", "k"),
         ("zero_for_gaps(x)", "k"),
+        ("positive(x)", "x"),
+        ("over(x, z)", "x"),
+        ("I(x.notna() & (x > 0))", "k"),
+        ("np.isnan(x)", "k"),
+        ("np.fmax(x, 0)", "k"),
+        ("np.where(x.isna(), 2, np.where(x > 0, 1, 0))", "k"),
     ],
 )
 def test_a_gap_drops_the_row_unless_the_term_fills_it(code, needed):
-    names = {"zero_for_gaps": zero_for_gaps}
+    names = {"zero_for_gaps": zero_for_gaps, "positive": positive, "over": over}
     made = pd.Series(by_pandas(code, GAPS, **names))
     made = made.astype(float) if made.dtype == bool else made
     frame = GAPS.assign(made=made.where(by_pandas(needed, GAPS).notna()))
@@ -399,6 +420,16 @@ def test_small_integers_do_not_overflow():
     )
 
 
+def test_integers_are_spelt_without_a_decimal_point():
+    assert_same(fitted("y ~ I(k.astype(str) == '1')"), fitted("y ~ I(k == 1)"))
+
+
+def test_a_product_in_short_floats_depends_on_no_other_row():
+    names = {"loadings": np.random.default_rng(0).normal(size=(3, 2)).astype("f4")}
+    fit = fitted("y ~ I(np.column_stack([x, z, k]).astype('f4') @ loadings)", names=names)
+    assert_allclose(fit.predict(FRAME[:1]), fit.predict()[:1], 1e-5)
+
+
 def test_a_factor_stays_one_inside_identity():
     assert_same(fitted("y ~ I(C(k > 3, Sum))"), fitted("y ~ C(k > 3, Sum)"))
     assert_same(fitted("y ~ I(C(k % 3))"), fitted("y ~ C(k % 3)"))
@@ -476,6 +507,8 @@ def test_a_grid_is_refused_by_its_lengths():
 
 
 def test_a_refusal_counts_the_parameters_of_every_formula():
+    with pytest.raises(ModelError, match=" 6,002 parameters"):
+        Cumulative.from_formula("y ~ bs(v0, df=3000)", WIDE, nonparallel=True)
     with pytest.raises(ModelError, match=" 16,386 parameters"):
         Cumulative.from_formula("y ~ " + "*".join(WIDE.columns[:14]), WIDE, scale="~ v20")
     frame = trips(30).join(WIDE.drop(columns="y"))

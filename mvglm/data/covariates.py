@@ -1,6 +1,6 @@
 """Refusing covariates that a survey file has spoilt: with missing-value codes, or with labels."""
 
-import re
+import operator
 from collections.abc import Iterable
 from functools import partial
 
@@ -11,14 +11,11 @@ from mvglm.arrays import Array
 from mvglm.data import text
 from mvglm.data.factor import Factor, Weighted
 from mvglm.data.nonresponse import is_conventional, missing_codes
-from mvglm.data.table import Labels
+from mvglm.data.table import Labels, as_labels
 from mvglm.errors import DataError, listing
 from mvglm.fitting.parts import Parts
+from mvglm.limits import MAX_PARAMETERS
 
-# These take a column's values at their word. Any other code may be there to deal with them.
-_TRANSFORM = re.compile(
-    r"(center|standardize|scale|bs|cr|cc|np\.log\w*|np\.sqrt)\(([\w.]+|Q\([^()]*\))(,.*)?\)"
-)
 _ENDS = 32  # how many of the lowest and of the highest values are tallied
 _FEWEST_CODED = 3
 # So many numbers beside a label are a measurement; and so many, even as text or without a label.
@@ -40,11 +37,16 @@ def check_covariates(factors: Iterable[Factor], rows: Parts[Weighted], formula: 
                 _check_labelled_numbers(name, levels, columns[name], remedy)
             else:
                 text.check_punctuation(name, levels, remedy)
-    transformed = [f for f in factors if len(f.columns) == 1 and _TRANSFORM.fullmatch(f.code)]
-    numeric = dict.fromkeys(f.columns[0] for f in bare + transformed if f.levels is None)
-    # An indicator such as I(age == -99) gives the coded rows a parameter of their own.
-    indicated = {f.columns[0] for f in factors if f.levels is not None and "==" in f.code}
-    _check_codes([name for name in numeric if name not in indicated], rows, formula)
+    # Arithmetic takes a column's values at their word. Other code may be there to deal with them.
+    literal = [f for f in factors if f in bare or f.expression.arithmetic]
+    numeric = dict.fromkeys(name for f in literal if f.levels is None for name in f.columns)
+    insisted = {
+        name
+        for factor in factors
+        for alias, name in factor.expression.columns.items()
+        if f"_call_I({alias})" in factor.expression.body
+    }
+    _check_codes([name for name in numeric if name not in insisted], factors, rows, formula)
 
 
 def _without_rows(names: list[str], part: Weighted) -> dict[str, Labels]:
@@ -72,7 +74,9 @@ def _check_labelled_numbers(name: str, used: list[object], column: Labels, remed
         )
 
 
-def _check_codes(names: list[str], rows: Parts[Weighted], formula: bool) -> None:
+def _check_codes(
+    names: list[str], factors: list[Factor], rows: Parts[Weighted], formula: bool
+) -> None:
     """Most columns are cleared by their extremes, which cost far less than a tally."""
     if not names:
         return
@@ -87,16 +91,38 @@ def _check_codes(names: list[str], rows: Parts[Weighted], formula: bool) -> None
         return
     tallies = rows.total(partial(_tallies, suspects), _add_tallies)
     for name, (values, counts) in zip(suspects, tallies, strict=True):
-        if codes := missing_codes(values, counts, _FEWEST_CODED):
+        codes = missing_codes(values, counts, _FEWEST_CODED)
+        if codes and not any(_marks(factor, name, codes, rows) for factor in factors):
             rest = values[~np.isin(values, codes)]
             shown = [int(code) if code % 1 == 0 else code for code in codes]
-            mend = f"Make it missing with .replace({shown}, np.nan)" if formula else "Drop its rows"
-            insist = f"write I({text.quoted_name(name)})" if formula else "standardize the column"
+            mend = (
+                f"In the data, make it missing with .replace({shown}, np.nan)"
+                if formula
+                else "Drop its rows"
+            )
+            spelt = text.quoted_name(name)
+            insist = f"write I({spelt}) for {spelt}" if formula else "standardize the column"
             raise DataError(
                 f"{name!r} has {listing(shown)}, apart from its other values ({rest[0]:g} to "
                 f"{rest[-1]:g}). That looks like a missing-value code, which would distort the "
                 f"slope. {mend}. If the values are real, {insist}."
             )
+
+
+def _marks(factor: Factor, name: str, codes: list[float], rows: Parts[Weighted]) -> bool:
+    """Whether a factor gives the coded rows a parameter of their own, as I(age < 0) does."""
+
+    def values(part: Weighted) -> set[tuple[bool, object]]:
+        coded, column = np.isin(part.table.numbers(name), codes), factor.values(part.table)
+        seen = {side: as_labels(column[coded == side]).used() for side in (True, False)}
+        return {(side, value) for side in seen for value in seen[side][:MAX_PARAMETERS]}
+
+    if factor.width > 1:
+        return False
+    found = rows.total(values, operator.or_)
+    marks = {value for coded, value in found if coded}
+    apart = not any((False, mark) in found for mark in marks)
+    return apart and (factor.levels is not None or len(found) == 2)
 
 
 def _extremes(names: list[str], part: Weighted) -> list[tuple[float, float]]:

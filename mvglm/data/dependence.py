@@ -70,7 +70,10 @@ def same_values(one: Column, other: Column, scale: float = 0.0) -> bool:
         same_gaps = np.array_equal(left.codes < 0, right.codes < 0)
         return same_gaps and np.array_equal(left.codes_in(right.levels), right.codes)
     a, b = np.asarray(one, float), np.asarray(other, float)
-    return a.shape == b.shape and np.allclose(a, b, 1e-10, 1e-13 * scale, equal_nan=True)
+    with np.errstate(all="ignore"):
+        short = np.array_equal(b.astype(np.float32), b, equal_nan=True) and (b % 1 > 0).any()
+    relative, absolute = (1e-6, 1e-6) if short else (1e-10, 1e-13)  # short: computed in float32
+    return a.shape == b.shape and np.allclose(a, b, relative, absolute * scale, equal_nan=True)
 
 
 def _scale(values: Column) -> float:

@@ -14,7 +14,7 @@ import patsy
 from mvglm.arrays import Array
 from mvglm.data.computed import compute_stateful, with_values
 from mvglm.data.expression import Scope, parse_expression
-from mvglm.data.factor import Factor, Survey, Weighted, learn_states
+from mvglm.data.factor import Factor, Survey, Weighted
 from mvglm.data.formula import Formula, Term
 from mvglm.data.table import Labels, Table, as_labels, is_missing
 from mvglm.errors import DataError, ModelError, listing, suggestion
@@ -111,7 +111,8 @@ class Factors:
 def _learn(factors: list[Factor], parts: Parts[Weighted]) -> Parts[Weighted]:
     if not factors:
         return parts
-    learn_states(factors, parts)
+    for factor in factors:
+        factor.learn_state(parts)
     parts = compute_stateful(factors, parts)
     for factor in factors:
         doubtful = factor.row_dependent and not factor.expression.first_rules

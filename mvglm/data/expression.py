@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,11 +18,11 @@ import patsy
 import patsy.builtins
 
 from mvglm.arrays import Array
-from mvglm.data.filling import filling_parts
+from mvglm.data.filling import filling_parts, works_with_na
 from mvglm.data.frozen import is_settled
 from mvglm.data.precision import in_both_types, is_arithmetic, own_type
 from mvglm.data.source import Source, clean
-from mvglm.data.table import Column, Labels, Table, as_series, widened
+from mvglm.data.table import Column, Labels, Table, as_series, is_missing, widened
 from mvglm.data.text import quoted_name
 from mvglm.errors import DataError, ModelError, suggestion
 
@@ -29,6 +30,7 @@ from mvglm.errors import DataError, ModelError, suggestion
 # all numbers as float64, and no C() within I(). It must be rebuilt as it was.
 FIRST_RULES = "<first rules>"
 
+_MAKES_TEXT = re.compile(r"(?<!\.)\b(_call_)?str(ing)?\b|\.format\b")
 _FORMULA_NAMES = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 _FALLBACKS = {**vars(builtins), "np": np, "pd": pd, **_FORMULA_NAMES}
 _FROM_R = {
@@ -84,6 +86,7 @@ class Expression:
     captured: dict[str, str] = field(default_factory=dict)  # the caller's name of some ``names``
     filled: list[str] = field(default_factory=list)  # the columns whose gaps it sees to
     fillers: list[str] = field(default_factory=list)  # the parts of the body that do so
+    takes_na: bool = False  # whether it can be tried with pd.NA in the gaps
     types: dict[str, Any] = field(default_factory=dict)  # of the fit's columns of short floats
     arithmetic: bool = False  # and nothing else
     first_rules: bool = False
@@ -99,11 +102,11 @@ class Expression:
         """Whether it uses something of the caller's that may read more than could be copied."""
         return not all(is_settled(self.names[alias]) for alias in self.captured)
 
-    def evaluate(self, code: str, table: Table, given: Mapping[str, Array] | None = None) -> Any:
+    def evaluate(self, code: str, table: Table, given: Mapping[str, Any] | None = None) -> Any:
         """Run the body or a part of it on these rows; ``given`` has columns to use as they are."""
-        given = given or {}
+        given, as_text = given or {}, not self.first_rules and bool(_MAKES_TEXT.search(code))
         values = {
-            alias: pd.Series(given[name]) if name in given else _exposed(table[name])
+            alias: pd.Series(given[name]) if name in given else _exposed(table[name], as_text)
             for alias, name in self.columns.items()
         }
         with np.errstate(all="ignore"):
@@ -122,7 +125,15 @@ class Expression:
                 own[name] = column.astype(dtype)
         return widened(in_both_types(evaluate, own) if own else evaluate({}))
 
-    def _cleaned(self, code: str, table: Table, given: Mapping[str, Array]) -> Column:
+    def overlooked(self, table: Table) -> Array:
+        """The rows in which a gap reaches the result, for code that `takes_na`."""
+        nullable = {
+            name: as_series(table[name]).convert_dtypes(convert_integer=False)
+            for name in self.filled
+        }
+        return is_missing(self._cleaned(self.body, table, nullable))
+
+    def _cleaned(self, code: str, table: Table, given: Mapping[str, Any]) -> Column:
         result = self.evaluate(code, table, given)
         if np.shape(result)[:1] != (len(table),):
             raise ValueError("it does not give one value for each row")
@@ -144,9 +155,12 @@ def _unchanged(values: Any, *_: Any, **__: Any) -> Any:
     return values
 
 
-def _exposed(column: Column) -> Any:
-    """A copy, which the code may edit. Integers enter as floats, so that nothing overflows."""
-    if isinstance(column, Labels) or column.dtype.kind in "mM":
+def _exposed(column: Column, as_text: bool) -> Any:
+    """A copy, which the code may edit.
+
+    Integers enter as floats, so that nothing overflows, unless they become text: 7 is not "7.0".
+    """
+    if isinstance(column, Labels) or column.dtype.kind in ("mMi" if as_text else "mM"):
         return as_series(column).copy()
     return column.copy() if column.ndim == 2 else as_series(column.astype(float))
 
@@ -199,6 +213,7 @@ def parse_expression(code: str, scope: Scope) -> Expression:
             for alias, name in expression.columns.items()
             if alias in names and name not in expression.filled
         ]
+    expression.takes_na = bool(expression.filled) and works_with_na(body, expression.names)
     return expression
 
 

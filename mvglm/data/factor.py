@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -161,6 +161,9 @@ class Factor:
         for code in self.expression.fillers if gaps.any() else ():
             with suppress(Exception):  # a part may need a state that is still to be learnt
                 unfilled |= is_missing(self.expression.values(code, rows))
+        if gaps.any() and self.expression.takes_na:
+            with suppress(Exception):  # np.where, for one, cannot branch on pd.NA
+                unfilled |= self.expression.overlooked(rows)
         present[present] = ~(gaps & unfilled)
         return present
 
@@ -283,7 +286,7 @@ class Factor:
             raise ModelError(
                 f"The term {self.code} no longer gives the values that it gave in the fit: "
                 f"something that {listing(self.expression.captured.values())} reads has changed, "
-                "such as an attribute of a class or a module. Set it back, or fit again."
+                "such as a variable of a class or a module. Set it back, or fit again."
             )
 
     def survey(self, part: Weighted) -> Survey:
@@ -412,9 +415,3 @@ def _rows_of(argument: Any, length: int, rows: Array) -> Any:
     if isinstance(argument, pd.Series):
         return argument.iloc[rows].reset_index(drop=True)
     return np.asarray(argument)[rows]
-
-
-def learn_states(factors: Sequence[Factor], parts: Parts[Weighted]) -> None:
-    """Fix the factors' transforms."""
-    for factor in factors:
-        factor.learn_state(parts)

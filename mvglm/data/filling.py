@@ -1,7 +1,8 @@
 """Which parts of a term deal with missing values.
 
 ``x > 1`` and ``x.fillna(0) > 1`` give the same values, so only the code can say whether a gap was
-filled or overlooked.
+filled or overlooked. Code that names a filler is then tried with pd.NA, which unlike NaN survives a
+comparison, and so shows the gaps that it still overlooks.
 """
 
 from __future__ import annotations
@@ -14,10 +15,13 @@ from typing import Any
 
 from mvglm.data.frozen import globals_of, is_own_function, names_in
 
+# pd.NA passes through these, so they cannot be tried with it.
+_NUMPY_FILLERS = {"isnan", "isnat", "isfinite", "fmax", "fmin"}
 _FILLERS = {
     *("fillna", "ffill", "bfill", "interpolate", "combine_first", "nan_to_num"),
-    *("isna", "isnull", "isnan", "isnat", "notna", "notnull", "isfinite"),
-    *("fmax", "fmin", "nansum"),
+    *("isna", "isnull", "notna", "notnull"),
+    *("nansum", "nanmean", "nanmedian", "nanmax", "nanmin"),
+    *_NUMPY_FILLERS,
 }
 _FILLING_OPTIONS = {"fill_value", "na", "na_value"}
 _LOOKUPS = {"replace", "map", "isin"}
@@ -61,24 +65,39 @@ def _fills(node: ast.AST, names: Mapping[str, Any]) -> bool:
 
 
 def _is_filler(node: ast.AST, names: Mapping[str, Any]) -> bool:
+    return not _FILLERS.isdisjoint(_words(node, names))
+
+
+def works_with_na(body: ast.AST, names: Mapping[str, Any]) -> bool:
+    """Whether the code would take pd.NA for a gap, as it does NaN."""
+    words = (word for node in ast.walk(body) for word in _words(node, names))
+    return (_NUMPY_FILLERS | _LOOKUPS).isdisjoint(words)
+
+
+def _words(node: ast.AST, names: Mapping[str, Any]) -> Iterator[str]:
+    """The name of a function or method, and if it is the user's, all that it names."""
     if isinstance(node, ast.Attribute):
+        yield node.attr
         owner = names.get(getattr(node.value, "id", ""))
-        return node.attr in _FILLERS or _calls_filler(getattr(owner, node.attr, None), set())
-    return isinstance(node, ast.Name) and _calls_filler(names.get(node.id), set())
+        yield from _named_by(getattr(owner, node.attr, None), set())
+    elif isinstance(node, ast.Name):
+        yield from _named_by(names.get(node.id), set())
 
 
-def _calls_filler(function: Any, seen: set[int]) -> bool:
-    """Whether a function is a filler, or is the user's and names one."""
+def _named_by(function: Any, seen: set[int]) -> Iterator[str]:
     if not callable(function) or id(function) in seen:
-        return False
+        return
     seen.add(id(function))
     if isinstance(function, partial):
-        return _calls_filler(function.func, seen)
+        yield from _named_by(function.func, seen)
+        return
     for own in (function, getattr(function, "__func__", None), type(function).__call__):
         if is_own_function(own):
+            yield from names_in(own.__code__)
             helpers = list(globals_of(own).values())
             with suppress(ValueError):  # a variable that has no value yet
                 helpers += [cell.cell_contents for cell in own.__closure__ or ()]
-            named = not _FILLERS.isdisjoint(names_in(own.__code__))
-            return named or any(_calls_filler(helper, seen) for helper in helpers)
-    return getattr(function, "__name__", None) in _FILLERS
+            for helper in helpers:
+                yield from _named_by(helper, seen)
+            return
+    yield getattr(function, "__name__", "")

@@ -56,11 +56,16 @@ def _all_columns(source: FrameSource) -> dict[str, Column]:
 
 
 def _classifying(sample: Sample, columns: Mapping[str, Column]) -> dict[str, Column]:
-    return {
-        name: column
-        for name, column in columns.items()
-        if name in sample.columns or isinstance(column, Labels) or _repeats(column)
-    }
+    """The model's columns, and others that may classify the cells without restating them."""
+    responses = [columns[name] for name in sample.response.variables if name in columns]
+
+    def classifies(column: Column) -> bool:
+        alone, with_response = (
+            len(patterns([column, *r], len(column))[1]) for r in ([], responses)
+        )
+        return alone < with_response and (isinstance(column, Labels) or alone <= len(column) / 2)
+
+    return {n: c for n, c in columns.items() if n in sample.columns or classifies(c)}
 
 
 def forgotten_counts(sample: Sample) -> str | None:
@@ -154,10 +159,6 @@ def shares_total(sample: Sample) -> int | None:
 def _row_totals(response: Response, rows: Weighted) -> tuple[float, float, bool]:
     fractions = (response.counts(rows.table) % 1).any()
     return rows.frequencies.min(), rows.frequencies.max(), bool(fractions)
-
-
-def _repeats(column: Column) -> bool:
-    return len(patterns([column], len(column))[1]) <= len(column) / 2
 
 
 def _could_be_counts(column: Column) -> bool:

@@ -147,7 +147,9 @@ def _size(node: Any) -> _Size:
     adds = node.type in ("+", "*")
     main = main | right.main_effects if adds else frozenset()
     if left.factors & right.factors:
-        return _Size(max(a, b, len(main)) if adds else 1, False, factors, main)
+        # Terms can coincide only in the factors of the other side.
+        products = max(a >> len(right.factors), b >> len(left.factors), 1)
+        return _Size(max(a, b, len(main)) if adds else products, False, factors, main)
     count = {"*": a + b + a * b, ":": a * b}.get(node.type, a + b)
     return _Size(count, left.exact and right.exact, factors, main)
 
@@ -174,6 +176,14 @@ def find_term(given: str, terms: Mapping[str, Sequence[str]], option: str) -> st
             if set(factors) == set(wanted):
                 return name
     raise ModelError(f"{option}: the formula has no term {given!r}. {suggestion(given, terms)}")
+
+
+def freed_terms(formula: Formula, nonparallel: bool | Sequence[str]) -> set[Term]:
+    """The terms that get a slope in each equation."""
+    terms = {":".join(term): term for term in formula.terms if term}
+    if isinstance(nonparallel, bool):
+        return set(terms.values()) if nonparallel else set()
+    return {terms[find_term(given, terms, "nonparallel")] for given in nonparallel}
 
 
 def parse_hypothesis(hypothesis: Any, labels: Sequence[str]) -> tuple[Array, Array, list[str]]:

@@ -1,7 +1,8 @@
 """Copies of the caller's variables and functions, which their later changes cannot reach.
 
 A function is copied with the globals, closure and defaults that it reads. Classes, modules and
-installed code are shared; `Factor.check_unchanged` notices if they come to give other values.
+their functions are shared, and so saved by name, without whatever else their module holds;
+`Factor.check_unchanged` notices if they come to give other values.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import io
 import os
 import pickle
 import site
+import sys
 import sysconfig
 from collections.abc import Iterator
 from contextlib import suppress
@@ -56,7 +58,7 @@ def frozen(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
     """A deep copy, or the value itself if it allows none. ``copies`` holds those made so far."""
     if id(value) in copies:
         return copies[id(value)][1]
-    if is_own_function(value):
+    if is_own_function(value) and not _is_imported(value):
         return _frozen_function(value, copies)
     if _has_identity(value):
         return value
@@ -68,6 +70,11 @@ def frozen(value: Any, copies: dict[int, tuple[Any, Any]]) -> Any:
             copy = _through_pickle(value, copies)
     copies[id(value)] = value, copy  # holding the original keeps its id from being used again
     return copy
+
+
+def _is_imported(function: FunctionType) -> bool:
+    module = None if function.__module__ == "__main__" else sys.modules.get(function.__module__)
+    return getattr(module, function.__qualname__, None) is function
 
 
 def _has_identity(value: Any) -> bool:
@@ -98,10 +105,6 @@ def _frozen_function(function: FunctionType, copies: dict[int, tuple[Any, Any]])
     read, closure = globals_of(function), function.__closure__ or ()
     if not {"globals", "eval", "exec"}.isdisjoint(names_in(function.__code__)):
         return function  # there is no telling what it reads
-    if all(isinstance(value, ModuleType) for value in read.values()) and not (
-        closure or function.__defaults__ or function.__kwdefaults__ or vars(function)
-    ):
-        return function  # it reads nothing that can change, and can still be saved by name
     home = {n: v for n, v in function.__globals__.items() if n in ("__name__", "__package__")}
     cells = tuple(CellType() for _ in closure)
     copy = FunctionType(function.__code__, home, function.__name__, None, cells)

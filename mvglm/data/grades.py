@@ -14,6 +14,7 @@ from mvglm.data.text import as_number
 from mvglm.errors import DataError, listing
 
 _FIRST_NUMBER = re.compile(r"((?<!\w)[-−])?(\d{1,3}(,\d{3})+|\d*\.\d+|\d+)")
+_TIME_UNIT = re.compile(r"sec|min|hour|day|week|month|year")
 _BOUND = re.compile(r"under|below|lessthan|upto|over|above|morethan")
 
 
@@ -28,10 +29,12 @@ def no_answers(labels: Sequence[Any], counts: Array) -> list[Any]:
 
 
 def _stem_and_number(label: str) -> tuple[str, float] | None:
-    """The letters before a label's first number, and that number."""
+    """The letters before a label's first number with any unit of time, and that number."""
     if not (found := _FIRST_NUMBER.search(label)):
         return None
     stem = "".join(filter(str.isalpha, label[: found.start()].casefold()))
+    if unit := _TIME_UNIT.search(label.casefold(), found.end()):  # 30 min come before 4 hours
+        stem += unit[0]
     return _BOUND.sub("", stem), float(found[0].replace(",", "").replace("−", "-"))
 
 

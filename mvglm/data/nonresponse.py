@@ -12,7 +12,7 @@ from mvglm.arrays import Array
 # Labels
 
 _NO_ANSWER = (
-    r"refus(ed|al|e)( to (answer|say))?|ref|rf|declined( to (answer|say|state))?"
+    r"refus(ed|al|e)( to (answer|say|respond))?|ref|rf|declined( to (answer|say|state|respond))?"
     r"|(prefers?|preferred|(would )?rather|(choose|chose)) not( to)? (say|answer|respond|disclose)"
     r"|(do not|dont) (want|wish) to (say|answer)|decline to (answer|say|state)"
     r"|no (answer|response|reply|data|information)|non ?response|(did not|didnt) (answer|respond)"
@@ -27,12 +27,22 @@ _NO_OPINION = (
     r"|no opinion|(cant|cannot|can not) (choose|say|tell|decide)|(hard|difficult) to say"
     r"|weiss nicht|ne sait pas|nsp|no sabe"
 )
-_ASIDE = r"or|i|n|count|vol|volunteered|spontaneous|(do not|dont) read( out)?"
+_ASIDE = (
+    r"or|i|n|count|item|question|given|enough( to say)?|vol|volunteered|spontaneous"
+    r"|(do not|dont) read( out)?"
+)
 _PHRASES = re.compile(rf"(({_NO_ANSWER}|{_NO_OPINION}|{_ASIDE}) )+")
 _ONLY_ASIDES = re.compile(rf"(({_ASIDE}) )+")
 _OPINION = re.compile(rf"\b({_NO_OPINION})\b")
-# Beside "very sure" or "partial response", "not sure" or "no response" is the lowest grade.
-_GRADED = ("sure", "decided", "know", "appl", "available", "response", "missing")
+# With a word of the label, those of other grades beside which it is the end of the scale:
+# "not sure" beside "very sure", "declined" beside "improved".
+_GRADED = {stem: stem for stem in ("sure", "decided", "know", "appl", "available", "missing")} | {
+    "response": "response|partial|complete",
+    "declined": "improved|increased|accepted",
+    "refused": "accepted",
+}
+_NEGATION = re.compile(r"\b(no|not|nothing|never|doesnt|dont)\b")
+_WAVERING = re.compile(r"(undecided|unsure|not sure) ")
 
 
 def _words(label: str) -> str:
@@ -52,9 +62,19 @@ def nonresponse_labels(labels: Sequence[Any]) -> list[Any]:
     if not (found := list(filter(is_nonresponse, labels))):
         return []
     words = {label: _words(label) for label in labels if isinstance(label, str)}
-    grades = "".join(text for label, text in words.items() if label not in found)
-    graded = [stem for stem in _GRADED if re.search(rf"\b{stem}", grades)]
-    found = [label for label in found if not any(stem in words[label] for stem in graded)]
+    grades = [text for label, text in words.items() if label not in found]
+
+    def is_grade(label: str) -> bool:
+        if _WAVERING.fullmatch(words[label]):
+            answered = [place for place, other in enumerate(labels) if other not in found]
+            if answered and answered[0] < labels.index(label) < answered[-1]:
+                return True
+        stems = [_GRADED[word] for word in _GRADED if word in words[label]]
+        alike = [[text for text in grades if re.search(rf"\b({stem})", text)] for stem in stems]
+        # A scale that has "know nothing" already has that end.
+        return bool(alike) and all(some and not any(map(_NEGATION.search, some)) for some in alike)
+
+    found = [label for label in found if not is_grade(label)]
     scale = [label for label in labels if label not in found or _OPINION.search(words[label])]
     midpoint = scale[len(scale) // 2] if len(scale) % 2 else None
     return [label for label in found if label != midpoint] if len(found) < len(labels) else []
@@ -64,7 +84,7 @@ def nonresponse_labels(labels: Sequence[Any]) -> list[Any]:
 
 _LONG_CODE = re.compile(r"-?(66+|77+|88+|9+[5-9]|99+\.9+)")
 _SHORT_CODES = {-9, -8, -1, 8, 9}
-_COMPANIONS = {-7, -6, -5, -4, -3, -2, 7}  # codes only beside another
+_COMPANIONS = {-7, -6, -5, -4, -3, -2, 7, 95, 96}  # alone, these must lie far from the rest
 # A gap is no accident if this many subjects were to be expected in it.
 _EXPECTED_IN_GAP = 10
 _WIDE_GAP = 15  # in steps of the scale
@@ -105,23 +125,32 @@ def missing_codes(values: Array, counts: Array, least: int = 1) -> list[float]:
 
 def _stand_apart(codes: Array, n_coded: Array, scale: Array, n_last: float, least: int) -> bool:
     """``scale`` runs towards the ``codes``, and its last value has ``n_last`` subjects."""
-    bipolar = codes[0] == -1 and len(codes) >= max(2, scale.max() - 1) and codes[-1] == -len(codes)
-    if bipolar or set(codes) <= _COMPANIONS:  # -2, -1, 1, 2 is a scale without a midpoint
+    code, last = codes[0], scale[-1]
+    bipolar = code == -1 and len(codes) >= max(2, scale.max() - 1) and codes[-1] == -len(codes)
+    if bipolar or (code < -1 and code == -scale.max()):  # -2, -1, 1, 2 and -9, 0, 9 are scales
         return False
-    gap, span = abs(codes[0] - scale[-1]), np.ptp(scale)
-    only_negatives = codes[0] < 0 <= scale.min()
-    if _is_long_code(codes[0]) and (only_negatives or abs(codes[0]) > 4 * np.abs(scale).max()):
-        return True
-    by_ones = (np.abs(np.diff(scale)) == 1).all() and (scale.min() <= 1 or only_negatives)
-    if not by_ones and len(scale) < _MEASURED:
-        return False
-    step = np.abs(np.diff(scale[-4:])).max()
-    if only_negatives:
-        step = min(step, 1)
-    elif codes[0] == -1 or gap - step < span / 10:
-        return False
+    gap, span, only_negatives = abs(code - last), np.ptp(scale), code < 0 <= scale.min()
+    steps = np.abs(np.diff(scale))
+    step = min(steps[-3:].max(), 1) if only_negatives else steps[-3:].max()
     n_empty = int(np.clip(round(gap / step) - 1, 0, 1000))
-    if n_coded.sum() < least and not (only_negatives and n_empty > _WIDE_GAP):
+    if set(codes) <= _COMPANIONS and n_empty <= _WIDE_GAP:
+        return False
+    if only_negatives and (code <= -8 or n_empty > _WIDE_GAP):
+        return bool(n_coded.sum() >= least or n_empty > _WIDE_GAP or _is_long_code(code))
+    prices = all(f"{value:g}".endswith("9") for value in scale)
+    if (n_coded.sum() < least and abs(code) < 900) or prices:
+        return False
+    if _is_long_code(code) and abs(code) > 4 * np.abs(scale).max():
+        return True
+    # A scale may have one unused grade, but then 8 is too ordinary a number: 1, 2, 3, 5, 8.
+    holes = 1 if code != 8 and len(scale) > 3 else 0
+    by_ones = not (scale % 1).any() and span < len(scale) + holes
+    by_ones &= scale.min() <= 1 + holes or only_negatives
+    coarse = steps.min() > 1 and n_empty >= (1 if only_negatives else 4)
+    evenly = coarse and len(scale) > 3 and np.ptp(steps) == 0
+    if not (by_ones or evenly or (len(scale) >= _MEASURED and (coarse or steps.min() <= 1))):
+        return False
+    if not only_negatives and (code == -1 or gap - step < span / 10):
         return False
     # Were the codes real values, the counts would pass gradually from one side to the other.
     # One value within a scale may just be unpopular, so it needs more evidence.

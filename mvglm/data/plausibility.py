@@ -26,10 +26,10 @@ from mvglm.fitting.parts import InMemory
 def check_regression(sample: Sample, ordinal: bool, endog: Any = None) -> None:
     """Check a regression's data. A model of arrays passes its ``endog``."""
     response = sample.response
-    check_totals(sample)
+    # Columns that the user wrote into a formula are in the user's spelling and order.
+    written = response.is_counts and endog is None
+    check_totals(sample, meant=written or response.listed)
     if not response.listed:
-        # Columns that the user wrote into a formula are in the user's spelling and order.
-        written = response.is_counts and endog is None
         dtype = getattr(getattr(endog, "columns", None), "dtype", None)
         if not (written or response.declared):
             text.check_punctuation(response.name, sample.categories, MEANT)
@@ -55,7 +55,11 @@ def _check_answers(sample: Sample, formula: bool) -> None:
     else:
         subject = f"The response {response.name!r} has"
         method = "cat.remove_categories({})" if response.declared else "replace({}, np.nan)"
-        remedy = f"Make it missing with .{method.format(found)}" if formula else "Drop those rows"
+        remedy = (
+            f"In the data, make it missing with .{method.format(found)}"
+            if formula
+            else "Drop those rows"
+        )
     raise DataError(
         f"{subject} {listing(found)}, which looks like a non-response, and an ordinal model would "
         f"rank it as a grade. {remedy}, or use a nominal model, which needs no order. If "

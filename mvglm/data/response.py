@@ -12,7 +12,7 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data import text
 from mvglm.data.expression import Scope, parse_expression
-from mvglm.data.factor import Factor, Survey, Weighted, learn_states, sorted_levels
+from mvglm.data.factor import Factor, Survey, Weighted, sorted_levels
 from mvglm.data.nonresponse import is_nonresponse
 from mvglm.data.screening import weight_column
 from mvglm.data.table import Labels, Table, as_labels
@@ -58,7 +58,8 @@ class Response:
     def learn(self, parts: Parts[Weighted], categories: Any, ordinal: bool) -> None:
         """Settle the categories and their order."""
         given = None if categories is None else label_list("categories", categories)
-        learn_states(self.factors, parts)
+        for factor in self.factors:
+            factor.learn_state(parts)
         self.listed = given is not None or self.factors[0].listed is not None
         if self.is_counts:
             self._order_columns(given)

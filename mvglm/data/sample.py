@@ -15,7 +15,7 @@ from mvglm.data.computed import captured_by, compute_stateful, compute_stateless
 from mvglm.data.design import Factors
 from mvglm.data.expression import Scope
 from mvglm.data.factor import Weighted
-from mvglm.data.formula import Formula, Term
+from mvglm.data.formula import Formula, Term, freed_terms
 from mvglm.data.response import Response
 from mvglm.data.screening import Needs, numeric_column, weight_column
 from mvglm.data.source import FrameSource, Source
@@ -91,6 +91,7 @@ class Sample:
         categories: Any,
         missing: str,
         ordinal: bool,
+        nonparallel: bool | Sequence[str] = False,
     ) -> None:
         check_option("missing", missing, ("drop", "raise"))
         scope = Scope(source, variables)
@@ -122,12 +123,12 @@ class Sample:
             raise DataError("Every count or weight is zero, so there is nothing to fit.")
         if self.roles.keys() & {"freq_weights", "weights"} and not scope.first_rules:
             self.response.factors[0].refuse_row_dependence("and so ignores their weights")
-        equations = len(self.categories) - 1
+        equations, freed = len(self.categories) - 1, freed_terms(formulas[0], nonparallel)
 
         def copies(formula: int, term: Term) -> int:
             if formula:  # of the scale, which has no intercept
                 return 1 if term else 0
-            return 1 if term and ordinal else equations
+            return 1 if term and ordinal and term not in freed else equations
 
         self.rows = self.factors.learn(rows, copies)
         self.captured = captured_by(every, scope.first_rules)

@@ -22,26 +22,31 @@ _CHANCE = 0.005
 _FEWEST_SUBJECTS = 30  # among so many tables of tiny counts, some do agree
 
 
-def check_totals(sample: Sample) -> None:
-    """Refuse a category, a row or a covariate's level whose counts are the sum of the others."""
+def check_totals(sample: Sample, meant: bool) -> None:
+    """Refuse a category, a row or a covariate's level whose counts are the sum of the others.
+
+    ``meant`` says that the user named the categories one by one.
+    """
     if not (sample.response.is_counts or "freq_weights" in sample.roles):
         return
     if sample.census.n_rows * len(sample.categories) > _MOST_CELLS:
         if sample.response.is_counts:  # the first rows show a column of totals as well as all
-            _check_categories(sample, sample.rows.first(partial(_first_counts, sample.response)))
+            _check_categories(
+                sample, meant, sample.rows.first(partial(_first_counts, sample.response))
+            )
         else:
-            _check_categories(sample, sample.totals[None])
+            _check_categories(sample, meant, sample.totals[None])
         return
     parts = sample.rows.collect(partial(_count_table, sample.response, sample.variables))
     table = stack_tables([part[0] for part in parts], sample.variables)
     counts = np.concatenate([part[1] for part in parts])
     if sample.response.is_counts:
-        _check_categories(sample, counts)
+        _check_categories(sample, meant, counts)
     else:
         pattern = patterns(table.columns.values(), len(table))[0]
-        _check_categories(sample, _pooled(counts, pattern))
+        _check_categories(sample, meant, _pooled(counts, pattern))
     for kind, labels, grouped in _groupings(sample, table, counts):
-        if (at := _total_row(grouped, labels, groups=True)) is not None:
+        if (at := _total_row(grouped, labels, True, sample.response.is_counts)) is not None:
             raise DataError(
                 f"The counts {kind} {plain(labels[at])!r} are the sum of all the others, so it is "
                 "a total and every subject would count twice. Drop it, or make the table without "
@@ -80,9 +85,10 @@ def _groupings(sample: Sample, table: Table, counts: Array) -> Iterator[tuple[st
         yield "in the row", labels, counts
 
 
-def _check_categories(sample: Sample, counts: Array) -> None:
+def _check_categories(sample: Sample, meant: bool, counts: Array) -> None:
     response = sample.response
-    if (at := _total_row(counts.T, sample.categories, groups=False)) is None:
+    crosstab = response.is_counts and not meant
+    if (at := _total_row(counts.T, sample.categories, False, crosstab)) is None:
         return
     named = _is_named(sample.categories[at])
     if response.listed and not named:
@@ -99,20 +105,32 @@ def _is_named(label: Any) -> bool:
     return bool(_TOTAL.search(str(label).replace("_", " ")))
 
 
-def _total_row(counts: Array, labels: Sequence[Any], groups: bool) -> int | None:
-    """The row that is the sum of two or more others, in every column; ``groups`` or categories."""
+def _total_row(counts: Array, labels: Sequence[Any], groups: bool, crosstab: bool) -> int | None:
+    """The row that is the sum of two or more others, in every column; ``groups`` or categories.
+
+    In a ``crosstab``, pandas' margin may exceed that sum, if some of its parts were left out.
+    """
     sizes = counts.sum(axis=1)
-    at = int(sizes.argmax())
+    at, n_parts = int(sizes.argmax()), np.count_nonzero(sizes) - 1
     row = counts[at]
-    if np.count_nonzero(sizes) < 3 or (np.abs(counts.sum(axis=0) - 2 * row) > 1e-6 * row).any():
+    if n_parts < 2:
         return None
-    if _is_named(labels[at]):
+    excess, named = 2 * row - counts.sum(axis=0), _is_named(labels[at])
+    # Weighted counts are rounded one by one.
+    rounding = 1e-6 * row + (np.minimum(0.02 * row, (n_parts + 1) / 2) if named else 0)
+    if crosstab and labels[at] == "All" and at == len(counts) - 1:
+        excess = np.minimum(excess, 0)
+    if (np.abs(excess) > rounding).any():
+        return None
+    if named:
         return at
-    if sizes[at] < _FEWEST_SUBJECTS:
+    if not (counts % 1).any():  # a textbook's round numbers agree as easily as small ones
+        row = row / np.gcd.reduce(counts.astype(np.int64), axis=None)
+    if row.sum() < _FEWEST_SUBJECTS:
         return None
     # Two Poisson counts of mean m agree with chance 1 / √(4πm).
     cells = np.sort(row[row > 0])
-    if len(cells) == 1 or (groups and np.count_nonzero(sizes) <= 4):
+    if len(cells) == 1 or (groups and n_parts <= 3):
         cells = cells[:-1]  # the sizes may agree by design, as with a doubled control group
     limit = _CHANCE if at in (0, len(counts) - 1) else _CHANCE**4  # totals stand at the edge
     return at if -np.log(4 * np.pi * cells).sum() / 2 < np.log(limit) else None

@@ -89,6 +89,8 @@ def lipsitz(estimates: Estimates, groups: int | None, method: str | None) -> Hyp
     spec, group, _ = _groups(estimates, wanted, "The Lipsitz test")
     sample, g = spec.sample, int(group.max()) + 1
     cells, source = sample.local_cells(""), sample.local_source("")
+    for factor in sample.every_factor:  # they are evaluated again below
+        factor.check_unchanged()
     codes = np.zeros(cells.table.full_length, int)
     codes[cells.table.positions] = group
     added = source.columns | {"<group>": Labels(codes, list(range(g)), declared=True)}

@@ -119,6 +119,7 @@ class RegressionModel(Model):
             options["categories"],
             options["missing"],
             family.ordinal,
+            family.nonparallel,
         )
         options |= sample.roles | {"categories": sample.categories}
         return RegressionSpec(sample, family, self._formula, scale)

@@ -15,7 +15,7 @@ from mvglm.arrays import Array
 from mvglm.data.cells import Cells
 from mvglm.data.design import Design
 from mvglm.data.forgotten_counts import forgotten_counts, shares_total
-from mvglm.data.formula import Formula, find_term
+from mvglm.data.formula import Formula, freed_terms
 from mvglm.data.sample import Sample, category_totals
 from mvglm.data.table import as_labels
 from mvglm.errors import ModelError, counted, listing
@@ -115,12 +115,9 @@ class RegressionSpec(Specification):
     def _columns(self) -> tuple[WorkingColumns, WorkingColumns | None]:
         family, factors, q = self.family, self.sample.factors, len(self.modelled) - 1
         formula = self.formula.with_intercept() if family.ordinal else self.formula
-        terms = {":".join(term): term for term in formula.terms if term}
-        freed = family.nonparallel
-        if isinstance(freed, bool):
-            freed = tuple(terms) if freed or not family.ordinal else ()
-        self.own_terms = {"Intercept", *(find_term(t, terms, "nonparallel") for t in freed)}
-        shared = {term for name, term in terms.items() if name not in self.own_terms}
+        freed = freed_terms(formula, family.nonparallel or not family.ordinal)
+        self.own_terms = {"Intercept", *map(":".join, freed)}
+        shared = set(filter(None, formula.terms)) - freed
         scale = self.scale_formula and self.scale_formula.with_intercept()
         n_scale = sum(factors.widths(scale).values()) - 1 if scale else 0
         design = Design(formula, factors, lambda term: 1 if term in shared else q, n_scale)
