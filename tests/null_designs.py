@@ -35,6 +35,10 @@ def clusters(family, n_sites, size, formula="y ~ arm + x + null", effect=0.0, **
     return draw
 
 
+def firth(rng):
+    return BaselineCategory.from_formula("y ~ null", sites(rng, 60, 1)).fit("firth")
+
+
 def loyal_choosers(rng, n_people=30, n_sets=10):
     """Each has a favourite, which the conditional logit does not know."""
     rows = np.arange(n_people * n_sets * 3)
@@ -82,6 +86,11 @@ DESIGNS = {
         subjects(BaselineCategory, 120, EVEN, weights="w"),
         [OVERALL, TERM],
     ),
+    "Baseline, 400 weighted subjects, rare categories": (
+        subjects(BaselineCategory, 400, (48, 48, 2, 2), 0, "y ~ x + null", weights="w"),
+        [OVERALL, TERM],
+    ),
+    "Baseline, 60 subjects, Firth": (firth, [OVERALL, TERM]),
     "Conditional logit, 30 people": (loyal_choosers, [OVERALL, TERM]),
 }
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import textbook
-from choices import GROUND, LONG, trips
+from choices import GROUND, LONG, nobody_chose, trips
 from numpy.testing import assert_allclose
 from scipy import stats
 from simulated import by_site, every_family, every_ordinal, survey
@@ -208,10 +208,45 @@ def test_terms_that_single_out_clusters_have_no_standard_error(family, term):
 @pytest.mark.parametrize("options", [{"weights": "w"}, {}])
 def test_separated_robust_fits_get_the_score_test(options):
     frame = FRAME.assign(y=FRAME["y"].mask(FRAME["g"] == "b", "none"))
-    with pytest.warns(mvglm.SeparationWarning, match=r"score tests of anova\(\)"):
+    with pytest.warns(mvglm.SeparationWarning, match=r"tests of anova\(\)"):
         table = clustered("y ~ x + g", frame=frame, **options).anova()
     assert "score" in table.title
     assert (table["pvalue"] < 0.01).all()
+
+
+@pytest.mark.filterwarnings("ignore::mvglm.SeparationWarning")
+@pytest.mark.parametrize("family", [BaselineCategory, Cumulative])
+def test_an_empty_cell_is_no_evidence_when_little_was_expected_in_it(family):
+    """Equal weights and random clusters change nothing, so the tests must nearly agree."""
+    counts = {"a": (500, 300, 150, 50), "b": (16, 9, 5, 0)}
+    rows = [(g, y) for g in counts for y, count in enumerate(counts[g]) for _ in range(count)]
+    frame = pd.DataFrame(rows, columns=["g", "y"]).sample(frac=1, random_state=0)
+    frame = frame.assign(w=1.5, site=np.arange(len(frame)) // 10)
+    plain, weighted = (family.from_formula("y ~ g", frame, weights=w).fit() for w in (None, "w"))
+    for fit in (weighted, by_site(plain.model)):
+        if family is Cumulative:
+            found, expected = fit.test_parallel().pvalue, plain.test_parallel().pvalue
+        else:
+            found, expected = fit.llr_pvalue, plain.anova("score").loc["g", "pvalue"]
+        assert found == pytest.approx(expected, abs=0.1)
+
+
+def test_ordinary_covariates_of_few_clusters_keep_their_standard_errors():
+    frame = FRAME.assign(site=FRAME.index % 16, region=FRAME.index % 4)
+    fit = clustered("y ~ x + C(region)", frame=frame)
+    assert fit.bse.notna().all()
+    assert fit.anova()["pvalue"].notna().all()
+
+
+@pytest.mark.filterwarnings("ignore::mvglm.SeparationWarning")
+def test_a_nested_logit_with_an_unchosen_alternative_has_the_wald_test():
+    options = LONG | {"nests": GROUND, "ref": "car"}
+    model = mvglm.NestedLogit.from_formula(
+        "chosen ~ gc + ttme", nobody_chose(TRIPS, "bus"), **options
+    )
+    fit = by_site(model)
+    assert_allclose(tuple(fit.test_against_null()), tuple(fit.wald_test("gc, ttme")))
+    assert "Wald F test of all terms" in str(fit)
 
 
 def test_sampling_weights_get_the_wald_test():

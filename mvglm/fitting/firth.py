@@ -12,13 +12,11 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import linalg
-from scipy.linalg import lapack
 
 from mvglm.arrays import Array
 from mvglm.fitting.maximise import Optimum, Problem
 from mvglm.fitting.parts import single_threaded_blas
-from mvglm.fitting.subspace import null_space
+from mvglm.fitting.subspace import null_space, shortfall
 from mvglm.likelihood.regression import RegressionKernel, RowBlock
 
 _TOLERANCE = 1e-10
@@ -33,7 +31,7 @@ def reduce_bias(problem: Problem, maxiter: int, mean_weight: float) -> Optimum:
     with single_threaded_blas():
         theta = problem.space.point(problem.space.coordinates(problem.starts[0]))
         # Stages that nobody reached have no information, and no penalty can supply it.
-        generic = _expected(problem, theta)
+        generic = problem.expected_information(theta)
         n_linear = problem.kernel.n_linear
         linear = problem.space.where(np.eye(len(theta))[n_linear:]).basis
         flat = linear @ null_space(linear.T @ generic @ linear, 1e-13)
@@ -46,10 +44,13 @@ def reduce_bias(problem: Problem, maxiter: int, mean_weight: float) -> Optimum:
         free, converged, iterations = _solve(per_subject, space.coordinates(theta), maxiter)
         theta = space.point(free)
         sums = space.restrict(problem.sums(theta, 2))
+        # Unlike a maximum, these estimates can lie where the likelihood is level: at a stage that
+        # nobody of some group reached, for one. The expected information stands in there.
+        expected = space.reduce(problem.expected_information(theta))
         return Optimum(
             theta=theta,
             llf=sums.llf,
-            information=_completed(sums.information, space.reduce(_expected(problem, theta))),
+            information=sums.information + shortfall(sums.information, expected, below=1e-8),
             basis=space.basis,
             rank=space.dimension,
             converged=converged,
@@ -57,20 +58,6 @@ def reduce_bias(problem: Problem, maxiter: int, mean_weight: float) -> Optimum:
             unbounded=flat[:, :0],
             flat=flat,
         )
-
-
-def _completed(observed: Array, expected: Array) -> Array:
-    """The observed information, with the expected in directions where that has none.
-
-    Unlike a maximum, these estimates can lie where the likelihood is level: at a stage that
-    nobody of some group reached, for one.
-    """
-    if not np.isfinite(observed).all() or lapack.dpotrf(expected)[1]:
-        return observed
-    values, vectors = linalg.eigh(observed, expected)
-    lacking = values < 1e-8
-    directions = expected @ vectors[:, lacking]
-    return observed + directions * (1 - values[lacking]) @ directions.T
 
 
 def _solve(problem: Problem, free: Array, maxiter: int) -> tuple[Array, bool, int]:
@@ -106,10 +93,6 @@ def _solve(problem: Problem, free: Array, maxiter: int) -> tuple[Array, bool, in
     return free, False, iteration
 
 
-def _expected(problem: Problem, theta: Array) -> Array:
-    return problem.blocks.total(partial(problem.kernel.expected_information, theta))
-
-
 def _scoring_step(problem: Problem, free: Array) -> tuple[Array, float] | None:
     """The step and its squared length in standard errors; None at an infeasible point."""
     kernel, space = problem.kernel, problem.space
@@ -120,7 +103,9 @@ def _scoring_step(problem: Problem, free: Array) -> tuple[Array, float] | None:
     sums = problem.sums(theta, 1)
     if not np.isfinite(sums.llf):
         return None
-    inverse = np.linalg.pinv(space.reduce(_expected(problem, theta)), 1e-14, hermitian=True)
+    inverse = np.linalg.pinv(
+        space.reduce(problem.expected_information(theta)), 1e-14, hermitian=True
+    )
     covariance = space.basis @ inverse @ space.basis.T
     adjustment = problem.blocks.total(partial(_adjustment, kernel, theta, covariance))
     score = space.basis.T @ (sums.score + adjustment)

@@ -41,6 +41,10 @@ class Problem:
     def sums(self, theta: Array, order: int) -> Sums:
         return self.blocks.total(partial(_quiet_sums, self.kernel, theta, order))
 
+    def expected_information(self, theta: Array) -> Array:
+        """The information averaged over the model's own responses."""
+        return self.blocks.total(partial(self.kernel.expected_information, theta))
+
     def objective(self) -> Objective:
         return lambda free, order: self.space.restrict(self.sums(self.space.point(free), order))
 

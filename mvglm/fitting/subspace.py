@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
+from scipy.linalg import lapack
 
 from mvglm.arrays import Array
 from mvglm.likelihood.kernel import Sums
@@ -26,6 +28,18 @@ def null_space(symmetric: Array, tolerance: float) -> Array:
     """The eigenvectors whose eigenvalues are negligible beside the largest."""
     values, vectors = np.linalg.eigh(symmetric)
     return vectors[:, np.abs(values) <= tolerance * np.abs(values).max(initial=0.0)]
+
+
+def shortfall(matrix: Array, reference: Array, below: float) -> Array:
+    """What raises ``matrix`` to ``reference`` where it is ``below`` that share of it.
+
+    It is zero unless both are finite and the reference is positive definite.
+    """
+    if not matrix.size or not np.isfinite(matrix + reference).all() or lapack.dpotrf(reference)[1]:
+        return np.zeros_like(matrix)
+    shares, vectors = linalg.eigh(matrix, reference)
+    directions = reference @ vectors[:, shares < below]
+    return directions * (1 - shares[shares < below]) @ directions.T
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def test_plain_errors(
     statistic, df = likelihood_ratio(estimates.optimum, plain)
     pvalue, remark = spec.boundary_pvalue(None, statistic, df) or (chi2_pvalue(statistic, df), "")
     title = f"Likelihood-ratio test against {model}"
-    return HypothesisTest(statistic, pvalue, df, title, null, [remark] if remark else [])
+    return HypothesisTest(statistic, pvalue, df, title, null, [remark] if remark else [], kind="lr")
 
 
 def test_against_logit(estimates: Estimates) -> HypothesisTest:

@@ -19,7 +19,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.inference.goodness import GoodnessOfFit, goodness_of_fit, pattern_table
 from mvglm.inference.hypotheses import likelihood_ratio
 from mvglm.inference.terms import test_restriction
-from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
 from mvglm.specs.regression import RegressionSpec
 
 
@@ -68,7 +68,9 @@ class Comparison(ABC):
         statistic, df = likelihood_ratio(big.optimum, small.optimum)
         pvalue, remark = self.pvalue(larger, smaller, statistic, df)
         notes = [remark] if remark else []
-        return HypothesisTest(statistic, pvalue, df, "Likelihood-ratio test", null, notes)
+        return HypothesisTest(
+            statistic, pvalue, df, "Likelihood-ratio test", null, notes, kind="lr"
+        )
 
     def _clustered_test(self, larger: int, smaller: int, null: str) -> HypothesisTest:
         refusal = "A likelihood-ratio test would ignore the clusters"
@@ -119,7 +121,7 @@ class Comparison(ABC):
                 if pair is not None and (found := self._test(*pair)).df > 0:
                     test = found.statistic, found.df, found.pvalue
                     remarks += found.notes
-                    kinds.append(found.title.removesuffix(" of the smaller model"))
+                    kinds.append(TESTS[found.kind])
             except ModelError as declined:  # the rest of the table still serves
                 remarks.append(str(declined))
             optimum = fit.optimum
@@ -129,10 +131,10 @@ class Comparison(ABC):
         columns = ["llf", "n_params", "aic", "bic", "g2", "x2", "df", "lr", "lr_df", "lr_pvalue"]
         labels = names or [self._name(i) for i in range(len(rows))]
         if any(fit.is_clustered for fit in self.fits):
-            used = " or ".join(dict.fromkeys(kinds)).lower().replace("wald", "Wald")
+            used = " or ".join(dict.fromkeys(kinds))
             remarks.insert(0, "aic, bic, g2 and x2 take the rows as independent.")
             if used:
-                remarks.insert(0, f"Because of the clusters, lr holds the {used}.")
+                remarks.insert(0, f"Because of the clusters, lr holds the {used} test.")
         return ResultTable.of(
             pd.DataFrame(rows, pd.Index(labels, name="model"), columns),
             f"Models of {self.fits[0].spec.response_name}",

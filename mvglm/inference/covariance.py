@@ -67,11 +67,6 @@ def inverse(information: Array) -> Array:
     return (upper + np.triu(upper, 1).T) * scale * scale[:, None]
 
 
-def expected_information(problem: Problem, theta: Array) -> Array:
-    """The information averaged over the model's own responses."""
-    return problem.blocks.total(partial(problem.kernel.expected_information, theta))
-
-
 def model_based(optimum: Optimum) -> Array:
     """The inverse of the observed information, in the directions that the data determine."""
     return optimum.basis @ inverse(optimum.information) @ optimum.basis.T
@@ -103,7 +98,7 @@ def estimate_covariance(
         return Covariance(kind, model_based(optimum))
     problem = spec.problem_at(optimum)
     if kind == "eim":
-        middle, n_groups = expected_information(problem, theta), 0
+        middle, n_groups = problem.expected_information(theta), 0
     else:
         middle, n_groups = score_variance(spec, optimum, groups)
         if method == "firth":
@@ -125,9 +120,14 @@ def _separated_variance(problem: Problem, theta: Array) -> Array:
     recession = find_recession(problem.kernel, problem.blocks, problem.space)
     if recession is None:
         return np.zeros((len(theta), len(theta)))
-    squared = replace(problem, blocks=problem.blocks.expand(_with_squared_weights))
-    along = expected_information(squared, theta) @ recession.unbounded
+    along = expected_score_products(problem, theta) @ recession.unbounded
     return along @ np.linalg.pinv(recession.unbounded.T @ along, hermitian=True) @ along.T
+
+
+def expected_score_products(problem: Problem, theta: Array) -> Array:
+    """What the model expects of the sandwich's middle, for independent rows."""
+    squared = replace(problem, blocks=problem.blocks.expand(_with_squared_weights))
+    return squared.expected_information(theta)
 
 
 def _with_squared_weights(block: Block) -> list[Block]:

@@ -164,5 +164,9 @@ class Estimates:
                 f"{what} needs the maximum of the likelihood, which method='firth' does not give. "
                 f"{instead} Or use the method='ml' fit, which serves even with infinite estimates."
             )
+        self.require_convergence(what)
+
+    def require_convergence(self, what: str) -> None:
+        """Refuse numbers that are no estimates."""
         if not self.optimum.converged:
             raise ModelError(f"{what} needs a fit that has converged. Raise maxiter.")

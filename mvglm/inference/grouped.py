@@ -21,7 +21,6 @@ from mvglm.report.tables import HypothesisTest
 from mvglm.specs.regression import RegressionSpec
 
 _NULL = "the model's probabilities are right"
-_METHODS = {"lr": "likelihood-ratio", "score": "score"}
 
 
 def _groups(estimates: Estimates, wanted: int, name: str) -> tuple[RegressionSpec, Array, Array]:
@@ -44,7 +43,7 @@ def _groups(estimates: Estimates, wanted: int, name: str) -> tuple[RegressionSpe
             other = "Add the interactions and test them with anova()"
         raise ModelError(
             f"{name} pools subjects with similar fitted values, but there are only {len(sizes)} "
-            f"different ones. {other}, or ask for fewer groups."
+            f"different ones. {other}{', or ask for fewer groups' if len(sizes) >= 6 else ''}."
         )
     return spec, group, p * cells.frequencies
 
@@ -78,14 +77,18 @@ def lipsitz(estimates: Estimates, groups: int | None, method: str | None) -> Hyp
     spec = estimates.spec
     assert isinstance(spec, RegressionSpec)
     most = int(spec.nobs / (5 * len(spec.modelled)))  # their bound, for five subjects a cell
-    wanted = int(np.clip(most, 6, 10)) if groups is None else groups
+    # Each group costs a parameter in every equation of its own, and clusters must be left over.
+    each = (
+        spec.kernel.n_equations if spec.family.nonparallel is True or not spec.family.ordinal else 1
+    )
+    usual = min(np.clip(most, 6, 10), max(3, 1 + estimates.df_inference / (2 * each)))
+    wanted = int(usual) if groups is None else groups
     if method is None:
         method = "lr" if estimates.has_likelihood_ratios and wanted <= most else "score"
-    check_option("method", method, _METHODS)
+    check_option("method", method, ("lr", "score"))
     if method == "lr":
         estimates.require_maximum("The likelihood-ratio test", "Leave out method=.")
-    elif estimates.method == "ml":
-        estimates.require_ml("The Lipsitz test")
+    estimates.require_convergence("The Lipsitz test")
     spec, group, _ = _groups(estimates, wanted, "The Lipsitz test")
     sample, g = spec.sample, int(group.max()) + 1
     cells, source = sample.local_cells(""), sample.local_source("")
@@ -112,5 +115,5 @@ def lipsitz(estimates: Estimates, groups: int | None, method: str | None) -> Hyp
     notes = method_notes(estimates, method, [found])
     if method == "lr" and g > most:
         notes.append(f"With {spec.nobs:,.0f} subjects in {g} groups it rejects too often.")
-    title = f"Lipsitz {_METHODS[method]} test, {g} groups"
-    return hypothesis_test(found, estimates.df_inference, title, _NULL, notes)
+    what = f"of fit (Lipsitz), {g} groups"
+    return hypothesis_test(found, estimates.df_inference, method, what, _NULL, notes)

@@ -17,7 +17,7 @@ from mvglm.fitting.subspace import Subspace, span_and_complement
 from mvglm.inference.covariance import COV_TYPES
 from mvglm.inference.distributions import adjusted_f, reference_note
 from mvglm.inference.estimates import Estimates
-from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
 
 Statistic = tuple[float, int]  # on the scale of chi-squared, with its degrees of freedom
 
@@ -64,7 +64,8 @@ def likelihood_ratio(larger: Optimum, smaller: Optimum) -> Statistic:
 def hypothesis_test(
     found: Statistic,
     df_inference: float,
-    title: str,
+    kind: str,
+    what: str,
     null: str,
     notes: Sequence[str] = (),
     table: pd.DataFrame | None = None,
@@ -72,7 +73,8 @@ def hypothesis_test(
     """A statistic, referred to the chi-squared or the adjusted F distribution."""
     statistic, df = found
     fvalue, df_denom, pvalue = adjusted_f(statistic, df, df_inference)
-    return HypothesisTest(statistic, pvalue, df, title, null, notes, table, fvalue, df_denom)
+    title = f"{TESTS.get(kind, kind).capitalize()} test {what}".strip()
+    return HypothesisTest(statistic, pvalue, df, title, null, notes, table, fvalue, df_denom, kind)
 
 
 def test_frame(results: dict[str, Statistic], df_inference: float) -> pd.DataFrame:
@@ -88,7 +90,7 @@ def test_frame(results: dict[str, Statistic], df_inference: float) -> pd.DataFra
 def method_notes(estimates: Estimates, test: str, results: Iterable[Statistic]) -> list[str]:
     """What a kind of test rests on for this fit, and why any result is NaN."""
     covariance, notes = estimates.covariance, []
-    if estimates.is_clustered:
+    if covariance.n_groups:
         notes.append(f"From the sandwich of {covariance.n_groups:,} clusters, with an adjusted F.")
     elif test == "wald" or not estimates.has_true_likelihood:
         notes.append(f"Covariance: {COV_TYPES[covariance.kind]}.")
@@ -109,8 +111,10 @@ def _no_statistic(estimates: Estimates, test: str, df: int) -> str:
         return "NaN: a fit did not converge, or the data say nothing of the hypothesis."
     if covariance.unseen is not None and estimates.optimum.direction is None:
         return "NaN: some of these estimates rest on too few clusters for the sandwich."
-    other = "lr" if estimates.has_true_likelihood else "score"
-    return f"NaN: infinite or undetermined estimates have no Wald test. Use anova({other!r})."
+    cause = "NaN: infinite or undetermined estimates have no Wald test."
+    if estimates.has_likelihood_ratios or estimates.spec.is_identified_without_terms:
+        return f"{cause} Call anova() with no argument."
+    return cause
 
 
 def _read(estimates: Estimates, hypothesis: Any) -> tuple[Array, Array, list[str]]:
@@ -128,7 +132,7 @@ def wald_test(estimates: Estimates, hypothesis: Any) -> HypothesisTest:
     found = wald_statistic(estimates, values, rows @ estimates.jacobian)
     null = "; ".join(f"{name} = {value:g}" for name, value in zip(names, constants, strict=True))
     notes = method_notes(estimates, "wald", [found])
-    return hypothesis_test(found, estimates.df_inference, "Wald test", null, notes)
+    return hypothesis_test(found, estimates.df_inference, "wald", "", null, notes)
 
 
 def z_tests(estimates: Estimates, hypothesis: Any, alpha: float) -> ResultTable:

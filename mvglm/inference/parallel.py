@@ -31,7 +31,7 @@ from mvglm.progress import progress_bar
 from mvglm.report.tables import HypothesisTest
 from mvglm.specs.regression import RegressionSpec
 
-_METHODS = {"score": "Score", "lr": "Likelihood-ratio", "brant": "Brant", "wald": "Wald"}
+_METHODS = ("score", "lr", "brant", "wald")
 _ALL = "all terms"
 _Tests = dict[str, Statistic]
 
@@ -93,6 +93,7 @@ def test_parallel(
         check = estimates.require_likelihood if method == "brant" else estimates.require_maximum
         name = "Brant's test" if method == "brant" else "The likelihood-ratio test"
         check(name, "Call test_parallel() with no argument.")
+    estimates.require_convergence("A test of parallel slopes")
     loose = _Loosened(estimates, shared)
     if method == "score":
         tests, notes = _score_tests(loose, information)
@@ -105,7 +106,8 @@ def test_parallel(
     return hypothesis_test(
         list(tests.values())[-1],
         estimates.df_inference,
-        f"{_METHODS[method]} test of parallel slopes",
+        method,
+        "of parallel slopes",
         "each parallel term has the same slope in all equations",
         notes,
         test_frame(tests, estimates.df_inference),
@@ -114,8 +116,6 @@ def test_parallel(
 
 def _score_tests(loose: _Loosened, information: str) -> tuple[_Tests, list[str]]:
     fitted, embedding = loose.estimates, loose.embedding
-    if fitted.method == "ml":
-        fitted.require_ml("The score test")
     parallel = fitted.optimum if fitted.method == "ml" else fitted.spec.maximise()
     direction = None if parallel.direction is None else embedding @ parallel.direction
     at_null = replace(parallel, theta=embedding @ parallel.theta, direction=direction)

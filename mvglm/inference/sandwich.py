@@ -73,9 +73,9 @@ def unseen_variance(
     for some in slices(len(influential), 2**24 // bread.size):
         found = blocks.total(partial(_of_each, information, influential[some]), _added)
         absorbed += sum(own @ inverse @ own for own in found.values())
-    # Set by simulation: t on G − 1 df makes up for about 1.2 / G, and past a further sixth a
-    # test at 5% rejects in over 14%.
-    most = 1 / 6 + 1.2 / len(ids)
+    # Set by simulation: ordinary covariates of few clusters stay within this, and past it a test
+    # at 5% rejects in about 20% or more.
+    most = 0.23 + 2 / len(ids)
     return inverse @ absorbed @ inverse - most * inverse
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
+from mvglm.arrays import Array
 from mvglm.fitting.maximise import Optimum
-from mvglm.fitting.subspace import Subspace
-from mvglm.inference.covariance import Covariance, expected_information, score_variance
+from mvglm.fitting.subspace import Subspace, shortfall
+from mvglm.inference.covariance import Covariance, expected_score_products, score_variance
 from mvglm.inference.hypotheses import Statistic, quadratic_form, restrictions
 from mvglm.specs.base import Specification
 
@@ -28,24 +29,35 @@ class ScoreTest:
         """``covariance`` is the fit's, and says which rows are independent."""
         problem, observed = spec.problem_at(null), information == "observed"
         sums = problem.sums(null.theta, 2 if observed else 1)
-        self.score, self.converged = sums.score, null.converged
+        self.score, self.has_null = sums.score, null.converged and bool(sums.score.size)
         self.information = (
-            sums.information if observed else expected_information(problem, null.theta)
+            sums.information if observed else problem.expected_information(null.theta)
         )
-        self.variance = None
+        self.df_inference, self.sandwich = covariance.df_inference, None
         if covariance.groups is not None or spec.has_sampling_weights:
-            self.variance = score_variance(spec, null, covariance.groups)[0]
+            by_unit = score_variance(spec, null, None)[0]
+            groups = covariance.groups
+            middle = by_unit if groups is None else score_variance(spec, null, groups)[0]
+            self.sandwich = middle, by_unit, expected_score_products(problem, null.theta)
+
+    def _variance(self, freed: Array) -> Array:
+        if self.sandwich is None:
+            return freed.T @ self.information @ freed
+        middle, by_unit, expected = (freed.T @ matrix @ freed for matrix in self.sandwich)
+        # Scores cannot show the variance of an outcome that hardly occurred, as in an empty cell.
+        return middle + shortfall(by_unit, expected, below=0.5)
 
     def statistic(self, larger: Subspace, null: Subspace) -> Statistic:
         """NaN unless the variance is positive definite in the directions that are freed."""
         information, kept, freed = self.information, null.basis, restrictions(larger, null).T
+        if not (self.has_null and np.isfinite(information).all()):
+            return np.nan, freed.shape[1]
         # The efficient score: what the null model's own scores do not explain.
         among_kept = np.linalg.pinv(kept.T @ information @ kept, 1e-12, hermitian=True)
         freed = freed - kept @ among_kept @ kept.T @ information @ freed
         values, vectors = np.linalg.eigh(freed.T @ information @ freed)
         # Directions that a limiting fit has used up hold only rounding error, and test nothing.
         freed = freed @ vectors[:, np.abs(values) > 1e-11 * np.abs(information).max()]
-        variance = information if self.variance is None else self.variance
-        statistic, rank, definite = quadratic_form(self.score @ freed, freed.T @ variance @ freed)
+        statistic, rank, definite = quadratic_form(self.score @ freed, self._variance(freed))
         df = freed.shape[1]
-        return statistic if self.converged and definite and rank == df else np.nan, df
+        return statistic if definite and rank == df <= self.df_inference else np.nan, df

@@ -68,7 +68,7 @@ def find_separation(estimates: Estimates) -> Separation | None:
     categories, reasons = spec.impossible_outcomes(optimum)
     tests = "The log-likelihood, likelihood-ratio tests"
     if not estimates.has_true_likelihood:
-        tests = "The score tests of anova()" if spec.has_score_tests else "The predictions"
+        tests = "The tests of anova()"
     cause = "; ".join(reasons)
     return Separation(_unsettled(estimates), categories, cause, spec.separation_remedy, tests)
 
@@ -106,7 +106,8 @@ def cautions_of_fit(estimates: Estimates, separation: Separation | None) -> list
             f"The cluster sandwich is degenerate for {named}: each rests on one or very few "
             f"clusters of {groups.name.strip('<>')!r}, whose residuals the fit has made cancel. "
             "Their standard errors would be far too small, so they are NaN. The other estimates "
-            "are not affected. Merge such levels, or drop terms that single out clusters."
+            "are not affected. Merge such levels, transform a covariate that is extreme in a few "
+            "clusters, or use fewer terms that describe whole clusters."
         )
         found.append(Caution("IdentificationWarning", message))
     if np.isnan(estimates.covariance.matrix).any():

@@ -11,7 +11,7 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.errors import DataError, ModelError, check_option
 from mvglm.fitting.maximise import Optimum
-from mvglm.inference.covariance import Covariance, expected_information
+from mvglm.inference.covariance import Covariance
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.observations import counts_by_row
 from mvglm.specs.base import Specification
@@ -52,7 +52,7 @@ class Likelihood:
         check_option("kind", kind, ("observed", "expected"))
         matrix, parameters = self._at(params, 2).information, self.spec.parameters
         if kind == "expected":
-            matrix = expected_information(self.spec.problem, parameters.read("params", params))
+            matrix = self.spec.problem.expected_information(parameters.read("params", params))
         public = parameters.from_public.T @ matrix @ parameters.from_public
         return pd.DataFrame(public, self.labels, self.labels)
 

@@ -24,29 +24,36 @@ from mvglm.inference.hypotheses import (
 from mvglm.inference.score import ScoreTest
 from mvglm.likelihood.kernel import Block
 from mvglm.progress import progress_bar
-from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
 
-TESTS = {"lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
-# For each degree of freedom. With fewer these tests reject over 10%, and the score test does not.
-_SUBJECTS_FOR_LR = 7
-_SUBJECTS_FOR_WEIGHTED_WALD = 25
+# With fewer, these tests miss their level in simulation, and the score test does not.
+_SUBJECTS_FOR_LR = 7  # for each degree of freedom
+_SUBJECTS_FOR_WALD = 25  # the same, with sampling weights or Firth's estimates
+_EVENTS_FOR_WALD = 12
 
 
 def default_test(estimates: Estimates, df: int) -> str:
     """The kind of test that holds its level on this fit, for a hypothesis of ``df``."""
-    spec, likelihood_ratio = estimates.spec, estimates.has_likelihood_ratios
-    if likelihood_ratio:
-        holds = spec.nobs >= _SUBJECTS_FOR_LR * df
-    elif estimates.optimum.direction is not None:
-        holds = False  # an infinite estimate has no Wald statistic
-    elif spec.has_sampling_weights:
-        total, squares = spec.problem.blocks.total(_weight_sums)
-        holds = total**2 / squares >= _SUBJECTS_FOR_WEIGHTED_WALD * df  # Kish's effective size
+    spec = estimates.spec
+    if estimates.has_likelihood_ratios:
+        usual, holds = "lr", spec.nobs >= _SUBJECTS_FOR_LR * df
     else:
-        holds = True
-    if not holds and spec.has_score_tests and estimates.optimum.converged:
-        return "score"
-    return "lr" if likelihood_ratio else "wald"
+        usual, holds = "wald", _suits_wald(estimates, df)
+    can_score = spec.is_identified_without_terms and estimates.optimum.converged
+    return usual if holds or not can_score else "score"
+
+
+def _suits_wald(estimates: Estimates, df: int) -> bool:
+    spec = estimates.spec
+    of_terms = [name.term is not None and not name.aliased for name in spec.parameters.names]
+    if not np.isfinite(estimates.public[0][of_terms]).all():
+        return False
+    if spec.fewest_events < _EVENTS_FOR_WALD:
+        return False
+    if spec.has_sampling_weights:
+        total, squares = spec.problem.blocks.total(_weight_sums)
+        return total**2 / squares >= _SUBJECTS_FOR_WALD * df  # Kish's effective size
+    return estimates.method == "ml" or spec.nobs >= _SUBJECTS_FOR_WALD * df
 
 
 def _weight_sums(block: Block) -> Array:
@@ -77,9 +84,8 @@ def test_restriction(estimates: Estimates, null: Subspace, what: str, words: str
         found = score_test.statistic(spec.problem.space, null)
     else:
         found = _wald_within(estimates, spec.problem.space, null)
-    title = f"{TESTS[test].capitalize()} test {what}"
     return hypothesis_test(
-        found, estimates.df_inference, title, words, method_notes(estimates, test, [found])
+        found, estimates.df_inference, test, what, words, method_notes(estimates, test, [found])
     )
 
 
@@ -90,7 +96,7 @@ def test_against_null(estimates: Estimates, null: tuple[float, int]) -> Hypothes
         return test_restriction(estimates, spec.null_space(), "of all terms", words)
     estimates.require_maximum("The likelihood-ratio test")
     found = max(2 * (estimates.optimum.llf - null[0]), 0.0), estimates.optimum.rank - null[1]
-    return hypothesis_test(found, np.inf, "Likelihood-ratio test of all terms", words)
+    return hypothesis_test(found, np.inf, "lr", "of all terms", words)
 
 
 def anova(estimates: Estimates, test: str | None, progress: bool) -> ResultTable:

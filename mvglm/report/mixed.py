@@ -32,7 +32,7 @@ def boundary_note(population: Population) -> str:
     labels = [spec.random.names[at].label for at in zero]
     if not labels:
         return ""
-    return (
-        f"Estimated at zero, where Wald tests and intervals do not hold: {listing(labels)}. "
-        "conf_int(method='profile') shows how large such a spread could be."
-    )
+    note = f"Estimated at zero, where Wald tests and intervals do not hold: {listing(labels)}."
+    if not population.estimates.has_true_likelihood:
+        return note
+    return f"{note} conf_int(method='profile') shows how large such a spread could be."

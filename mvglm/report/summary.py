@@ -52,7 +52,7 @@ def fit_facts(
 
 def test_row(test: HypothesisTest, what: str) -> list[str]:
     """A test as a row of the table of tests, under the name of its kind."""
-    kind = test.title.partition(" ")[0].replace("Likelihood-ratio", "LR")
+    kind = "LR" if test.kind == "lr" else test.kind.capitalize()
     if not np.isfinite(test.df_denom):
         return statistic_row(f"{kind} test {what}", test.statistic, test.df, test.pvalue)
     name, fvalue, df, pvalue = statistic_row(
@@ -75,7 +75,7 @@ def overall_test(
     if not estimates.has_likelihood_ratios:
         return [test_row(test, "of all terms")], []
     row = test_row(test, f"against {against}")
-    if row[0].startswith("LR"):
+    if test.kind == "lr":
         return [row], []
     statistic, df = 2 * (estimates.optimum.llf - null[0]), estimates.optimum.rank - null[1]
     note = "There are too few subjects for the LR test to hold its level; the score test does."

@@ -11,6 +11,7 @@ import pandas as pd
 
 from mvglm.report.document import Grid, Part, Printable, Summary, number, p_value, paragraphs
 
+TESTS = {"lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
 _MOST_ROWS = 120
 _COUNTS = ("df", "df_denom", "lr_df", "n_params")
 
@@ -95,6 +96,8 @@ class HypothesisTest(Printable):
         Further detail, such as the test of each term.
     fvalue, df_denom : float
         With clusters, the p-value is that of this F on ``df`` and ``df_denom`` degrees of freedom.
+    kind : str
+        ``"lr"``, ``"wald"`` or ``"score"``, if it is one of those.
     """
 
     statistic: float
@@ -106,6 +109,7 @@ class HypothesisTest(Printable):
     table: pd.DataFrame | None = None
     fvalue: float = np.nan
     df_denom: float = np.inf
+    kind: str = ""
 
     def __iter__(self) -> Iterator[float]:
         return iter((self.statistic, self.pvalue, self.df))

@@ -216,7 +216,7 @@ class MixedResults(ChoiceResults):
         if test == "score":
             raise ModelError(
                 "The score of a standard deviation is always 0 at 0, so a score test cannot see "
-                "it. Use test='lr' or 'wald'."
+                "it. Call anova() with no argument."
             )
         test = default_test(self._estimates, 0) if test is None else test
         table, spec = super().anova(test, progress=progress), self._spec

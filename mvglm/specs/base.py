@@ -57,6 +57,7 @@ class Specification(ABC):
     runaway_remedy = "Simplify the model."
     has_score_tests = True
     has_expected_information = True
+    is_identified_without_terms = True  # as a nest's λ is not
 
     def maximise(
         self,
@@ -106,6 +107,11 @@ class Specification(ABC):
         """The parameters of the model that lacks these terms."""
         kept = [name.term not in terms for name in self.parameters.names]
         return self.problem.space.within(self.parameters.from_public[:, kept])
+
+    @property
+    @abstractmethod
+    def fewest_events(self) -> float:
+        """The subjects in the rarest outcome that has slopes of its own; inf if none has."""
 
     def null_space(self) -> Subspace:
         """The parameters under which no term matters."""

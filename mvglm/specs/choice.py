@@ -159,6 +159,16 @@ class ChoiceSpec(Specification):
         return "; ".join(f"{option} {formula}".strip() for option, formula in self.formulas.items())
 
     @property
+    def is_identified_without_terms(self) -> bool:  # type: ignore[override]
+        return len(self.parameters.names) == len(self.linear.names)
+
+    @property
+    def fewest_events(self) -> float:
+        own = any(n.equation is not None and n.term is not None for n in self.linear.names)
+        chosen = self.sample.chosen
+        return float(chosen[chosen > 0].min()) if own and self.sets.depth is None else np.inf
+
+    @property
     def separation_remedy(self) -> str:  # type: ignore[override]
         remedy = "For finite estimates drop or merge those alternatives, levels or terms."
         if self.logit.rays is None or (count := self.logit.rays.shape[1]) < 2:

@@ -235,6 +235,10 @@ class RegressionSpec(Specification):
         """Whether there is an intercept, or columns that add up to one."""
         return bool(abs(self.constant @ self.constant - 1) < 1e-9)
 
+    @property
+    def fewest_events(self) -> float:
+        return float(self.totals[self.totals > 0].min()) if self.kernel.n_own > 1 else np.inf
+
     def following(self, equation: Any) -> Any:
         """The category that an equation's own is set against: the next, or the reference."""
         position = self.equations.index(equation) + 1 if self.family.ordinal else -1
