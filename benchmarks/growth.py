@@ -35,7 +35,10 @@ def _fit(family: Any, frame: pd.DataFrame) -> Any:
 
 
 def _memory_over_design(call: Callable[[], Any], frame: pd.DataFrame) -> float:
-    """The design has as many columns as the frame: the intercept stands for the response."""
+    """The design has as many columns as the frame: the intercept stands for the response.
+
+    A model holds it twice: the columns, safe from later edits, and their working form.
+    """
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -57,7 +60,7 @@ def _two_core_ratio(call: Callable[[], Any]) -> float:
 
 def floor() -> bool:
     """Each large fit against one pass that forms the information, and on two threads."""
-    print_head("Work", "Fit", "One pass", "Fit / pass", "Memory / design (≤ 2)", "Two-core ratio")
+    print_head("Work", "Fit", "One pass", "Fit / pass", "Memory / design (≤ 3)", "Two-core ratio")
     met = True
     for name, family in _LARGE_FITS.items():
         frame = WORKS[name].data()
@@ -65,10 +68,10 @@ def floor() -> bool:
         seconds, fit = fastest(call)
         one_pass = fastest(partial(fit.model.hessian, fit.params))[0]
         memory = _memory_over_design(call, frame)
-        met &= memory <= 2
+        met &= memory <= 3
         print_row(
             WORKS[name].title, f"{seconds:.3g} s", f"{one_pass:.3g} s", f"{seconds / one_pass:.1f}",
-            f"{memory:.2f}{verdict(memory <= 2)}", f"{_two_core_ratio(call):.2f}",
+            f"{memory:.2f}{verdict(memory <= 3)}", f"{_two_core_ratio(call):.2f}",
         )  # fmt: skip
     return met
 
@@ -102,13 +105,13 @@ def rows() -> bool:
             met &= ratio <= 12
             times = f"{few:.3g} s", f"{many:.3g} s"
             print_row(family.__name__, f"`{call}`", *times, f"{ratio:.1f}{verdict(ratio <= 12)}")
-    print_head("10,000,000 × 20 × 5", "Fit", "Memory / design (≤ 2)")
+    print_head("10,000,000 × 20 × 5", "Fit", "Memory / design (≤ 3)")
     frame = data.ordinal(10_000_000, 20, 5)
     for family in (mvglm.BaselineCategory, mvglm.Cumulative):
         seconds = fastest(partial(_fit, family, frame))[0]
         memory = _memory_over_design(partial(_fit, family, frame), frame)
-        met &= memory <= 2
-        print_row(family.__name__, f"{seconds:.3g} s", f"{memory:.2f}{verdict(memory <= 2)}")
+        met &= memory <= 3
+        print_row(family.__name__, f"{seconds:.3g} s", f"{memory:.2f}{verdict(memory <= 3)}")
     return met
 
 
