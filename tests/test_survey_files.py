@@ -83,6 +83,7 @@ def test_nonresponse_labels_at_either_end(label):
         ["Does not apply at all", "Applies a little", "Applies fully", "Not applicable"],
         [1, 2, 4, 5, -9],
         [1, 2, 4, 5, 9],
+        [1, 2, 3, 4, 5, -7],
         [2, 3, 4, 5, 9],
         [10, 20, 30, 40, 99],
         [0, 25, 50, 75, 100, -9],

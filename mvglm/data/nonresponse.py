@@ -133,7 +133,7 @@ def _stand_apart(codes: Array, n_coded: Array, scale: Array, n_last: float, leas
     steps = np.abs(np.diff(scale))
     step = min(steps[-3:].max(), 1) if only_negatives else steps[-3:].max()
     n_empty = int(np.clip(round(gap / step) - 1, 0, 1000))
-    if set(codes) <= _COMPANIONS and n_empty <= _WIDE_GAP:
+    if set(codes) <= _COMPANIONS and n_empty <= (3 if only_negatives else _WIDE_GAP):
         return False
     if only_negatives and (code <= -8 or n_empty > _WIDE_GAP):
         return bool(n_coded.sum() >= least or n_empty > _WIDE_GAP or _is_long_code(code))
