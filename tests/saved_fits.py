@@ -36,7 +36,14 @@ def count_columns_by_firth():
     ).fit("firth")
 
 
+def ranks_and_a_dummy_for_each_cluster():
+    """It holds a term's values, and which estimates the sandwich cannot measure."""
+    model = mvglm.Cumulative.from_formula("rating ~ bottle.rank() + C(judge)", load("wine"))
+    return model.fit(cov_type="cluster", cov_kwds={"groups": "judge"})
+
+
 SAVED_FITS = {
+    "degenerate": ranks_and_a_dummy_for_each_cluster,
     "spline": spline_and_local_value,
     "clusters": scale_and_clusters,
     "separated": separated,

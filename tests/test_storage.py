@@ -66,7 +66,7 @@ def test_unused_columns_and_variables_are_not_stored():
 
 
 @pytest.mark.parametrize("name", SAVED_FITS)
-@pytest.mark.filterwarnings("ignore::mvglm.SeparationWarning")
+@pytest.mark.filterwarnings("ignore::mvglm.SeparationWarning", "ignore:The cluster sandwich")
 def test_files_of_format_1_open_whole(name):
     stored, fresh = mvglm.load(SAVED / f"format1_{name}.pickle"), SAVED_FITS[name]()
     assert_same_fit(stored, fresh, 1e-6)
@@ -74,6 +74,14 @@ def test_files_of_format_1_open_whole(name):
     assert (stored.separation is None) == (fresh.separation is None)
     pd.testing.assert_frame_equal(stored.predict(), fresh.predict(), atol=1e-6)
     assert stored.summary().title == fresh.summary().title
+
+
+def test_a_file_with_fewer_clusters_than_are_now_taken_opens():
+    """``rating ~ contact`` on the wine data, by BaselineCategory and clustered by temperature."""
+    stored = mvglm.load(SAVED / "format1_two_clusters.pickle")
+    assert stored.df_inference == 1
+    assert stored.bse.notna().all()
+    assert "needs more than 4 clusters" in " ".join(str(stored).split())
 
 
 @pytest.mark.parametrize("name", ["fillna", "float32", "winsorised", "centred"])

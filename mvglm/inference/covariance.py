@@ -14,7 +14,7 @@ from mvglm.fitting.newton import unit_diagonal
 from mvglm.fitting.separation import find_recession
 from mvglm.inference.sandwich import cluster_variance, score_products, unseen_variance
 from mvglm.likelihood.kernel import Block
-from mvglm.specs.base import Groups, Specification
+from mvglm.specs.base import Groups, Specification, check_cluster_count
 
 COV_TYPES = {
     "nonrobust": "observed information",
@@ -80,7 +80,7 @@ def score_variance(
     if groups is None:
         return problem.blocks.total(partial(score_products, problem.kernel, optimum.theta)), 0
     blocks = spec.clustered_blocks(groups, optimum)
-    return cluster_variance(problem.kernel, blocks, optimum.theta, groups.name)
+    return cluster_variance(problem.kernel, blocks, optimum.theta)
 
 
 def estimate_covariance(
@@ -101,6 +101,8 @@ def estimate_covariance(
         middle, n_groups = problem.expected_information(theta), 0
     else:
         middle, n_groups = score_variance(spec, optimum, groups)
+        if groups is not None:
+            check_cluster_count(groups.name, n_groups)
         if method == "firth":
             middle = middle + _separated_variance(problem, theta)
     middle = spec.score_variance(middle, optimum)

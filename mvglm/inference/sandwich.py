@@ -11,7 +11,7 @@ from mvglm.arrays import Array, slices
 from mvglm.fitting.maximise import Optimum
 from mvglm.fitting.parts import Parts
 from mvglm.likelihood.kernel import Block, Kernel
-from mvglm.specs.base import Groups, Specification, check_cluster_count
+from mvglm.specs.base import Groups, Specification
 
 # A cluster with less of every parameter's variance hides too little of it to matter.
 _INFLUENTIAL = 0.05
@@ -26,15 +26,12 @@ def _score_pieces(kernel: Kernel, theta: Array, block: Block) -> Iterator[tuple[
         yield piece, kernel.scores(theta, piece)
 
 
-def cluster_variance(
-    kernel: Kernel, blocks: Parts[Block], theta: Array, name: str
-) -> tuple[Array, int]:
+def cluster_variance(kernel: Kernel, blocks: Parts[Block], theta: Array) -> tuple[Array, int]:
     """The variance of the score, from the spread of the clusters' totals; and their number."""
     totals = _by_cluster(kernel, blocks, theta, _weighted)[1]
     count = len(totals)
-    check_cluster_count(name, count)
     totals -= totals.mean(axis=0)  # which is zero at the maximum, but not at a null hypothesis
-    return totals.T @ totals * count / (count - 1), count
+    return totals.T @ totals * count / max(count - 1, 1), count
 
 
 def score_products(kernel: Kernel, theta: Array, block: Block) -> Array:
