@@ -127,10 +127,7 @@ class Expression:
 
     def overlooked(self, table: Table) -> Array:
         """The rows in which a gap reaches the result, for code that `takes_na`."""
-        nullable = {
-            name: as_series(table[name]).convert_dtypes(convert_integer=False)
-            for name in self.filled
-        }
+        nullable = {name: as_series(table[name]).convert_dtypes() for name in self.filled}
         return is_missing(self._cleaned(self.body, table, nullable))
 
     def _cleaned(self, code: str, table: Table, given: Mapping[str, Any]) -> Column:
