@@ -68,6 +68,11 @@ class Sets:
     def set_of_row(self) -> Array:
         return np.repeat(np.arange(len(self)), self.sizes)
 
+    @property
+    def place_in_set(self) -> Array:
+        """Of each row, from 0."""
+        return np.arange(len(self.alt)) - self.starts[self.set_of_row]
+
     def count(self, rows: Array) -> Array:
         """How many of each set's rows are marked."""
         return np.bincount(self.set_of_row, rows, len(self))

@@ -30,7 +30,7 @@ def check_covariates(factors: Iterable[Factor], rows: Parts[Weighted], formula: 
     bare = [f for f in factors if f.expression.column and f.expression.coding is None]
     how = "write" if formula else "use from_formula and write"
     if labelled := {f.name: f.levels for f in bare if f.levels is not None}:
-        columns = rows.first(partial(_without_rows, list(labelled)))
+        columns = rows.first(lambda part: part.table.label_types(labelled))
         for name, levels in labelled.items():
             remedy = f"If the labels are meant, {how} C({text.quoted_name(name)})."
             if columns[name].declared:
@@ -47,11 +47,6 @@ def check_covariates(factors: Iterable[Factor], rows: Parts[Weighted], formula: 
         if f"_call_I({alias})" in factor.expression.body
     }
     _check_codes([name for name in numeric if name not in insisted], factors, rows, formula)
-
-
-def _without_rows(names: list[str], part: Weighted) -> dict[str, Labels]:
-    empty = part.table.take(slice(0, 0))
-    return {name: column for name in names if isinstance(column := empty[name], Labels)}
 
 
 def _check_labelled_numbers(name: str, used: list[object], column: Labels, remedy: str) -> None:

@@ -55,7 +55,7 @@ class Factors:
             parts = _learn(stateful, parts)
         computed = {name for f in self if f.expression.column is None for name in f.columns}
         if computed:
-            self.labelled = parts.first(lambda part: _labelled(computed, part.table))
+            self.labelled = parts.first(lambda part: part.table.label_types(computed))
         return parts
 
     def widths(self, formula: Formula) -> dict[Term, int]:
@@ -126,11 +126,6 @@ def _learn(factors: list[Factor], parts: Parts[Weighted]) -> Parts[Weighted]:
 
 def _add_each(one: list[Survey], other: list[Survey]) -> list[Survey]:
     return [a + b for a, b in zip(one, other, strict=True)]
-
-
-def _labelled(names: Iterable[str], table: Table) -> dict[str, Labels]:
-    empty = {name: table.take(slice(0, 0))[name] for name in names}
-    return {n: c for n, c in empty.items() if isinstance(c, Labels)}
 
 
 @dataclass(frozen=True)

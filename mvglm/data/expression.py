@@ -98,6 +98,11 @@ class Expression:
         return self.columns.get(self.body)
 
     @property
+    def key(self) -> str:
+        """The name under which a table or a saved fit holds its values, fixed."""
+        return f"<{self.code}>"
+
+    @property
     def may_change(self) -> bool:
         """Whether it uses something of the caller's that may read more than could be copied."""
         return not all(is_settled(self.names[alias]) for alias in self.captured)
@@ -189,7 +194,7 @@ def parse_expression(code: str, scope: Scope) -> Expression:
             "logical or, write I((a > 0) | (b > 0))."
         )
     expression = Expression(code, first_rules=scope.first_rules)
-    expression.fixed = scope.variables.get(f"<{code}>")
+    expression.fixed = scope.variables.get(expression.key)
     resolver = _Resolver(expression, scope, tree)
     inner: Any = tree
     while _calls(inner, "I") and not scope.first_rules:

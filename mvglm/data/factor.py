@@ -78,7 +78,7 @@ class Factor:
 
     def __init__(self, expression: Expression) -> None:
         self.expression = expression
-        self.code = expression.code
+        self.code, self.key = expression.code, expression.key
         self.columns = list(expression.columns.values())
         self.width = 1
         self.levels: list[Any] | None = None
@@ -94,11 +94,6 @@ class Factor:
     def name(self) -> str:
         """The column, or else the code."""
         return self.expression.column or self.code
-
-    @property
-    def key(self) -> str:
-        """A table's column of this name holds the factor's values, fixed."""
-        return f"<{self.code}>"
 
     def values(self, table: Table) -> Column:
         """The factor on these rows, which must have its inputs."""

@@ -124,7 +124,7 @@ def check_choice_weights(sample: ChoiceSample) -> None:
 
     offers = [sample.alt, *sample.variables, *filter(None, [sample.roles.get("panel")])]
     pattern = by_set(patterns((sets.table[c] for c in offers), len(sets.table))[0])
-    place = np.arange(len(sets.table)) - sets.starts[sets.set_of_row]
+    place = sets.place_in_set
     decided = place < (1 if sets.depth is None else sets.depth[sets.set_of_row])
     outcome = by_set(np.where(decided, place * len(sample.alternatives) + sets.alt, -1))
     if _is_table(pattern, outcome, outcome.max() + 1, name.casefold() in _COUNT_NAMES):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.data.formula import Formula
-from mvglm.data.source import FrameSource, as_frame
+from mvglm.data.source import FrameSource, as_frame, library_of
 from mvglm.errors import DataError, ModelError
 
 
@@ -18,7 +18,7 @@ def as_columns(values: Any, stem: str) -> tuple[pd.DataFrame, bool]:
     """A frame of the values, and whether its names had to be made up from ``stem``."""
     if hasattr(values, "dask"):
         raise DataError("Dask data need a formula: call .from_formula('y ~ x', frame).")
-    library = type(values).__module__.partition(".")[0]
+    library = library_of(values)
     if library == "pyarrow":
         values = values.to_pandas()
     if isinstance(values, pd.DataFrame) or hasattr(values, "get_columns"):

@@ -118,7 +118,8 @@ def _from_polars(column: Any) -> Any:
     return column.to_numpy()
 
 
-def _library(value: Any) -> str:
+def library_of(value: Any) -> str:
+    """The package that a value comes from, which need not be imported to ask."""
     return type(value).__module__.partition(".")[0]
 
 
@@ -126,9 +127,9 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     """A pandas frame from a pandas, polars or Arrow one, a row, or a dict of columns."""
     if isinstance(data, pd.DataFrame):
         return data
-    if _library(data) == "polars" and hasattr(data, "get_columns"):
+    if library_of(data) == "polars" and hasattr(data, "get_columns"):
         return pd.DataFrame({column.name: _from_polars(column) for column in data.get_columns()})
-    if _library(data) == "pyarrow":
+    if library_of(data) == "pyarrow":
         nullable = {"int64": pd.Int64Dtype(), "uint64": pd.UInt64Dtype()}
         return data.to_pandas(types_mapper=lambda kind: nullable.get(str(kind)))
     if isinstance(data, pd.Series):
@@ -140,7 +141,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
             return pd.DataFrame(columns, index=[0] if one_row else None)
         except ValueError as error:
             raise DataError(f"The columns of {argument} do not form a table: {error}.") from None
-    if _library(data).startswith("dask"):
+    if library_of(data).startswith("dask"):
         raise DataError(f"{argument} must be in memory here. Pass the Dask frame's .compute().")
     raise DataError(
         f"{argument} must be a pandas or polars DataFrame or a dict of columns, "
@@ -150,7 +151,7 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
 
 def open_source(data: Any) -> Source:
     """Wrap the user's data."""
-    if _library(data).startswith("dask"):
+    if library_of(data).startswith("dask"):
         from mvglm.data.partitioned import DaskSource
 
         return DaskSource(data)
@@ -306,7 +307,7 @@ class FrameSource(Source):
 
     def aligned(self, name: str, values: Any, partial: bool = False) -> Column:
         """One value for each row. With ``partial``, a Series may lack rows."""
-        if _library(values) == "polars":
+        if library_of(values) == "polars":
             values = _from_polars(values)
         if isinstance(values, pd.Series) and not values.index.equals(self.index):
             if not values.index.is_unique:

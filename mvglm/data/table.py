@@ -156,6 +156,11 @@ class Table:
             return self._at(self.rows.start + self.rows.step * rows)
         return self._at(self.rows[rows])
 
+    def label_types(self, names: Iterable[str]) -> dict[str, Labels]:
+        """Those of these columns that hold labels, with their levels and no rows."""
+        empty = self.take(slice(0, 0))
+        return {name: column for name in names if isinstance(column := empty[name], Labels)}
+
     def whole(self) -> Table:
         """All rows of the data as given."""
         return self._at(None)

@@ -26,7 +26,7 @@ def _canonical(spec: ChoiceSpec) -> tuple[Array, list[Array]]:
     cases = np.array([str(case) for case in sets.cases[sets.number]])[sets.set_of_row]
     labels = np.array([str(label) for label in spec.alternatives])[sets.alt]
     depth = 1 if sets.depth is None else np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
-    place = np.minimum(np.arange(len(labels)) - sets.starts[sets.set_of_row], depth)
+    place = np.minimum(sets.place_in_set, depth)
     order = np.lexsort((labels, cases))
     return order, [part[order] for part in (cases, labels, place, sets.weights[sets.set_of_row])]
 

@@ -71,8 +71,7 @@ class ChoiceSpec(Specification):
         sets = self.sets
         if sets.depth is None:
             return self.sample.chosen > 0
-        place = np.arange(len(sets.alt)) - sets.starts[sets.set_of_row]
-        above = place < np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
+        above = sets.place_in_set < np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
         return np.bincount(sets.alt[above], minlength=len(self.alternatives)) > 0
 
     def _reference(self, ref: Any) -> int:

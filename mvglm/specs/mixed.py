@@ -61,8 +61,8 @@ class MixedSpec(ChoiceSpec):
         self.random = RandomTerms.read(self.linear, random, correlated, differences)
         self.tastes, self.parameters = self.random.tastes, self.random.parameters
         mixed_checks.refuse_unidentified(self.random, self.person_blocks, self.logit.blocks)
-        # Accuracy must not depend on the units of sampling weights.
         self.has_expected_information = bool(self.people.lengths.max() == 1)
+        # Accuracy must not depend on the units of sampling weights.
         self.weight_unit = 1.0
         if self.people.sampling is not None:
             self.weight_unit = float(np.average(self.people.sampling, 0, self.people.frequencies))
