@@ -35,6 +35,7 @@ nav:
       - after-the-fit.md
       - tests.md
       - plots.md
+      - saving.md
       - messages.md
       - scikit-learn.md
       - dask.md
@@ -53,5 +54,6 @@ nav:
       - methods.md
       - limits.md
       - performance.md
+      - file-format.md
       - api.md
       - architecture.md

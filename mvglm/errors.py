@@ -18,6 +18,17 @@ class ModelError(ValueError):
     """The model or the request has no answer. The message names the cause and the remedy."""
 
 
+NEEDS_ROWS = (
+    "{what} needs the rows of the data, and the fit was stored without them. Open it with "
+    "mvglm.load(path, data=frame), or save it with fit.save(path, data=True). {instead}"
+)
+
+
+def needs_rows(what: str = "This", instead: str = "") -> ModelError:
+    """The refusal of a fit that was stored without its rows."""
+    return ModelError(NEEDS_ROWS.format(what=what, instead=instead).strip())
+
+
 def caller_depth() -> int:
     """How many frames above the one that asks the user's own code is."""
     package = os.path.dirname(__file__) + os.sep

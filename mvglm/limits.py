@@ -6,6 +6,8 @@ MAX_CATEGORIES = 500
 MAX_PARAMETERS = 5_000
 MAX_GRID_ROWS = 1_000_000
 MAX_CHOICE_DESIGN = 1_000_000_000  # rows of long data times parameters
+MAX_SAVED_BYTES = 4_000_000_000
+MAX_SAVED_TEXT = 200_000_000  # the bytes of a saved fit's JSON, which takes far more once read
 
 
 def check_parameter_count(count: int, cause: str, at_least: bool = False) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from copy import deepcopy
 from numbers import Real
 from typing import Any, Self
 
@@ -74,7 +75,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
     intercept_ : array
         One for each equation.
     results_ : RegressionResults
-        The fit, with its summary, tests and plots.
+        The fit, with its summary, tests and plots. Once pickled, it has no rows.
     n_iter_, n_features_in_, feature_names_in_
         As everywhere in scikit-learn.
     """
@@ -246,6 +247,23 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
     def _frame(self, X: Any) -> pd.DataFrame:
         names = getattr(self, "feature_names_in_", [f"x{i}" for i in range(X.shape[1])])
         return pd.DataFrame(X if isinstance(X, np.ndarray) else X.toarray(), columns=list(names))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled classifier is for predicting elsewhere, and holds no training row."""
+        state = dict(super().__getstate__())
+        if "results_" in state:
+            state["results_"] = self.results_._without_rows()
+        return state
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = dict(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__ = deepcopy(dict(vars(self)), memo)
+        return twin
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

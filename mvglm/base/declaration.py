@@ -7,7 +7,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from mvglm.errors import refuse_unknown
-from mvglm.storage import MODELS
+from mvglm.storage.opening import MODELS
 
 F = TypeVar("F", bound=Callable[..., Any])
 C = TypeVar("C", bound=type)

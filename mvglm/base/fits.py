@@ -1,15 +1,17 @@
 """Functions of whole fits: opening a saved one, and comparing several."""
 
 import os
-import pickle
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mvglm.base.results import Results, comparison_of
+from mvglm.data.formula import caller_variables
 from mvglm.data.labels import column_names
-from mvglm.errors import DataError, ModelError
+from mvglm.errors import DataError, ModelError, check_option
 from mvglm.report.tables import ResultTable
+from mvglm.storage.files import read_file
+from mvglm.storage.opening import Opening
 
 
 def compare(
@@ -38,24 +40,39 @@ def compare(
     return comparison_of(fits, column_names("by", by)).table(names)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """Open a fit that ``save`` wrote.
-
-    The file is a pickle, and opening one can run code: load only files that you trust.
+def load(
+    path: str | os.PathLike[str], data: Any = None, eval_env: Any = None, trusted: bool = False
+) -> Any:
+    """Open a fit that ``save`` wrote. No code from the file is run, unless it is ``trusted``.
 
     Parameters
     ----------
     path : str or Path
+        A file of any release. A pickle of a fit or of a `GLMClassifier` opens too.
+    data : DataFrame, optional
+        The data of the fit, with their rows in any order, for all that needs rows. Other data
+        are refused.
+    eval_env : dict, optional
+        The formula's own functions, and any other of its names that the file does not hold.
+    trusted : bool
+        Let the formula be any Python, import what it names, and unpickle any functions that
+        the file has. Only for a file that you would run as a program.
 
     Returns
     -------
     Results
         Of the class that was saved.
+
+    Examples
+    --------
+    >>> fit.save("fit.mvglm")  # doctest: +SKIP
+    >>> mvglm.load("fit.mvglm", data=frame).anova()  # doctest: +SKIP
     """
-    try:
-        fit = pickle.loads(Path(path).read_bytes())
-    except (pickle.UnpicklingError, EOFError, KeyError, IndexError, UnicodeError) as error:
-        raise DataError(f"{path} is not a saved fit, or is cut short ({error}).") from None
-    if not isinstance(fit, Results):
-        raise DataError(f"{path} holds a {type(fit).__name__}, not a saved fit.")
-    return fit
+    if isinstance(data, bool):
+        raise ModelError(f"data={data} is for save(). To load(), pass the DataFrame or nothing.")
+    check_option("trusted", trusted, (True, False))
+    variables = {} if eval_env is None else caller_variables(eval_env)
+    opened = read_file(Path(path), Opening(data, variables, trusted))
+    if not isinstance(getattr(opened, "results_", opened), Results):
+        raise DataError(f"{path} holds a {type(opened).__name__}, not a saved fit.")
+    return opened

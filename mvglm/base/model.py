@@ -14,13 +14,15 @@ from mvglm.core.kernel import Sums
 from mvglm.core.maximise import MAXITER
 from mvglm.core.parts import single_threaded_blas
 from mvglm.data.formula import Formula, caller_variables, parse_formula
-from mvglm.data.source import FrameSource, Source, as_frame, library_of
+from mvglm.data.opening import open_source
+from mvglm.data.source import Source
 from mvglm.errors import ModelError, check_option, is_whole, issue, refuse_unknown
 from mvglm.inference.estimates import estimate
 from mvglm.inference.estimator import Estimator, MaximumLikelihood
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import Variance, read_variance
-from mvglm.storage import Recipe, restore, stored_state
+from mvglm.storage import restore
+from mvglm.storage.state import Recipe, for_pickle
 
 R = TypeVar("R", bound=Results)
 
@@ -43,7 +45,9 @@ class Model(ABC, Generic[R]):
         options = {name: arguments[name] for name in cls._defaults}
         formula = parse_formula(arguments["formula"])
         variables = caller_variables(arguments["eval_env"])
-        model = object.__new__(cls)._build(_open(arguments["data"]), formula, variables, options)
+        model = object.__new__(cls)._build(
+            open_source(arguments["data"]), formula, variables, options
+        )
         model._check_plausibility(options)
         return model
 
@@ -232,23 +236,15 @@ class Model(ABC, Generic[R]):
         spec = self._spec
         return f"<{type(self).__name__}: {spec.description}; n = {spec.nobs:,.10g}. Call .fit()>"
 
-    @property
-    def _recipe(self) -> Recipe:
+    def _recipe(self, rows: bool) -> Recipe:
+        """What is stored to build the model again, with its ``rows`` or without."""
         return Recipe(self._name, self._formula, self._options, self._array_layout)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (stored_state(self._recipe, self._spec.sample, None),)
+        return restore, (for_pickle(self._recipe(True), self._spec, None, True),)
 
     def __copy__(self) -> Self:
         return self  # nothing in a model can be changed
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
-
-
-def _open(data: Any) -> Source:
-    if library_of(data).startswith("dask"):
-        from mvglm.data.partitioned import DaskSource
-
-        return DaskSource(data)
-    return FrameSource(as_frame(data))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import os
-import pickle
 from abc import abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -21,12 +21,16 @@ from mvglm.inference.cautions import Separation, cautions_of_fit, find_separatio
 from mvglm.inference.comparison import Comparison, information_criteria, pseudo_rsquared
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.odds_ratios import Columns
 from mvglm.inference.profile import Profile
+from mvglm.inference.separated import plain_cone
 from mvglm.inference.specification import Specification
 from mvglm.progress import progress_bar
 from mvglm.report.document import Printable, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
-from mvglm.storage import restore, stored_state
+from mvglm.storage import archive, restore
+from mvglm.storage.state import for_file, for_pickle
+from mvglm.storage.values import Foreign
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -154,7 +158,7 @@ class Results(Printable):
             wald = self._wald(alpha)
             return pd.DataFrame(np.c_[wald["lower"], wald["upper"]][positions], list(chosen))
         what = "A profile-likelihood interval"
-        require(self._estimates, Need.LIKELIHOOD_RATIOS, what, "Use method='wald'.")
+        require(self._estimates, Need.LIKELIHOOD_RATIOS | Need.ROWS, what, "Use method='wald'.")
         target, limits = self._estimates.critical_value(alpha), np.full((len(chosen), 2), np.nan)
         for row, position in enumerate(progress_bar(positions, "Profiling", progress)):
             if not parameters.aliased[position]:
@@ -423,19 +427,50 @@ class Results(Printable):
             "AdjacentCategory and ContinuationRatio fits; use 'forest' or 'heatmap'."
         )
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit, with the columns that the model uses, for `mvglm.load`.
+    def save(self, path: str | os.PathLike[str], data: bool = False) -> None:
+        """Write the fit for `mvglm.load`, as plain data. If that fails, any old file is kept.
 
         Parameters
         ----------
         path : str or Path
+        data : bool
+            By default the file has no row of the data. The fit that it gives prints its summary,
+            predicts for new rows, and has its Wald tests, odds ratios and plots of coefficients.
+            True adds the columns that the model uses, without the index, so that all else works.
         """
-        # Pickled first, so that a failure leaves an existing file as it was. NumPy 1 cannot read
-        # the arrays that NumPy 2 writes under protocol 5.
-        Path(path).write_bytes(pickle.dumps(self, protocol=4))
+        if not isinstance(data, bool | np.bool_):
+            raise ModelError(
+                "data= must be True or False here. The DataFrame goes to mvglm.load()."
+            )
+        self._learn_for_storage()
+        try:
+            plain = for_file(self.model._recipe(data), self._estimates, data)
+        except Foreign as foreign:
+            [label] = foreign.args
+            raise ModelError(
+                f"The label {label!r} is a {type(label).__name__}, which a saved fit cannot hold. "
+                "Make such labels text or numbers, and fit again."
+            ) from None
+        archive.write(Path(path), plain)
+
+    def _learn_for_storage(self) -> None:
+        """Ask the rows for all that the fit is to answer without them; see `data.learnt`."""
+        estimates = self._estimates
+        self._spec.learn_for_storage()
+        self.summary()
+        _ = self.llnull, Columns(self._spec).tied
+        with suppress(ModelError):  # the fit may have no such test
+            self.test_against_null()
+        if estimates.optimum.unbounded.shape[1]:
+            estimates.learnt.recall("cone", lambda: plain_cone(estimates))
+
+    def _without_rows(self) -> Self:
+        """The fit as `save` would leave it, but with the formula's functions."""
+        self._learn_for_storage()
+        return restore(for_pickle(self.model._recipe(False), self._spec, self._estimates, False))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (stored_state(self.model._recipe, self._spec.sample, self._estimates),)
+        return restore, (for_pickle(self.model._recipe(True), self._spec, self._estimates, True),)
 
     def __copy__(self) -> Self:
         copy = object.__new__(type(self))

@@ -85,7 +85,8 @@ def test_plain_errors(
     """The test of the fit ``plain``, with the same utilities and independent errors."""
     spec = estimates.spec
     if has(estimates, Need.INFORMATIVE_SCORE) and not has(estimates, Need.TRUE_LIKELIHOOD):
-        return test_restriction(estimates, _with_plain_errors(spec), f"against {model}", null)
+        space = _with_plain_errors(spec)
+        return test_restriction(estimates, space, f"against {model}", null, estimates.learnt)
     require(
         estimates,
         Need.LIKELIHOOD_RATIOS,

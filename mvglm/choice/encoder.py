@@ -51,7 +51,7 @@ class SetColumns:
             raise ModelError(
                 f"{formulas['']} has no column to fit. Keep the constants, or add a term."
             )
-        self._check_size(count, counts, len(sample.sets.table), len(offered))
+        self._check_size(count, counts, sample.totals.n_rows, len(offered))
         self.parts = []
         for option, formula in full.items():
             design = Design(formula, sample.factors, lambda term: 1 if term else 0)
@@ -147,14 +147,18 @@ class SetEncoder:
     offset: str | None
 
     @classmethod
-    def learn(cls, columns: SetColumns, sets: Sets, offset: str | None) -> SetEncoder:
+    def learn(cls, columns: SetColumns, sample: ChoiceSample) -> SetEncoder:
         """Only differences within a set matter, so they decide aliasing and conditioning."""
 
         def differences(sets: Sets) -> Iterator[tuple[Array, Array]]:
             for which, rows, x in columns.by_size(sets):
                 yield (x - x[:, :1]).reshape(len(x), -1), np.tile(sets.weights[which], len(rows))
 
-        return cls(columns, whiten(InMemory([sets]), differences, False, columns.precision), offset)
+        def learn() -> Whitening:
+            columns.check_variation(sample.sets)
+            return whiten(InMemory([sample.sets]), differences, False, columns.precision)
+
+        return cls(columns, sample.learnt.record("whitening", Whitening, learn), sample.offset)
 
     def encode(
         self, sets: Sets, strict: bool = False, levels: bool = False

@@ -81,12 +81,16 @@ def _possible(estimates: Estimates[ChoiceSpec]) -> Array:
     return possible
 
 
-def marginal_utility(spec: ChoiceSpec, option: str, name: str, sets: Sets) -> MarginalUtility:
-    """In the rows of ``sets``, of a variable or of what a label of the parameters measures."""
+def marginal_utility(
+    spec: ChoiceSpec, option: str, name: str, sets: Sets | None = None
+) -> MarginalUtility:
+    """Of a variable, or of what a label of the parameters measures.
+
+    It is in the rows of ``sets``, by default the fit's. A lone coefficient needs none.
+    """
     if not isinstance(name, str):
         raise ModelError(f"{option}={name!r} must be one variable, or one label of params.")
     linear, factors = spec.linear, spec.sample.factors
-    everywhere = np.ones(len(sets.alt), dtype=bool)
     if name not in linear.labels:
         variables = spec.variables.names
         if name not in variables:
@@ -94,7 +98,8 @@ def marginal_utility(spec: ChoiceSpec, option: str, name: str, sets: Sets) -> Ma
                 f"{option}: no variable is named, and no coefficient is labelled {name!r}. "
                 + suggestion(name, [*linear.labels, *variables])
             )
-        return _of_variable(spec, sets, option, name, name, everywhere)
+        sets = spec.sets if sets is None else sets
+        return _of_variable(spec, sets, option, name, name, np.ones(len(sets.alt), dtype=bool))
     position = linear.position(option, name)
     parameter, omitted = linear.names[position], _other_terms(spec, position)
     lone = MarginalUtility(name, np.array([position]), np.ones((1, 1)), omitted=omitted)
@@ -104,7 +109,8 @@ def marginal_utility(spec: ChoiceSpec, option: str, name: str, sets: Sets) -> Ma
     factor = factors.by_code[code]
     if interacting or formula == "chooser":
         return lone
-    rows = everywhere
+    sets = spec.sets if sets is None else sets
+    rows = np.ones(len(sets.alt), dtype=bool)
     if parameter.equation is not None:
         rows = sets.alt == spec.alternatives.index(parameter.equation)
     if factor.levels is not None:

@@ -13,6 +13,7 @@ from mvglm.data.formula import parse_formula
 from mvglm.data.source import Source
 from mvglm.errors import ModelError
 from mvglm.inference.estimator import Estimator
+from mvglm.storage.state import Recipe
 
 R = TypeVar("R", bound=ChoiceResults)
 
@@ -108,6 +109,12 @@ class ChoiceModel(Model[R]):
         options |= sample.roles | {"case": tuple(sample.case), "alt": sample.alt}
         options["alternatives"] = sample.alternatives
         return self._specify_errors(sample, options)
+
+    def _recipe(self, rows: bool) -> Recipe:
+        recipe = super()._recipe(rows)
+        if rows or not self._spec.alternatives_are_ids:
+            return recipe
+        return recipe._replace(options=recipe.options | {"alternatives": None})
 
     def _specify_errors(self, sample: ChoiceSample, options: dict[str, Any]) -> ChoiceSpec:
         """The specification. As in `_specify`, ``options`` must be left as plain values."""

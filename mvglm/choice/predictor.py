@@ -138,12 +138,7 @@ def _require_columns(source: FrameSource, needed: list[str], weights: list[str |
 def _with_proxies(spec: ChoiceSpec, market: Market, new: list[Any], like: dict[Any, Any]) -> Market:
     """Give each new alternative the parameters of an old one."""
     sample, labels = spec.sample, list(market.labels)
-    particular = (
-        spec.encoder.columns.by_alternative
-        or spec.errors_by_alternative
-        or sample.alt in sample.variables
-    )
-    if particular and (unknown := [label for label in new if label not in like]):
+    if spec.tells_alternatives_apart and (unknown := [label for label in new if label not in like]):
         hint = suggestion(unknown[0], spec.equations)
         raise DataError(
             f"The fit never saw the alternative {listing(unknown)}, so it has no constant or other "
@@ -156,8 +151,7 @@ def _with_proxies(spec: ChoiceSpec, market: Market, new: list[Any], like: dict[A
         proxy[labels.index(label)] = labels.index(old)
     sets = replace(market.sets, alt=proxy[market.shown])
     spec.check_proxies(sets)
-    column = as_labels(spec.sets.table[sample.alt])
-    as_seen = replace(column, codes=sets.alt, levels=spec.alternatives)
+    as_seen = replace(sample.alt_type, codes=sets.alt, levels=spec.alternatives)
     table = sets.table.detached().joined({sample.alt: as_seen})
     return replace(market, sets=replace(sets, table=table))
 

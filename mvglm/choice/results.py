@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -32,6 +32,7 @@ from mvglm.choice.predictor import (
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.choice.summary import choice_summary
 from mvglm.data.labels import column_names
+from mvglm.data.source import FrameSource
 from mvglm.errors import ModelError, check_option, issue
 from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
@@ -84,8 +85,7 @@ class ChoiceResults(Results):
     @property
     def df_resid(self) -> float:
         """The alternatives beyond the first in each set, less the parameters."""
-        sets = self._spec.sets
-        df = float(sets.frequencies @ (sets.sizes - 1)) - self.n_params
+        df = self._spec.sample.totals.comparisons - self.n_params
         return int(df) if df.is_integer() else df
 
     # Prediction
@@ -349,8 +349,8 @@ class ChoiceResults(Results):
     # Row by row
 
     def _on_all_rows(self, values: Any, name: str) -> pd.Series:
-        table = self._spec.sets.table
-        return pd.Series(table.scattered(values), self._spec.sample.source.index, name=name)
+        table, source = self._spec.sets.table, cast(FrameSource, self._spec.sample.source)
+        return pd.Series(table.scattered(values), source.index, name=name)
 
     def simulate(self, rng: Any = None) -> pd.Series:
         """Draw new responses for the sets of the fit.

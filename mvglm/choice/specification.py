@@ -54,30 +54,35 @@ class ChoiceSpec(Specification):
     ordered = False  # whether the order of the alternatives is part of the model
 
     def __init__(self, sample: ChoiceSample, ref: Any) -> None:
-        self.sample, self.sets = sample, sample.sets
+        self.sample, self.learnt = sample, sample.learnt
         self.alternatives, self.response_name = sample.alternatives, sample.response.name
-        self.nobs = float(self.sets.frequencies.sum())
-        self.mean_weight = float(self.sets.weights.sum()) / self.nobs
-        self.ref = self._reference(ref)
+        self.nobs = sample.totals.subjects
+        self.mean_weight = sample.totals.weight / self.nobs
+        self.ref: int = self._reference(ref) if sample.has_rows else self.learnt["sets"]["ref"]
         self.equations = list(compress(self.alternatives, sample.offered))
         columns = SetColumns(sample, self.ref)
-        columns.check_variation(self.sets)
         self.terms, self.designs = dict(columns.terms), [part.design for part in columns.parts]
-        self.encoder = SetEncoder.learn(columns, self.sets, sample.offset)
+        self.encoder = SetEncoder.learn(columns, sample)
         whitening = self.encoder.whitening
         kept = zip(columns.names, whitening.kept, strict=True)
         names = [name._replace(aliased=not is_kept) for name, is_kept in kept]
         self.parameters = self.linear = Parameters(names, whitening.coefficients, whitening.factor)
         self.n_columns = k = len(whitening.transform)
-        unchosen = np.flatnonzero(~self._preferred[columns.constants])  # the constants come first
+        unchosen = self.learnt.recall(  # the constants come first
+            "unchosen", lambda: np.flatnonzero(~self._preferred[columns.constants])
+        )
         self.n_unchosen, rays = len(unchosen), -whitening.factor[:, unchosen]
         self.logit: Problem[ChoiceKernel] = Problem(
             LogitKernel(n_columns=k),
-            self.encoder.blocks(self.sets),
+            sample.blocks(lambda: self.encoder.blocks(self.sets)),
             Subspace.whole(k),
             (np.zeros(k),),
             shortcut=partial(fit_without_unchosen, rays) if len(unchosen) else None,
         )
+
+    @property
+    def sets(self) -> Sets:
+        return self.sample.sets
 
     @cached_property
     def _preferred(self) -> Array:
@@ -140,7 +145,11 @@ class ChoiceSpec(Specification):
     @cached_property
     def logit_optimum(self) -> Optimum:
         """The conditional logit fit, from which the others start."""
-        return maximise(self.logit)
+        return self.recalled_fit("logit", self.logit)
+
+    def recalled_fit(self, name: str, problem: Problem[ChoiceKernel]) -> Optimum:
+        """The fit of a simpler model, which a saved fit keeps under this name."""
+        return Optimum.from_plain(self.learnt.recall(name, lambda: maximise(problem).plain()))
 
     def recession_of(self, linear: Optimum) -> Recession:
         """Which estimates are infinite depends on the utilities alone, so their fit shows it."""
@@ -170,8 +179,37 @@ class ChoiceSpec(Specification):
 
     def describes_chooser(self, name: str) -> bool:
         """Whether a column is the same in all rows of each set."""
-        column = self.sets.table[name]
-        return not self.sets.varies(column.codes if isinstance(column, Labels) else column.T).any()
+
+        def learn() -> bool:
+            column = self.sets.table[name]
+            values = column.codes if isinstance(column, Labels) else column.T
+            return not self.sets.varies(values).any()
+
+        return self.learnt.recall(f"{name} describes the chooser", learn)
+
+    @property
+    def tells_alternatives_apart(self) -> bool:
+        """Whether an alternative's label, and not only its attributes, affects its probability."""
+        return (
+            self.encoder.columns.by_alternative
+            or self.errors_by_alternative
+            or self.sample.alt in self.sample.variables
+        )
+
+    @property
+    def alternatives_are_ids(self) -> bool:
+        """Whether they are mere labels of single rows, which a saved fit must not hold."""
+        count, n_rows = self.sample.totals.n_alternatives, self.sample.totals.n_rows
+        return count >= 8 and count > n_rows / 2 and not self.tells_alternatives_apart
+
+    def learn_for_storage(self) -> None:
+        super().learn_for_storage()
+        for name in self.sample.variables:
+            self.describes_chooser(name)
+        plain = self.sample.plain_sets() | {"ref": self.ref}
+        if self.alternatives_are_ids:  # new ones need one to be like
+            plain |= {"alternatives": ["other"], "offered": np.array([True]), "ref": 0}
+        self.learnt["sets"] = plain
 
     @property
     def description(self) -> str:
@@ -185,8 +223,9 @@ class ChoiceSpec(Specification):
     @property
     def fewest_events(self) -> float:
         own = any(n.equation is not None and n.term is not None for n in self.linear.names)
-        chosen = self.sample.chosen
-        return float(chosen[chosen > 0].min()) if own and self.sets.depth is None else np.inf
+        if not own or self.sample.ranked:
+            return np.inf
+        return self.learnt.recall("fewest events", lambda: min(filter(None, self.sample.chosen)))
 
     def cautions(self) -> list[Caution]:
         found = aliasing_cautions(list(self.linear.labels), self.encoder.whitening)

@@ -24,10 +24,10 @@ def choice_summary(
 ) -> Summary:
     """``tables`` go below the coefficients."""
     spec, optimum = estimates.spec, estimates.optimum
-    sizes = spec.sets.sizes
-    offered = f"{len(spec.equations):,}"
-    if sizes.min() < len(spec.equations):
-        offered += f", {span(sizes.min(), sizes.max())} in a set"
+    sizes, count = spec.sample.totals.sizes, spec.sample.totals.n_alternatives
+    offered = f"{count:,}"
+    if sizes[0] < count:
+        offered += f", {span(sizes[0], sizes[-1])} in a set"
     tests, notes = [], []
     testable = has(estimates, Need.TRUE_LIKELIHOOD) or has(estimates, Need.INFORMATIVE_SCORE)
     if optimum.converged and testable and spec.logit_comparison() is not None:

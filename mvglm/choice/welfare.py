@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
+from mvglm.choice.data.sets import Sets
 from mvglm.choice.marginal_utility import MarginalUtility, marginal_utility
-from mvglm.choice.predictor import Market, SetPredictor, fitted_market
+from mvglm.choice.predictor import Market, SetPredictor
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.errors import DataError, ModelError, counted, listing, warn
 from mvglm.inference.estimates import Estimates
@@ -34,14 +35,14 @@ def mean_utilities(
     spec = estimates.spec
     if not numerators:
         raise ModelError("numerator= is empty. Name an attribute, or a label of params.")
-    below = _cost(spec, cost, fitted_market(spec))
-    above = [marginal_utility(spec, "numerator", name, spec.sets) for name in numerators]
+    below = _cost(spec, cost, None)
+    above = [marginal_utility(spec, "numerator", name) for name in numerators]
     return [one.mean(estimates) for one in above], below.mean(estimates)
 
 
-def _cost(spec: ChoiceSpec, cost: str, market: Market) -> MarginalUtility:
+def _cost(spec: ChoiceSpec, cost: str, sets: Sets | None) -> MarginalUtility:
     """Refuses a coefficient that is, in every variable of its term, only a part of the slope."""
-    found = marginal_utility(spec, "cost", cost, market.sets)
+    found = marginal_utility(spec, "cost", cost, sets)
     if found.rows is not None or not found.omitted:
         return found
     [position] = found.positions
@@ -50,7 +51,7 @@ def _cost(spec: ChoiceSpec, cost: str, market: Market) -> MarginalUtility:
     variables = [name for factor in factors if factor.levels is None for name in factor.columns]
     variables = [name for name in variables if not spec.describes_chooser(name)]
     for name in variables:
-        whole = marginal_utility(spec, "cost", name, spec.sets)
+        whole = marginal_utility(spec, "cost", name)
         own = whole.positions == position
         where = whole.slopes[:, own].any(axis=1)
         if where.any() and not whole.fixed and not whole.slopes[np.ix_(where, ~own)].any():
@@ -144,7 +145,7 @@ def cost_by_set(spec: ChoiceSpec, cost: str, before: Market, after: Market) -> M
             f"The new data lack the cases {listing(absent)}, or have missing values there. The "
             "same cases must be compared before and after: pass both, with before=."
         )
-    old, new = (_cost(spec, cost, market) for market in (before, after))
+    old, new = (_cost(spec, cost, market.sets) for market in (before, after))
     terms = old.terms(spec)
     if old.rows is None:
         if sum(name.term in terms for name in spec.linear.names) == 1:

@@ -16,6 +16,7 @@ from scipy import linalg
 from mvglm.arrays import Array, slices
 from mvglm.core.kernel import Block, Kernel
 from mvglm.core.parts import Parts
+from mvglm.errors import needs_rows
 
 # Rounding leaves margins that are exactly zero this far below it; SciPy's solver has no such
 # tolerance, and would take the noise for a constraint.
@@ -51,7 +52,8 @@ class Cone:
 
     def detached(self, most: int) -> Cone | None:
         """The cone without the data, if it has at most so many distinct rows."""
-        assert self.blocks is not None
+        if self.blocks is None:
+            return self
         rows = self.blocks.total(
             partial(_distinct_rows, self.kernel, self.basis, most), partial(_union, most)
         )
@@ -63,7 +65,7 @@ class Cone:
     def _held(self) -> tuple[Cone, set[bytes]]:
         """The same cone with its rows at hand, if that pays, and the keys of those rows."""
         dimension, cone = self.basis.shape[1], self
-        if self.blocks is not None and dimension > _FEW_DIMENSIONS:
+        if dimension > _FEW_DIMENSIONS:
             cone = self.detached(_MOST_HELD // dimension) or self
         return cone, set(_keys(cone.rows).tolist())
 
@@ -73,10 +75,8 @@ class Cone:
         One projection settles many: a direction that lowers one function may lower others,
         and the rows that add up to one may add up to others.
         """
-        lengths = np.linalg.norm(functions, axis=1, keepdims=True)
-        functions = functions / np.where(lengths > 0, lengths, 1.0)
-        answer = np.ones(len(functions), dtype=bool)
-        undecided = np.flatnonzero(lengths)
+        functions, answer = unit_rows(functions), np.ones(len(functions), dtype=bool)
+        undecided = np.flatnonzero(functions.any(axis=1))
         if not len(undecided):
             return answer
         cone, margins = self._held
@@ -95,6 +95,32 @@ class Cone:
             settled[0] = True
             undecided = undecided[~settled]
         return answer
+
+
+class RecalledCone(Cone):
+    """A saved fit's cone, by some functions that it never lowers and some that it does.
+
+    If ``lowered`` is None, the first are all of its rows. Otherwise they bound it from outside, and
+    a question that they leave open needs the data.
+    """
+
+    def __init__(self, kernel: Kernel, basis: Array, rows: Array, lowered: Array | None) -> None:
+        super().__init__(kernel, None, basis)
+        self.rows, self.lowered = rows, lowered
+
+    def never_lowers(self, functions: Array) -> Array:
+        answer = super().never_lowers(functions)
+        if self.lowered is not None:
+            doubtful = unit_rows(functions[~answer])
+            if ((doubtful @ self.lowered.T).max(axis=1, initial=0.0) < 1 - 1e-12).any():
+                raise needs_rows("Under separation, this limit")
+        return answer
+
+
+def unit_rows(functions: Array) -> Array:
+    """Each row at unit length, unless it is zero."""
+    lengths = np.linalg.norm(functions, axis=1, keepdims=True)
+    return functions / np.where(lengths > 0, lengths, 1.0)
 
 
 def _violated(kernel: Kernel, direction: Array, most: int, block: Block) -> tuple[Array, Array]:

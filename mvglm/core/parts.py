@@ -18,6 +18,8 @@ from typing import Any, Generic, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from mvglm.errors import needs_rows
+
 T = TypeVar("T")
 R = TypeVar("R")
 
@@ -76,6 +78,21 @@ class InMemory(Parts[T]):
         if not self.threaded or threads == 1 or len(self.pieces) == 1:
             return map(function, self.pieces)
         return _threaded_map(function, self.pieces, threads)
+
+
+class NoRows(Parts[Any]):
+    """Stands for the data of a fit that was stored without them, and refuses to be read."""
+
+    in_memory = True
+
+    def expand(self, function: Callable[[Any], Iterable[R]]) -> NoRows:
+        return self
+
+    def total(self, function: Callable[[Any], R], add: Callable[[R, R], R] = operator.add) -> R:
+        raise needs_rows()
+
+    def first(self, function: Callable[[Any], R]) -> R:
+        raise needs_rows()
 
 
 def _threaded_map(function: Callable[[T], R], pieces: list[T], threads: int) -> Iterator[R]:

@@ -114,6 +114,15 @@ class Optimum:
             runaway=space.basis @ search.step if search.status is Status.DRIFTING else None,
         )
 
+    def plain(self) -> dict[str, Any]:
+        """As a saved fit holds it."""
+        return vars(self) | {"information": self.information.matrix}
+
+    @classmethod
+    def from_plain(cls, stored: dict[str, Any]) -> Optimum:
+        fields: dict[str, Any] = stored | {"information": Information(stored["information"])}
+        return cls(**fields)
+
     def mapped(self, change: Array) -> Optimum:
         """The same supremum in the parameters ``change @ theta``."""
         vectors: dict[str, Any] = {

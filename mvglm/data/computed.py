@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from mvglm.core.parts import Parts
+from mvglm.core.parts import NoRows, Parts
 from mvglm.data import dependence
 from mvglm.data.expression import FIRST_RULES
 from mvglm.data.factor import Factor, Weighted
@@ -36,6 +36,7 @@ def _computed(factors: Iterable[Factor], stateful: bool) -> list[Factor]:
 def compute_stateless(factors: Sequence[Factor], tables: Parts[Table]) -> Parts[Table]:
     """Keep the values that need no state, and part from the caller's variables."""
     inputs = [f for f in factors if f.expression.column is None or f.expression.coding is not None]
+    inputs = [factor for factor in inputs if not factor.recalled]
     if inputs:
         types = tables.first(_short_float_types)
         for factor in inputs:
@@ -71,6 +72,8 @@ def _short_float_types(table: Table) -> dict[str, Any]:
 
 def _fix_row_dependent(factors: Sequence[Factor], tables: Parts[Table]) -> list[Factor]:
     """Find the factors that depend on other rows, and fix their values."""
+    if isinstance(tables, NoRows):
+        return []
     for factor in factors:
         factor.row_dependent = factor.expression.fixed is not None
     if not (unchecked := [factor for factor in factors if not factor.row_dependent]):

@@ -121,7 +121,9 @@ def _indicates_codes(factor: Factor, name: str, codes: list[float], rows: Parts[
 def _extremes(names: list[str], part: Weighted) -> list[tuple[float, float]]:
     columns = (part.table[name] for name in names)
     return [
-        (0, 0) if isinstance(c, Labels) or c.ndim > 1 else (float(c.min()), float(c.max()))
+        (0, 0)
+        if isinstance(c, Labels) or c.ndim > 1 or c.dtype.kind in "mM"
+        else (float(c.min()), float(c.max()))
         for c in columns
     ]
 

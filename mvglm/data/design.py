@@ -1,9 +1,10 @@
 """Design matrices. patsy chooses the columns and their names; they are filled here, by columns."""
 
+import ast
 import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import prod
 from typing import Any
 
@@ -11,13 +12,16 @@ import numpy as np
 import patsy
 
 from mvglm.arrays import Array
-from mvglm.core.parts import Parts
+from mvglm.core.parts import NoRows, Parts
 from mvglm.data.computed import compute_stateful, with_values
-from mvglm.data.expression import Scope, parse_expression
+from mvglm.data.expression import Scope
 from mvglm.data.factor import Factor, Weighted
+from mvglm.data.factor_state import read_factor
+from mvglm.data.filling import words_in
 from mvglm.data.formula import Formula, Term
+from mvglm.data.learnt import is_few
 from mvglm.data.source import FrameSource
-from mvglm.data.table import Labels, Table, as_labels, is_missing
+from mvglm.data.table import Labels, Table, as_labels, is_missing, plain_column, stored_columns
 from mvglm.errors import DataError, ModelError, listing, suggestion
 from mvglm.limits import check_parameter_count
 
@@ -28,9 +32,10 @@ class Factors:
     def __init__(self, formulas: Iterable[Formula], scope: Scope) -> None:
         self.formulas = list(formulas)
         codes = dict.fromkeys(code for f in self.formulas for term in f.terms for code in term)
-        self.by_code = {code: Factor(parse_expression(code, scope)) for code in codes}
+        self.by_code = {code: read_factor(code, scope) for code in codes}
         self.variables = list(dict.fromkeys(c for f in self for c in f.columns))
-        self.labelled: dict[str, Labels] = {}  # the computed terms' inputs of labels, without rows
+        # The computed terms' inputs of labels, without rows.
+        self.labelled: dict[str, Labels] = stored_columns(scope.learnt.get("labelled", {}))
 
     def __iter__(self) -> Any:
         return iter(self.by_code.values())
@@ -40,10 +45,12 @@ class Factors:
 
         ``copies`` gives the fewest parameters that each column of the i-th formula's term can get.
         """
+        if isinstance(parts, NoRows):
+            return parts
         stateless = [factor for factor in self if not factor.expression.stateful]
         stateful = [factor for factor in self if factor.expression.stateful]
         parts = _learn(stateless, parts)
-        if stateful:
+        if stateful and not stateful[0].recalled:
             widths = parts.first(lambda part: [factor.planned_width(part) for factor in stateful])
             for factor, width in zip(stateful, widths, strict=True):
                 factor.width = width
@@ -52,11 +59,24 @@ class Factors:
                 for i, formula in enumerate(self.formulas):
                     sizes.update({t: n * copies(i, t) for t, n in self.widths(formula).items()})
                 _check_size(sizes, at_least=True)
-            parts = _learn(stateful, parts)
+        parts = _learn(stateful, parts)
         computed = {name for f in self if f.expression.column is None for name in f.columns}
         if computed:
             self.labelled = parts.first(lambda part: part.table.label_types(computed))
         return parts
+
+    def plain_labelled(self, subjects: float) -> dict[str, Any]:
+        """`labelled` for a saved fit. Levels may be ids, and are kept only if they can matter."""
+
+        def matter(name: str, column: Labels) -> bool:
+            users = (f.expression for f in self if name in f.columns)
+            coded = any("cat" in words_in(ast.parse(one.body), one.names) for one in users)
+            return column.ordered or coded or is_few(len(column.levels), subjects)
+
+        return {
+            name: plain_column(one if one.declared and matter(name, one) else Labels(one.codes, []))
+            for name, one in self.labelled.items()
+        }
 
     def widths(self, formula: Formula) -> dict[Term, int]:
         """How many columns patsy will give each term, without building any.
@@ -102,9 +122,7 @@ class Factors:
             if not isinstance(column, Labels) and is_missing(column).all():  # so it has no dtype
                 column = as_labels(column)
             if isinstance(column, Labels) and (known.declared or not column.used()):
-                levels = list(dict.fromkeys([*known.levels, *column.used()]))
-                conformed = replace(known, codes=column.codes_in(levels), levels=levels)
-                table = table.joined({name: conformed})
+                table = table.joined({name: known.holding(column)})
         return with_values(self, table)
 
 
@@ -114,6 +132,8 @@ def _learn(factors: list[Factor], parts: Parts[Weighted]) -> Parts[Weighted]:
     for factor in factors:
         factor.learn_state(parts)
     parts = compute_stateful(factors, parts)
+    if factors[0].recalled:
+        return parts
     for factor in factors:
         unweighted = factor.row_dependent and not factor.expression.first_rules
         if unweighted and parts.first(lambda part: (part.frequencies != 1).any()):

@@ -4,7 +4,7 @@ import ast
 import builtins
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from types import CodeType
@@ -18,6 +18,8 @@ import patsy.builtins
 from mvglm.arrays import Array
 from mvglm.data.filling import filling_parts, works_with_na
 from mvglm.data.frozen import is_constant
+from mvglm.data.harmless import Harmless
+from mvglm.data.learnt import Learnt
 from mvglm.data.precision import in_both_types, is_arithmetic, own_type
 from mvglm.data.source import Source, clean
 from mvglm.data.table import Column, Labels, Table, as_series, is_missing, widened
@@ -49,6 +51,7 @@ class Scope:
     def __init__(self, source: Source, variables: Mapping[str, Any]) -> None:
         self.source, self.variables = source, variables
         self.first_rules = FIRST_RULES in variables
+        self.learnt = Learnt(source.learnt)
 
     def column(self, name: str) -> str | None:
         """The column of this name. Python normalises accents in names, and files need not."""
@@ -198,14 +201,18 @@ def parse_expression(code: str, scope: Scope) -> Expression:
     expression.fixed = scope.variables.get(expression.key)
     resolver = _Resolver(expression, scope, tree)
     inner: Any = tree
+    resolved = []
     while _calls(inner, "I") and not scope.first_rules:
         inner = inner.args[0]
     if _calls(inner, "C"):
         rest = ast.Call(ast.Name("_arguments"), inner.args[1:], inner.keywords)
         resolver.local.add("_arguments")
-        expression.coding, tree = ast.unparse(resolver.generic_visit(rest)), inner.args[0]
+        resolved.append(resolver.generic_visit(rest))
+        expression.coding, tree = ast.unparse(rest), inner.args[0]
         resolver.root = tree
     body = resolver.visit(tree)
+    if (supplied := scope.source.supplied) is not None:
+        _check_harmless(expression, [*resolved, body], supplied)
     expression.body, expression.arithmetic = ast.unparse(body), is_arithmetic(body)
     if not expression.columns:
         raise scope.no_column(ast.unparse(tree), code)
@@ -220,6 +227,17 @@ def parse_expression(code: str, scope: Scope) -> Expression:
         ]
     expression.takes_na = bool(expression.filled) and works_with_na(body, expression.names)
     return expression
+
+
+def _check_harmless(expression: Expression, parts: list[Any], supplied: Collection[str]) -> None:
+    names = expression.names | {state: function for state, function, _ in expression.stateful}
+    given = [names[alias] for alias, name in expression.captured.items() if name in supplied]
+    ours = [_unchanged, _arguments]
+    check = Harmless(
+        expression.code, expression.columns, names | {"_arguments": _arguments}, given + ours
+    )
+    for part in parts:
+        check.visit(part)
 
 
 def _calls(node: ast.expr, name: str) -> bool:

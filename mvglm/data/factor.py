@@ -89,6 +89,8 @@ class Factor:
         # It depends on their order too. A saved fit's values passed every check when it was made.
         self.lagged = expression.fixed is not None and not expression.first_rules
         self.witnesses: Table | None = None  # a few rows of the fit, with their values
+        self.row_free = False  # found to give a row the same value in any company
+        self.recalled = False  # its levels and states come from a saved fit
 
     @property
     def name(self) -> str:
@@ -102,9 +104,10 @@ class Factor:
         if self.code in table.derived:
             return table.selected(table.derived[self.code].values)
         self.check_unchanged()
-        return self._evaluate(table)
+        return self.evaluate(table)
 
-    def _evaluate(self, table: Table) -> Column:
+    def evaluate(self, table: Table) -> Column:
+        """The same, computed anew and unchecked."""
         expression, name = self.expression, self.expression.column
         if name is None:
             with self._explained(table):
@@ -124,17 +127,17 @@ class Factor:
         expression = self.expression
         if expression.fixed is not None:
             return table.joined({self.key: expression.fixed})
-        if expression.column is not None or (expression.first_rules and self.witnesses):
+        if expression.column is not None or (expression.first_rules and self.row_free):
             return table
         self.check_unchanged()
-        rows, values = self._on_all_rows(table, self._evaluate)
+        rows, values = self._on_all_rows(table, self.evaluate)
         if len(rows) < rows.full_length or expression.first_rules:
             values = rows.scattered(values)
         return table.with_derived(self.code, self.columns, values)
 
     def _on_all_rows(self, table: Table, evaluate: Callable[[Table], Any]) -> tuple[Table, Any]:
         """The rows of the data that have the inputs, in their order, and the function of them."""
-        if self.expression.first_rules and self.witnesses is None:
+        if self.expression.first_rules and not self.row_free:
             return table, evaluate(table)
         whole = table.whole()
         rows = whole.take(self._has_inputs(whole))
@@ -202,6 +205,8 @@ class Factor:
         """Fix the stateful transforms and the options of C()."""
         expression = self.expression
         for name, function, arguments in expression.stateful:
+            if name in expression.names:  # a saved fit had it
+                continue
             over = partial(self._over, parts, arguments)
             if function not in LEARNERS and not parts.in_memory:
                 raise ModelError(
@@ -211,12 +216,13 @@ class Factor:
             with self._explained(None):
                 learn = LEARNERS.get(function, partial(learn_from_all_rows, function))
                 expression.names[name] = learn(over)
-        if (coding := expression.coding) is not None:
+        if (coding := expression.coding) is not None and not self.recalled:
             with self._explained(None):
                 args, kwargs = parts.first(lambda part: expression.evaluate(coding, part.table))
-                self._set_coding(*args, **kwargs)
+                self.set_coding(*args, **kwargs)
 
-    def _set_coding(self, contrast: Any = None, levels: Any = None) -> None:
+    def set_coding(self, contrast: Any = None, levels: Any = None) -> None:
+        """Take the further arguments of C()."""
         self.contrast = contrast
         self.listed = None if levels is None else pd.Index(levels).tolist()
 
@@ -257,9 +263,10 @@ class Factor:
         """Find whether the values depend on other rows, and remember a few if they do not."""
         if witnesses is not None:
             self.row_dependent = dependence.depends_on_other_rows(
-                self._evaluate, witnesses, self.expression.filled
+                self.evaluate, witnesses, self.expression.filled
             )
-            self.witnesses = None if self.row_dependent else witnesses
+            self.row_free = not self.row_dependent
+            self.witnesses = witnesses if self.row_free else None
 
     def fix(self, table: Table) -> None:
         """Make the values final, for a factor that depends on other rows."""
@@ -269,22 +276,27 @@ class Factor:
             rows = whole.take(self._has_inputs(whole))
             backwards = rows.take(np.arange(len(rows))[::-1])
             with suppress(DataError, ModelError):
-                again = self._evaluate(backwards)
+                again = self.evaluate(backwards)
                 self.lagged = not dependence.same_values(again, backwards.selected(values))
                 if self.lagged and len(rows) < len(whole):  # a lag must not jump over a gap
-                    values = self._evaluate(whole)
+                    values = self.evaluate(whole)
         expression.fixed = values
 
     def check_unchanged(self) -> None:
         """Refuse code that no longer gives the values that it gave in the fit."""
         if self.witnesses is None or not self.expression.may_change:
             return
-        if not dependence.reproduces(self._evaluate, self.witnesses):
-            raise ModelError(
-                f"The term {self.code} no longer gives the values that it gave in the fit: "
-                f"something that {listing(self.expression.captured.values())} reads has changed, "
-                "such as a variable of a class or a module. Set it back, or fit again."
-            )
+        if not dependence.reproduces(self.evaluate, self.witnesses):
+            raise self.changed()
+
+    def changed(self) -> ModelError:
+        """The refusal of such code."""
+        return ModelError(
+            f"The term {self.code} no longer gives the values that it gave in the fit: "
+            f"something that {listing(self.expression.captured.values())} reads has changed, "
+            "such as a variable of a class or a module, or it is another function than the fit's. "
+            "Set it back, or fit again."
+        )
 
     def summarise(self, part: Weighted) -> FactorSummary:
         """Check the values of one partition, and describe them."""

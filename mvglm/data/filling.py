@@ -68,8 +68,12 @@ def _is_filler(node: ast.AST, names: Mapping[str, Any]) -> bool:
 
 def works_with_na(body: ast.AST, names: Mapping[str, Any]) -> bool:
     """Whether the code would take pd.NA for a gap, as it does NaN."""
-    words = (word for node in ast.walk(body) for word in _words(node, names))
-    return (_NUMPY_FILLERS | _LOOKUPS).isdisjoint(words)
+    return (_NUMPY_FILLERS | _LOOKUPS).isdisjoint(words_in(body, names))
+
+
+def words_in(body: ast.AST, names: Mapping[str, Any]) -> set[str]:
+    """The functions and attributes that some code names, within the user's functions too."""
+    return {word for node in ast.walk(body) for word in _words(node, names)}
 
 
 def _words(node: ast.AST, names: Mapping[str, Any]) -> Iterator[str]:

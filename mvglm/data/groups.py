@@ -8,7 +8,7 @@ from mvglm.arrays import Array
 from mvglm.data.source import FrameSource, Source
 from mvglm.data.table import Labels, as_labels
 from mvglm.data.text import check_spelling
-from mvglm.errors import DataError, counted
+from mvglm.errors import DataError, counted, needs_rows
 
 FEWEST_CLUSTERS = 5
 
@@ -22,6 +22,8 @@ class Groups(NamedTuple):
 
 def read_groups(source: Source, groups: Any) -> Groups:
     """Cluster ids from a column name, a Series or an array."""
+    if not source.has_rows:
+        raise needs_rows("A new fit")
     if not isinstance(source, FrameSource):
         return Groups(source.column_for("groups", groups), None)
     if isinstance(groups, str | int):
@@ -35,7 +37,6 @@ def read_groups(source: Source, groups: Any) -> Groups:
     labels = as_labels(column)
     if not labels.declared:
         check_spelling(name, labels.levels, "If they differ, make the column a Categorical.")
-    check_cluster_count(name, len(labels.used()))  # before a fit that may be long
     return Groups(name, labels.codes.astype(np.int64))
 
 

@@ -1,7 +1,9 @@
 """What every model reads from its data."""
 
+import operator
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from mvglm.arrays import Array
@@ -9,6 +11,7 @@ from mvglm.core.parts import Parts
 from mvglm.data.design import Factors
 from mvglm.data.expression import Scope
 from mvglm.data.factor import Factor
+from mvglm.data.factor_state import state_of
 from mvglm.data.formula import Formula
 from mvglm.data.screening import MissingCounts, RequiredValues
 from mvglm.data.table import Table
@@ -36,6 +39,7 @@ class Sample(ABC):
     def __init__(self, scope: Scope, formulas: Sequence[Formula], roles: Mapping[str, Any]) -> None:
         """``roles`` has the options that name a column, or give its values: weights, for one."""
         self.source, self.factors = scope.source, Factors(formulas, scope)
+        self.learnt, self.has_rows = scope.learnt, scope.source.has_rows
         self.roles = {
             role: self.source.column_for(role, value)
             for role, value in roles.items()
@@ -49,3 +53,16 @@ class Sample(ABC):
     @abstractmethod
     def fitted_rows(self) -> Parts[Any]:
         """The `Rows` that enter the fit."""
+
+    def codes_where(
+        self, holds: Callable[[Factor, Rows], bool], factors: Iterable[Factor]
+    ) -> list[str]:
+        """The codes of the factors of which something holds in all rows of the fit."""
+        return [f.code for f in factors if self.fitted_rows.total(partial(holds, f), operator.and_)]
+
+    def learn_for_storage(self, subjects: float) -> None:
+        """Put into `learnt` what opening a saved fit needs of the factors."""
+        self.learnt.recall("labelled", lambda: self.factors.plain_labelled(subjects))
+        self.learnt.recall(
+            "factors", lambda: {f.code: state_of(f, subjects) for f in self.every_factor}
+        )

@@ -21,13 +21,13 @@ class MissingCounts:
 
     n_rows: int
     n_dropped: int
-    missing: Counter[str]  # by column
+    missing: dict[str, int]  # by column
 
     def __add__(self, other: MissingCounts) -> MissingCounts:
         return MissingCounts(
             self.n_rows + other.n_rows,
             self.n_dropped + other.n_dropped,
-            self.missing + other.missing,
+            dict(Counter(self.missing) + Counter(other.missing)),
         )
 
     @property
@@ -90,7 +90,7 @@ class RequiredValues:
         for name, lost in self.gaps(table):
             counts[name] = int(np.count_nonzero(lost))
             missing |= lost
-        return MissingCounts(len(table), int(missing.sum()), +counts)
+        return MissingCounts(len(table), int(missing.sum()), dict(+counts))
 
     def where_lacking(self, missing_counts: MissingCounts) -> RequiredValues:
         """For the rows that were counted: without the columns that have no gap."""

@@ -2,8 +2,9 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from pandas.api import types
 from pandas.api.extensions import ExtensionArray
 
 from mvglm.arrays import Array
-from mvglm.core.parts import InMemory, Parts
+from mvglm.core.parts import InMemory, NoRows, Parts
 from mvglm.data.table import LONG, Column, Labels, Table, code_type, has_long_integers
-from mvglm.errors import DataError, listing, plain, suggestion
+from mvglm.errors import DataError, listing, needs_rows, plain, suggestion
 
 # A model copies a frame of up to this many bytes. Of a larger one it copies what it reads.
 _MOST_COPIED = 2**26
@@ -190,6 +191,11 @@ class Source(ABC):
 
     names: list[str]
     note = ""  # why a column that the user expects may be absent
+    has_rows = True
+    # For a saved fit: what was learnt from its rows, and unless it is trusted, which of the
+    # formula's names the user gave.
+    learnt: Mapping[str, Any] = MappingProxyType({})
+    supplied: Collection[str] | None = None
 
     def lazy_rows(self) -> Any:
         """The Dask DataFrame, if that is what this is."""
@@ -231,8 +237,36 @@ class Source(ABC):
         return f"<{option}>"
 
 
+class AbsentSource(Source):
+    """The columns of a fit that was stored without its rows."""
+
+    has_rows = False
+
+    def __init__(self, names: Iterable[str]) -> None:
+        self.names = list(names)
+
+    def read(self, names: Iterable[str]) -> Parts[Table]:
+        return NoRows()
+
+    def hold(self, names: Iterable[str]) -> Parts[Table]:
+        return NoRows()
+
+    def add(self, name: str, values: Any) -> None:
+        raise needs_rows()
+
+    def is_vector(self, value: Any) -> bool:
+        return False
+
+    def require(self, name: str, purpose: str) -> str:
+        if name not in self.names:
+            raise needs_rows(purpose)
+        return name
+
+
 class FrameSource(Source):
     """A frame in memory."""
+
+    has_index = True  # False if its rows are only numbered, in the place of their own labels
 
     def __init__(self, frame: pd.DataFrame, added: Mapping[str, Column] | None = None) -> None:
         self.frame = frame.copy(deep=False)
@@ -293,6 +327,11 @@ class FrameSource(Source):
         """One value for each row. With ``partial``, a Series may lack rows."""
         if library_of(values) == "polars":
             values = _from_polars(values)
+        if isinstance(values, pd.Series) and not self.has_index:
+            raise DataError(
+                f"{name} is a Series, but the saved fit has no index to align it with. Pass "
+                ".to_numpy() to go by position, or open the fit with mvglm.load(path, data=frame)."
+            )
         if isinstance(values, pd.Series) and not values.index.equals(self.index):
             if not values.index.is_unique:
                 raise DataError(

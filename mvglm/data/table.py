@@ -11,6 +11,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.labels import label_index
+from mvglm.data.learnt import plain_fields
 
 LONG = 2**53  # from here on, float64 cannot tell integers apart
 
@@ -42,6 +43,11 @@ class Labels:
         lookup = [*(position.get(level, -1) for level in self.levels), -1]
         return np.array(lookup, dtype=code_type(len(levels)))[self.codes]
 
+    def holding(self, other: Labels) -> Labels:
+        """The other's values, declared and ordered as these are."""
+        levels = list(dict.fromkeys([*self.levels, *other.used()]))
+        return replace(self, codes=other.codes_in(levels), levels=levels)
+
 
 # Numbers (two-dimensional for a matrix), times or labels. Numbers are float64 or int64, but for
 # long integers that int64 cannot hold or that have gaps: those are Python's, with NaN in the gaps.
@@ -53,6 +59,16 @@ def widened(column: Any) -> Any:
     """Short floats as float64; any other column as it is."""
     is_float = not isinstance(column, Labels) and column.dtype.kind == "f"
     return column.astype(float, copy=False) if is_float else column
+
+
+def plain_column(column: Column) -> Any:
+    """A column as a saved fit holds it."""
+    return plain_fields(column) if isinstance(column, Labels) else column
+
+
+def stored_columns(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Columns from their `plain_column` forms."""
+    return {name: Labels(**one) if isinstance(one, dict) else one for name, one in stored.items()}
 
 
 def code_type(n_levels: int) -> type:

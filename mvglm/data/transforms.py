@@ -70,9 +70,10 @@ class Spline:
 
     def __call__(self, x: Any, *_: Any, **__: Any) -> Array:
         x = np.asarray(x, float)
-        inside = (self.lower <= x) & (x <= self.upper)
+        slack = 1e-13 * max(abs(self.lower), abs(self.upper))  # what a text file does to an end
+        inside = (self.lower - slack <= x) & (x <= self.upper + slack)
         basis = patsy.bs(
-            np.where(inside, x, self.lower),
+            np.where(inside, x, self.lower).clip(self.lower, self.upper),
             knots=self.knots,
             degree=self.degree,
             include_intercept=self.include_intercept,
@@ -137,6 +138,31 @@ def _histogram(low: float, high: float, weights: Array, x: Any, *_: Any, **__: A
     return np.array([np.bincount(bins, weights[inside], _BINS), lowest, highest])
 
 
+@dataclass(frozen=True)
+class CubicSpline:
+    """mgcv's natural or cyclic cubic basis, with fixed knots and constraints."""
+
+    knots: Array  # with both ends
+    constraints: Array | None
+    cyclic: bool
+
+    def __call__(self, x: Any, *_: Any, **__: Any) -> Any:
+        lower, *inner, upper = self.knots
+        return (patsy.cc if self.cyclic else patsy.cr)(
+            x, knots=inner, lower_bound=lower, upper_bound=upper, constraints=self.constraints
+        )
+
+
+@dataclass(frozen=True)
+class TensorProduct:
+    """The products of some bases, with fixed constraints."""
+
+    constraints: Array | None
+
+    def __call__(self, *bases: Any, **_: Any) -> Any:
+        return patsy.te(*bases, constraints=self.constraints)
+
+
 def learn_from_all_rows(function: Any, over: Over) -> Callable[..., Any]:
     """Any other stateful transform, by patsy's own protocol. It needs one partition."""
     [(weights, args, kwargs)] = over(lambda w, *args, **kwargs: (w, args, kwargs))
@@ -145,12 +171,19 @@ def learn_from_all_rows(function: Any, over: Over) -> Callable[..., Any]:
         state = function.__patsy_stateful_transform__()
         state.memorize_chunk(*args, **kwargs)
         state.memorize_finish()
+        if function in (patsy.cr, patsy.cc):  # patsy has no public way to ask for these
+            return CubicSpline(state._all_knots, state._constraints, function is patsy.cc)
+        if function is patsy.te:
+            return TensorProduct(state._constraints)
         return state.transform
 
     if function not in (patsy.cr, patsy.cc, patsy.te):
         repeats = np.ceil(weights).astype(int)
         rowwise = (np.shape(arg)[:1] == weights.shape for arg in args)
-        args = [np.repeat(a, repeats, 0) if by else a for a, by in zip(args, rowwise, strict=True)]
+        args = [
+            np.asarray(a).repeat(repeats, 0) if by else a
+            for a, by in zip(args, rowwise, strict=True)
+        ]
     elif isinstance(kwargs.get("constraints"), str):
         # Their knots ignore repeats, but the centring constraint is a mean over subjects.
         if function is not patsy.te and len(args) > 1:
@@ -187,4 +220,13 @@ LEARNERS: dict[Any, Callable[[Over], Callable[..., Any]]] = {
     patsy.center: learn_center,
     patsy.standardize: learn_standardize,
     patsy.bs: learn_bs,
+}
+
+
+# By the names that saved fits use.
+TRANSFORMS: dict[str, Any] = {
+    "shift": Shift,
+    "bs": Spline,
+    "cubic": CubicSpline,
+    "te": TensorProduct,
 }

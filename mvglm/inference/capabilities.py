@@ -1,4 +1,4 @@
-"""What a fit can do. It follows from the estimator, the variance and the weights.
+"""What a fit can do. It follows from the estimator, the variance, the weights and the rows.
 
 A result states what it needs, and is refused here, with the reason, if the fit lacks that.
 """
@@ -7,9 +7,7 @@ from enum import Flag, auto
 
 import numpy as np
 
-from mvglm.arrays import Array
-from mvglm.core.kernel import Block
-from mvglm.errors import ModelError
+from mvglm.errors import NEEDS_ROWS, ModelError
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 
@@ -22,6 +20,7 @@ class Need(Flag):
     ML_ESTIMATOR = auto()
     CONVERGENCE = auto()
     INFORMATIVE_SCORE = auto()
+    ROWS = auto()  # a saved fit may lack them
 
     TRUE_LIKELIHOOD = UNWEIGHTED | INDEPENDENT_ROWS  # the data were drawn as the likelihood says
     MAXIMUM = ML_ESTIMATOR | CONVERGENCE
@@ -39,6 +38,7 @@ _REFUSALS = {
     Need.CONVERGENCE: "{what} needs a fit that has converged. Raise maxiter.",
     Need.INFORMATIVE_SCORE: "The score of a standard deviation is always 0 at 0, so a score test "
     "cannot see it. {instead}",
+    Need.ROWS: NEEDS_ROWS,
 }
 
 
@@ -49,6 +49,7 @@ def _lacking(estimates: Estimates[Specification], needs: Need) -> list[Need]:
         Need.ML_ESTIMATOR: estimates.estimator.maximises_likelihood,
         Need.CONVERGENCE: estimates.optimum.converged,
         Need.INFORMATIVE_SCORE: estimates.spec.has_score_tests,
+        Need.ROWS: estimates.spec.sample.has_rows,
     }
     return [need for need in needs if not met[need]]
 
@@ -101,10 +102,5 @@ def _suits_wald(estimates: Estimates[Specification], df: int) -> bool:
     if spec.fewest_events < _EVENTS_FOR_WALD:
         return False
     if spec.has_sampling_weights:
-        total, squares = spec.problem.blocks.total(_weight_sums)
-        return total**2 / squares >= _SUBJECTS_FOR_WALD * df  # Kish's effective size
+        return spec.effective_size >= _SUBJECTS_FOR_WALD * df
     return has(estimates, Need.ML_ESTIMATOR) or spec.nobs >= _SUBJECTS_FOR_WALD * df
-
-
-def _weight_sums(block: Block) -> Array:
-    return np.array([block.weights.sum(), np.asarray(block.squares).sum()])

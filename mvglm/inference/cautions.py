@@ -64,12 +64,14 @@ def find_separation(estimates: Estimates[Specification]) -> Separation | None:
     spec, optimum = estimates.spec, estimates.optimum
     if optimum.direction is None:
         return None
-    categories, reasons, remedy = spec.explain_separation(optimum)
+    categories, reasons, remedy = estimates.learnt.recall(
+        "separation", lambda: spec.explain_separation(optimum)
+    )
     tests = "The log-likelihood, likelihood-ratio tests"
     if not has(estimates, Need.TRUE_LIKELIHOOD):
         tests = "The tests of anova()"
     cause = "; ".join(reasons)
-    return Separation(_unsettled(estimates), categories, cause, remedy, tests)
+    return Separation(_unsettled(estimates), list(categories), cause, remedy, tests)
 
 
 def cautions_of_fit(

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.core.subspace import Subspace
+from mvglm.data.learnt import Learnt
 from mvglm.errors import DataError, ModelError, listing
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.estimates import Estimates
@@ -36,6 +37,7 @@ class Comparison(ABC, Generic[SpecT]):
         """``by`` names further columns of the table for G² and X²."""
         for fit in fits:
             require(fit, Need.UNWEIGHTED | Need.MAXIMUM, "A likelihood-ratio comparison")
+            require(fit, Need.ROWS, "A comparison", "llf, aic and bic need no rows.")
         self.fits, self.specs, self.by = fits, [fit.spec for fit in fits], by
 
     @abstractmethod
@@ -68,7 +70,7 @@ class Comparison(ABC, Generic[SpecT]):
                 f"'{self._name(larger)}' that a Wald test could take. Use the larger fit's "
                 "anova() or wald_test()."
             )
-        return test_restriction(self.fits[larger], space, "of the smaller model", null)
+        return test_restriction(self.fits[larger], space, "of the smaller model", null, Learnt())
 
     def _name(self, position: int) -> str:
         spec = self.fits[position].spec

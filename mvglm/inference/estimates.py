@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.core.cone import Cone
+from mvglm.core.cone import Cone, RecalledCone
 from mvglm.core.information import Information
 from mvglm.core.kernel import Kernel
 from mvglm.core.maximise import MAXITER
 from mvglm.core.problem import Optimum, Problem
+from mvglm.data.learnt import Learnt
 from mvglm.inference import distributions
 from mvglm.inference.estimator import Estimator, MaximumLikelihood
 from mvglm.inference.specification import Specification, SpecT
@@ -36,6 +37,7 @@ class Estimates(Generic[SpecT]):
     covariance: Covariance
     estimator: Estimator[Any]
     variance: Variance
+    learnt: Learnt = field(default_factory=Learnt)  # from the rows, of this fit in particular
 
     @classmethod
     def given(cls, spec: S, params: Any) -> Estimates[S]:
@@ -93,12 +95,15 @@ class Estimates(Generic[SpecT]):
     @cached_property
     def null_fit(self) -> tuple[float, int]:
         """The log-likelihood and the number of parameters of the model without covariates."""
-        return self.spec.null_fit()
+        return self.learnt.recall("null fit", self.spec.null_fit)
 
     @cached_property
     def cone(self) -> Cone:
         """The directions to infinity, in the coordinates of ``optimum.unbounded``."""
-        return Cone(self.spec.problem.kernel, self.spec.problem.blocks, self.optimum.unbounded)
+        problem, basis = self.spec.problem, self.optimum.unbounded
+        if self.spec.sample.has_rows or not basis.shape[1]:
+            return Cone(problem.kernel, problem.blocks, basis)
+        return RecalledCone(problem.kernel, basis, **self.learnt["cone"])
 
     def limits(self, gradients: Array) -> Array:
         """For functions with gradients (m, k): 0 if determined, else ±inf, or NaN if either."""

@@ -5,9 +5,8 @@ as they are. The columns of a spline move together, as do ``x`` and ``I(x**2)``.
 as ``I(x > 1)`` ties nothing: it is level while x moves, and it jumps where x hardly does.
 """
 
-import operator
 from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +51,7 @@ class Columns:
 
     def __init__(self, spec: Specification) -> None:
         self.designs, self.factors = spec.designs, spec.sample.factors
-        self.offset, self.rows = spec.sample.offset, spec.sample.fitted_rows
+        self.offset, self.sample = spec.sample.offset, spec.sample
 
     @cached_property
     def _used(self) -> list[Factor]:
@@ -83,8 +82,10 @@ class Columns:
         related = [f for f in used if f in computed or f.expression.column in shared]
         offset = [self.offset] if self.offset in shared - {f.name for f in related} else []
         if _tied(related, offset):  # only then are the data read
-            free = [f for f in computed if self.rows.total(partial(_is_free, f), operator.and_)]
-            related = [f for f in related if f not in free]
+            free = self.sample.learnt.recall(
+                "indicators", lambda: self.sample.codes_where(_is_free, computed)
+            )
+            related = [f for f in related if f.code not in free]
             tied |= {f for f in _tied(related, offset) if f.levels is None}
         return tied
 

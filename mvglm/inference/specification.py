@@ -15,7 +15,7 @@ from mvglm.core.problem import Optimum, Problem
 from mvglm.core.rank import Whitening
 from mvglm.core.subspace import Subspace
 from mvglm.data.design import Design
-from mvglm.data.groups import Groups, read_groups
+from mvglm.data.groups import Groups, check_cluster_count, read_groups
 from mvglm.data.sample import Sample
 from mvglm.errors import Caution, listing
 from mvglm.inference.parameters import Name, Parameters
@@ -78,9 +78,20 @@ class Specification(ABC):
     def has_sampling_weights(self) -> bool:
         return "weights" in self.sample.roles
 
+    @property
+    def effective_size(self) -> float:
+        """Kish's, for a model with sampling weights."""
+        total, squares = self.sample.learnt.recall(
+            "weight sums", lambda: self.problem.blocks.total(_weight_sums)
+        )
+        return float(total**2 / squares)
+
     def read_groups(self, groups: Any) -> Groups:
         """Cluster ids from a column name, a Series or an array."""
-        return read_groups(self.sample.source, groups)
+        found = read_groups(self.sample.source, groups)
+        if (codes := found.codes) is not None:  # before a fit that may be long
+            check_cluster_count(found.name, int(np.count_nonzero(np.bincount(codes + 1)[1:])))
+        return found
 
     @abstractmethod
     def clustered_blocks(self, groups: Groups) -> Parts[Block]:
@@ -154,6 +165,15 @@ class Specification(ABC):
     def explain_separation(self, optimum: Optimum) -> tuple[list[Any], list[str], str]:
         """The outcomes that a limiting fit rules out, for whom it does, and the remedy."""
 
+    # Saving
+
+    def learn_for_storage(self) -> None:
+        """Ask the rows for all that a fit is to answer without them; see `data.learnt`."""
+        self.sample.learn_for_storage(self.nobs)
+        self.variables.learn_for_storage(self.nobs)
+        # These decide which test is the default.
+        _ = self.fewest_events, self.has_sampling_weights and self.effective_size
+
 
 SpecT = TypeVar("SpecT", bound=Specification, covariant=True)
 
@@ -188,3 +208,7 @@ def aliasing_cautions(names: list[str], whitening: Whitening, where: str = "") -
         f"{listing(sentences, 8, quote=False)}. Remove terms or merge levels to be rid of this."
     )
     return [Caution("IdentificationWarning", message)]
+
+
+def _weight_sums(block: Block) -> Array:
+    return np.array([block.weights.sum(), np.asarray(block.squares).sum()])

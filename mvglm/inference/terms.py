@@ -7,6 +7,7 @@ import numpy as np
 
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace
+from mvglm.data.learnt import Learnt
 from mvglm.errors import check_option
 from mvglm.inference.capabilities import Need, default_test, reference_df, require
 from mvglm.inference.distributions import lr_pvalue
@@ -44,14 +45,21 @@ def _wald_within(
 
 
 def test_restriction(
-    estimates: Estimates[Specification], null: Subspace, what: str, words: str
+    estimates: Estimates[Specification], null: Subspace, what: str, words: str, learnt: Learnt
 ) -> HypothesisTest:
-    """The test of a subspace, where there is to be no likelihood-ratio test."""
+    """The test of a subspace, where there is to be no likelihood-ratio test.
+
+    A score test needs the rows, so it is kept in ``learnt``, under ``what``.
+    """
     spec = estimates.spec
+
+    def score_statistic() -> Statistic:
+        score_test = ScoreTest(spec, spec.maximise(null, (estimates.theta,)), estimates)
+        return score_test.statistic(spec.problem.space, null)
+
     test = default_test(estimates, spec.problem.space.dimension - null.dimension)
     if test == "score":
-        score_test = ScoreTest(spec, spec.maximise(null, (estimates.theta,)), estimates)
-        found = score_test.statistic(spec.problem.space, null)
+        found = learnt.recall(f"score test {what}", score_statistic)
     else:
         found = _wald_within(estimates, spec.problem.space, null)
     return hypothesis_test(
@@ -74,7 +82,9 @@ def test_against_null(estimates: Estimates[Specification]) -> HypothesisTest:
     """The test that no term matters."""
     found, words = lr_against_null(estimates), "no term affects the response"
     if default_test(estimates, found[1]) != "lr":
-        return test_restriction(estimates, estimates.spec.null_space(), "of all terms", words)
+        return test_restriction(
+            estimates, estimates.spec.null_space(), "of all terms", words, estimates.learnt
+        )
     require(estimates, Need.LIKELIHOOD_RATIOS, "The likelihood-ratio test")
     return hypothesis_test(found, np.inf, "lr", "of all terms", words)
 
@@ -90,6 +100,7 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
     if test != "wald":
         needs = Need.LIKELIHOOD_RATIOS if test == "lr" else Need.INFORMATIVE_SCORE
         require(estimates, needs, f"A {TESTS[test]} test", "Call anova() with no argument.")
+        require(estimates, Need.ROWS, f"A {TESTS[test]} test", "anova('wald') needs no rows.")
 
     @cache
     def fit_without(terms: frozenset[str]) -> Optimum:

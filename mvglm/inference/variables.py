@@ -1,7 +1,8 @@
 """The model's variables as a user thinks of them: their kinds, typical values and grids."""
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import product
@@ -13,10 +14,21 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.factor import Factor, sorted_levels
+from mvglm.data.learnt import is_few
 from mvglm.data.sample import Rows, Sample
 from mvglm.data.source import FrameSource
-from mvglm.data.table import Column, Labels, Table, as_labels, as_series, is_missing, patterns
-from mvglm.errors import ModelError, suggestion
+from mvglm.data.table import (
+    Column,
+    Labels,
+    Table,
+    as_labels,
+    as_series,
+    is_missing,
+    patterns,
+    plain_column,
+    stored_columns,
+)
+from mvglm.errors import DataError, ModelError, needs_rows, suggestion
 from mvglm.inference.slopes import MOST_STEP_LEVELS, is_step
 from mvglm.limits import MAX_GRID_ROWS
 
@@ -29,7 +41,7 @@ class Variable:
     key: str
     levels: list[Any] | None  # None for a continuous variable
     typical: Any  # the mean, or the commonest level
-    low: float = np.nan
+    low: float = np.nan  # these two are single rows' values, which a saved fit does not hold
     high: float = np.nan
     spread: float = np.nan
     prototype: Labels | None = None  # for labels: how the data declared them
@@ -54,7 +66,10 @@ class Variable:
 
     def span(self, points: int = 50) -> list[Any]:
         """Every level, or even steps over the range."""
-        return self.levels or np.linspace(self.low, self.high, points).tolist()
+        if self.levels:
+            return self.levels
+        low, high = self.read(["min", "max"])
+        return np.linspace(low, high, points).tolist()
 
     def read(self, given: Any) -> list[Any]:
         """The user's values; a number may be given as "min", "mean" or "max"."""
@@ -66,6 +81,8 @@ class Variable:
         for value in values:
             if isinstance(value, str) and value not in words:
                 raise ModelError(f"{self.name!r} is numeric: give numbers, 'min', 'mean' or 'max'.")
+            if isinstance(value, str) and np.isnan(words[value]):
+                raise needs_rows(f"The range of {self.name!r}", "Or give its values.")
         return [words[value] if isinstance(value, str) else value for value in values]
 
 
@@ -81,6 +98,10 @@ def _check_grid(axes: Iterable[Any]) -> None:
 
 def _describe(sample: Sample, name: str, factor: Factor | None = None) -> Variable:
     key = name if factor is None else factor.key
+    if not sample.has_rows:
+        if (stored := sample.learnt["variables"].get(key)) is None:
+            raise needs_rows(f"A typical value of {name!r}")
+        return Variable(name, key, **stored_columns(stored))
     read = partial(_values, name, factor)
     example = sample.fitted_rows.first(lambda rows: read(rows.table.take(slice(0, 1))))
     if not isinstance(example, Labels) and example.ndim > 1:
@@ -153,7 +174,18 @@ def _bins(factors: list[Factor], name: str, rows: Rows) -> dict[str, float]:
     labels = (
         ", ".join(f"{v:g}" if isinstance(v, float) else str(v) for v in row) for row in values
     )
-    return dict(zip(labels, examples.numbers(name).tolist(), strict=True))
+    rounded = (_round_in_bin(factors, name, x) for x in examples.numbers(name).tolist())
+    return dict(zip(labels, rounded, strict=True))
+
+
+def _round_in_bin(factors: list[Factor], name: str, value: float) -> float:
+    """The roundest number in the same bin. A saved fit holds it, and must not hold a row's own."""
+    for digits in range(1, 16):
+        table = Table({name: np.array([value, rounded := float(f"{value:.{digits}g}")])}, 2)
+        with suppress(DataError, ModelError):  # the term need not be defined there
+            if len(patterns((factor.values(table) for factor in factors), 2)[1]) == 1:
+                return rounded
+    return value
 
 
 class Variables:
@@ -187,13 +219,11 @@ class Variables:
     @cached_property
     def steps(self) -> list[Factor]:
         """The computed factors that have no slope, such as ``I(x > 1)`` or ``np.floor(x)``."""
-        rows = self.sample.fitted_rows
-        return [
-            factor
-            for factor in self.sample.factors
-            if factor.expression.column is None
-            and rows.total(partial(_is_step, factor), operator.and_)
-        ]
+        computed = [factor for factor in self.sample.factors if factor.expression.column is None]
+        codes = self.sample.learnt.recall(
+            "steps", lambda: self.sample.codes_where(_is_step, computed)
+        )
+        return [factor for factor in computed if factor.code in codes]
 
     @property
     def sloped(self) -> list[Factor]:
@@ -218,13 +248,17 @@ class Variables:
         if not users or not all(f in self.steps and f.columns == [name] for f in users):
             return None
         code = ", ".join(factor.code for factor in users)
-        found = self.sample.fitted_rows.total(partial(_bins, users, name), operator.or_)
-        if len(found) > MOST_STEP_LEVELS:
-            raise ModelError(
-                f"{code} takes too many values to compare them in pairs. Read its coefficient, "
-                "or make it a column."
-            )
-        return code, dict(sorted(found.items(), key=lambda item: item[1]))
+
+        def learn() -> dict[str, float]:
+            found = self.sample.fitted_rows.total(partial(_bins, users, name), operator.or_)
+            if len(found) > MOST_STEP_LEVELS:
+                raise ModelError(
+                    f"{code} takes too many values to compare them in pairs. Read its "
+                    "coefficient, or make it a column."
+                )
+            return dict(sorted(found.items(), key=lambda item: item[1]))
+
+        return code, self.sample.learnt.recall(f"bins of {name}", learn)
 
     def settings(self, at: Mapping[str, Any]) -> list[dict[str, Any]]:
         """Every combination of the given values."""
@@ -251,6 +285,30 @@ class Variables:
     def table(self, frame: pd.DataFrame) -> Table:
         """A frame of all the variables, read as new data are."""
         return self.sample.factors.read_new(FrameSource(frame), self.names)
+
+    def learn_for_storage(self, subjects: float) -> None:
+        """Keep each variable's levels or mean, unless its labels could be ids."""
+        self.sample.learnt.recall("variables", lambda: dict(self._plain(subjects)))
+
+    def _plain(self, subjects: float) -> Iterator[tuple[str, dict[str, Any]]]:
+        described = []
+        for name in self.names:
+            with suppress(DataError, ModelError):  # a matrix, or a term of too many steps
+                described.append(self[name])
+                if self[name].levels is None:
+                    self.bins(name)
+        with suppress(DataError, ModelError):  # a term need not be defined between the rows
+            described += map(self.of_factor, self.steps)
+        # The labels of the parameters show the levels of these anyway.
+        shown = {f.expression.column or f.key for f in self.sample.factors if f.levels}
+        for one in described:
+            if one.key in shown or is_few(len(one.levels or ()), subjects):
+                plain = {"levels": one.levels, "typical": one.typical, "spread": one.spread}
+                if one.prototype is not None:
+                    plain["prototype"] = plain_column(
+                        replace(one.prototype, levels=one.levels or [])
+                    )
+                yield one.key, plain
 
 
 def setting_in_words(setting: Mapping[str, Any]) -> str:

@@ -94,9 +94,14 @@ class ErrorMoments:
 
 def integration_error(estimates: Estimates[ChoiceSpec]) -> Integration | None:
     """The error of a simulated fit, measured with points that the fit never saw."""
-    spec, optimum = estimates.spec, estimates.optimum
+    spec = estimates.spec
     if not (isinstance(spec, CorrelatedSpec) and spec.simulated):
         return None
+    return estimates.learnt.record("integration", Integration, lambda: _measured(spec, estimates))
+
+
+def _measured(spec: CorrelatedSpec, estimates: Estimates[ChoiceSpec]) -> Integration:
+    optimum = estimates.optimum
     llf_error, score_error = simulation_errors(spec.problem_at(optimum), optimum.theta, REPORTING)
     worst = np.nan
     if optimum.converged:

@@ -76,7 +76,7 @@ class IndependentSpec(ChoiceSpec):
             return maximise(shown, maxiter)
 
     def null_fit(self) -> tuple[float, int]:
-        if self.encoder.offset is None and (self.sets.sizes == len(self.equations)).all():
+        if self.encoder.offset is None and self.sample.totals.sizes == [len(self.equations)]:
             return super().null_fit()  # under any errors, the constants reproduce the shares
         return self._constants_only(self.independent)
 
@@ -108,10 +108,11 @@ class CorrelatedSpec(IndependentSpec):
                 "alternatives share with MixedLogit or NestedLogit."
             )
         # An alternative that nobody chose has no error to speak of, so nothing may build on it.
-        others = others[np.argsort(sample.chosen[others] == 0, kind="stable")]
+        unchosen = self.learnt.recall("unchosen errors", lambda: sample.chosen[others] == 0)
+        others = others[np.argsort(unchosen, kind="stable")]
         self.differenced = [self.alternatives[a] for a in others]
         self.draws, self.prediction_points = draws, max(draws or 0, PREDICTION_POINTS)
-        self.simulated = bool(self.sets.sizes.max() > MOST_DIMENSIONS + 1)
+        self.simulated = sample.totals.sizes[-1] > MOST_DIMENSIONS + 1
         self.kernel = CorrelatedKernel(
             n_columns=self.n_columns,
             contrasts=np.eye(len(self.alternatives))[:, others],
@@ -143,7 +144,8 @@ class CorrelatedSpec(IndependentSpec):
     def problem(self) -> Problem[CorrelatedKernel]:
         factor = packed_factor(independent_covariance(len(self.differenced)))
         start = np.append(np.zeros(self.n_columns), factor)
-        return Problem(self.kernel, self._blocks(), Subspace.whole(len(start)), (start,))
+        blocks = self.sample.blocks(self._blocks)
+        return Problem(self.kernel, blocks, Subspace.whole(len(start)), (start,))
 
     def problem_at(self, optimum: Optimum) -> Problem[CorrelatedKernel]:
         points = optimum.points or self.kernel.points
@@ -160,7 +162,7 @@ class CorrelatedSpec(IndependentSpec):
     @cached_property
     def independent_optimum(self) -> Optimum:
         """The fit with independent errors."""
-        return maximise(self.independent)
+        return self.recalled_fit("independent errors", self.independent)
 
     def maximise(
         self,
@@ -241,7 +243,7 @@ class CorrelatedSpec(IndependentSpec):
         return (
             all(part.option == "chooser" or len(part.design.names) == 1 for part in parts)
             and self.encoder.offset is None
-            and bool(np.isin(self.sets.sizes, (1, len(self.equations))).all())
+            and {*self.sample.totals.sizes} <= {1, len(self.equations)}
         )
 
     def review(self, optimum: Optimum) -> list[Caution]:
@@ -252,7 +254,9 @@ class CorrelatedSpec(IndependentSpec):
                 "alternatives of a set, so any estimate of it rests on the shape of the normal "
                 "curve alone. Pass covariance='independent', or add an attribute such as a price."
             )
-        elif optimum.flat.shape[1] and (apart := self._never_together()):
+        elif optimum.flat.shape[1] and (
+            apart := self.learnt.recall("never together", self._never_together)
+        ):
             found.append(
                 f"No set offers {listing(apart, quote=False)}, so the data say nothing of how "
                 "their errors go together. Merge alternatives, or pass covariance='independent'."

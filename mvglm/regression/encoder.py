@@ -12,6 +12,7 @@ from mvglm.arrays import Array, slices
 from mvglm.core.parts import Parts
 from mvglm.core.rank import Whitening, whiten
 from mvglm.data.design import Design
+from mvglm.data.learnt import Learnt
 from mvglm.data.screening import numeric_column
 from mvglm.data.table import Table
 from mvglm.regression.data.cells import Cells
@@ -32,11 +33,12 @@ class WorkingColumns:
     whitening: Whitening
 
     @classmethod
-    def learn(cls, design: Design, order: Array, cells: Parts[Cells]) -> WorkingColumns:
-        columns = partial(_weighted_columns, design, order)
-        return cls(
-            design, order, whiten(cells, columns, design.has_intercept, design.precision[order])
-        )
+    def learn(
+        cls, design: Design, order: Array, cells: Parts[Cells], learnt: Learnt, name: str
+    ) -> WorkingColumns:
+        columns, precision = partial(_weighted_columns, design, order), design.precision[order]
+        learn = partial(whiten, cells, columns, design.has_intercept, precision)
+        return cls(design, order, learnt.record(name, Whitening, learn))
 
     @property
     def names(self) -> list[str]:

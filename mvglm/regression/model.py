@@ -119,7 +119,7 @@ class RegressionModel(Model[RegressionResults]):
             family.nonparallel,
         )
         options |= sample.roles | {"categories": sample.categories}
-        return RegressionSpec(sample, family, self._formula, scale)
+        return RegressionSpec(sample, family, self._formula, scale, learnt=sample.learnt)
 
     def _check_plausibility(self, options: dict[str, Any]) -> None:
         check_regression(self._spec.sample, self._spec.family.ordinal)

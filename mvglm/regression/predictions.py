@@ -43,7 +43,7 @@ def _rows(spec: RegressionSpec, newdata: Any, offset: Any) -> tuple[Table, pd.In
         return new_rows(sample.factors, sample.offset, newdata, offset)
     if offset is not None:
         raise ModelError("offset= goes with newdata. Pass the data too.")
-    purpose = "get_prediction() without new data"
+    purpose = "Predicting without new data"
     return sample.local_cells(purpose).table.whole(), sample.local_source(purpose).index
 
 

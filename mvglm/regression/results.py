@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,7 +49,8 @@ class RegressionResults(Results):
         sample = self._spec.sample
         if not sample.response.is_counts:
             return self.nobs, 0.0, 0.0
-        rows, llf, constant = sample.rows.total(sample.reader.saturated).tolist()
+        learn = partial(sample.rows.total, sample.reader.saturated)
+        rows, llf, constant = sample.learnt.recall("saturated", learn).tolist()
         return rows, llf, constant
 
     @property
@@ -100,7 +101,7 @@ class RegressionResults(Results):
         """
         if not is_whole(simulate) or simulate < 0:
             raise ModelError(f"simulate={simulate!r} must be a number of tables, such as 1000.")
-        require(self._estimates, Need.CONVERGENCE, "The test of fit")
+        require(self._estimates, Need.CONVERGENCE | Need.ROWS, "The test of fit", "")
         fit = goodness.fit_on_own_table(self._estimates, column_names("by", by))
         if simulate:
             return goodness.with_bootstrap(fit, simulate, np.random.default_rng(rng), progress)

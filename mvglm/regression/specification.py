@@ -19,6 +19,7 @@ from mvglm.core.subspace import Subspace
 from mvglm.data.design import Design
 from mvglm.data.formula import Formula
 from mvglm.data.groups import Groups, refuse_missing_ids
+from mvglm.data.learnt import Learnt
 from mvglm.data.table import as_labels
 from mvglm.errors import Caution, ModelError, counted, listing
 from mvglm.inference.iia import dropped_outcomes
@@ -63,8 +64,13 @@ class RegressionSpec(Specification):
         scale: Formula | None = None,
         cells: Parts[Cells] | None = None,
         linear: bool = False,
+        learnt: Learnt | None = None,
     ) -> None:
-        """``cells`` replaces the sample's responses; ``linear`` never centres the scale."""
+        """``cells`` replaces the sample's responses; ``linear`` never centres the scale.
+
+        Only the model's own specification shares its sample's ``learnt``, and not a variant of it.
+        """
+        self.learnt = Learnt() if learnt is None else learnt
         self.sample, self.family, self.formula, self.scale_formula = sample, family, formula, scale
         self.categories = sample.categories
         self.title, self.response_name = family.title, sample.response.name
@@ -129,14 +135,16 @@ class RegressionSpec(Specification):
         if not len(own):
             raise ModelError(f"{formula} has no column to fit. Keep the intercept, or add a term.")
         self.terms = {name: frozenset(term) for name, term in design.terms.items() if term}
-        location = WorkingColumns.learn(design, np.argsort(~own, kind="stable"), self.pooled)
+        order = np.argsort(~own, kind="stable")
+        location = WorkingColumns.learn(design, order, self.pooled, self.learnt, "whitening")
         if scale is None:
             return location, None
         design = Design(scale, factors)
         for name, term in design.terms.items():
             if term:
                 self.terms[f"{SCALE} ~ {name}"] = frozenset((SCALE, code) for code in term)
-        return location, WorkingColumns.learn(design, np.arange(len(design.names)), self.pooled)
+        order, name = np.arange(len(design.names)), "whitening of the scale"
+        return location, WorkingColumns.learn(design, order, self.pooled, self.learnt, name)
 
     def _parameters(self, shift: Array | None) -> Parameters:
         kernel, location = self.kernel, self.encoder.location
@@ -191,7 +199,8 @@ class RegressionSpec(Specification):
         self.constant = np.eye(kernel.n_own)[0]
         offset = 0.0
         if not self.encoder.location.design.has_intercept or self.encoder.offset is not None:
-            means = blocks.total(partial(_weighted_sums, kernel.n_own)) / self.weighted_totals.sum()
+            learn = partial(blocks.total, partial(_weighted_sums, kernel.n_own))
+            means = self.learnt.recall("column sums", learn) / self.weighted_totals.sum()
             self.constant, offset = means[:-1], means[-1]
         shares = self.weighted_totals[self.modelled]
         shares = np.maximum(shares, shares[shares > 0].min() / 2)
@@ -293,7 +302,8 @@ class RegressionSpec(Specification):
                 fate = f"Between two others, the {self.family.thresholds} thresholds leave it room."
             message = f"No observation of {self.response_name!r} is {listing(empty)}. {fate}"
             found.append(Caution("DataWarning", message))
-        return found + [Caution("DataWarning", text) for text in doubts_about_counts(self.sample)]
+        doubts = self.learnt.recall("doubts", lambda: list(doubts_about_counts(self.sample)))
+        return found + [Caution("DataWarning", text) for text in doubts]
 
     @property
     def dropped(self) -> str:
@@ -314,7 +324,8 @@ class RegressionSpec(Specification):
 
     def review(self, optimum: Optimum) -> list[Caution]:
         problem = self.problem.with_kernel(direction=optimum.direction)
-        check_crossing(self.encoder, problem, optimum.theta, self.equations)
+        if self.sample.has_rows:  # a saved fit has passed
+            check_crossing(self.encoder, problem, optimum.theta, self.equations)
         centre = self.scale_centre
         if centre is not None and abs(centre @ self.kernel.split(optimum.theta)[2]) > 300:
             raise ModelError(

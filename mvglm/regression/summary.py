@@ -1,5 +1,7 @@
 """The summary and the equations of a regression fit."""
 
+from typing import Any
+
 import numpy as np
 
 from mvglm.base.summary import SummaryParts, statistic_row, summarise
@@ -66,14 +68,9 @@ def regression_summary(
             "allow for the clusters."
         )
     elif optimum.converged:
-        try:
-            fit = fit_on_own_table(estimates, [])
-        except DataError:  # the table is too large to bring from a cluster
-            notes.append("G² and X² are left out: their table has nearly a cell for each row.")
-        else:
-            rows.append(statistic_row("G², goodness of fit", fit.g2, fit.df, fit.g2_pvalue))
-            rows.append(statistic_row("X², goodness of fit", fit.x2, fit.df, fit.x2_pvalue))
-            notes.append(f"G² and X² refer to the table of {fit.table_description}. {fit.reason}")
+        tests, note = estimates.learnt.recall("goodness of fit", lambda: _goodness(estimates))
+        rows += [statistic_row(f"{name}, goodness of fit", *test) for name, test in tests.items()]
+        notes.append(note)
         name = "rows as given" if sample.response.is_counts else "-2 log-likelihood"
         rows.append(statistic_row(f"Deviance ({name})", *deviance, np.nan))
         if not sample.response.is_counts:
@@ -81,6 +78,16 @@ def regression_summary(
     null_model = "intercepts only" if spec.has_constant else "no terms"
     own = SummaryParts(about, "Subjects", model_in_words(spec), [], rows, null_model, notes)
     return summarise(estimates, own, [*(c.message for c in cautions), spec.dropped], alpha)
+
+
+def _goodness(estimates: Estimates[RegressionSpec]) -> tuple[dict[str, tuple[Any, ...]], str]:
+    """G² and X², each with its df and p-value, and a note on their table."""
+    try:
+        fit = fit_on_own_table(estimates, [])
+    except DataError:  # the table is too large to bring from a cluster
+        return {}, "G² and X² are left out: their table has nearly a cell for each row."
+    tests = {"G²": (fit.g2, fit.df, fit.g2_pvalue), "X²": (fit.x2, fit.df, fit.x2_pvalue)}
+    return tests, f"G² and X² refer to the table of {fit.table_description}. {fit.reason}"
 
 
 def fitted_equations(estimates: Estimates[RegressionSpec], digits: int) -> Equations:

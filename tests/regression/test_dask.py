@@ -140,7 +140,7 @@ def test_separation_and_aliasing_are_reported(data):
         lambda fit: fit.get_prediction(),
         lambda fit: fit.test_hosmer_lemeshow(),
         lambda fit: fit.model.endog,
-        lambda fit: fit.__reduce__(),
+        lambda fit: fit.save("unwritten", data=True),
     ],
 )
 def test_work_that_needs_every_row_is_refused(call, data):

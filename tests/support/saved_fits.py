@@ -1,5 +1,8 @@
 """The calls behind the files of ``saved/``. Users hold such files: never write one again."""
 
+import numpy as np
+import pandas as pd
+
 import mvglm
 from mvglm.datasets import load
 
@@ -42,6 +45,79 @@ def ranks_and_a_dummy_for_each_cluster():
     return model.fit(cov_type="cluster", cov_kwds={"groups": "judge"})
 
 
+def tastings():
+    """The wine data, with an index and columns that the versions of pandas hold differently."""
+    days = pd.date_range("2020-03-01", periods=72, freq="3D", tz="Europe/Paris")
+    wine = load("wine").set_axis(pd.MultiIndex.from_arrays([days, [f"t{i}" for i in range(72)]]))
+    return wine.assign(
+        day=days.tz_localize(None),
+        quarter=pd.Categorical(days.tz_localize(None).to_period("Q")),
+        band=pd.cut(np.arange(72) % 5, [-1, 1, 4]),
+        heat=wine["temperature"].astype(str),
+        score=np.arange(72) * 7 % 11 / 4,
+    )
+
+
+def pandas_values():
+    frame = tastings()
+    names = {
+        "degrees": pd.Series({"cold": 8.0, "warm": 20.0}),
+        "knots": frame["score"].quantile([0.5]),
+        "easter": pd.Timestamp("2020-04-12"),
+        "log1p": np.log1p,
+    }
+    terms = (
+        "heat.map(degrees) + bs(log1p(score), knots=knots / 2) + I(day > easter) + quarter + band"
+    )
+    return mvglm.Cumulative.from_formula(f"rating ~ {terms}", frame, eval_env=names).fit()
+
+
+# Compiled from text, so that the file names no path.
+FUNCTION = {"bent": eval("lambda v: np.maximum(v - 3, 0)", {"np": np})}
+
+
+def own_function():
+    adults = load("mental_impairment")
+    model = mvglm.Cumulative.from_formula(
+        "impairment ~ bent(life_events)", adults, eval_env=FUNCTION
+    )
+    return model.fit()
+
+
+def classifier():
+    from mvglm.sklearn import GLMClassifier
+
+    adults = load("mental_impairment")
+    return GLMClassifier("cumulative").fit(adults[["life_events"]], adults["impairment"])
+
+
+def transforms():
+    frame = tastings().assign(w=lambda d: 1 + d["score"])
+    terms = "cr(score, df=3, constraints='center') + C(contact, Sum) + standardize(day.dt.month)"
+    return mvglm.AdjacentCategory.from_formula(f"rating ~ {terms}", frame, weights=frame["w"]).fit()
+
+
+def travel(family, **options):
+    return lambda: family.from_formula(**TRIPS | options).fit()
+
+
+def ranked():
+    trips = TRIPS["data"]
+    trips = trips.assign(
+        chosen=(trips["gc"] * (2 - trips["chosen"])).groupby(trips["case"]).rank("first")
+    )
+    return travel(mvglm.RankOrderedLogit, data=trips, formula="chosen ~ ttme")()
+
+
+def simulated_probit():
+    times = load("departure_sim")
+    model = mvglm.ConditionalProbit.from_formula(
+        "chosen ~ toll + delay", times[times["case"] <= 150], case="case", alt="alt", draws=64
+    )
+    return model.fit()
+
+
+# Each is a file of format 1, and of format 2.
 SAVED_FITS = {
     "degenerate": ranks_and_a_dummy_for_each_cluster,
     "spline": spline_and_local_value,
@@ -51,4 +127,18 @@ SAVED_FITS = {
     "nested": lambda: mvglm.NestedLogit.from_formula(**TRIPS, nests=NESTS).fit(),
     "mixed": lambda: mvglm.MixedLogit.from_formula(**TRIPS, random={"ttme": "normal"}).fit(),
     "probit": lambda: mvglm.ConditionalProbit.from_formula(**TRIPS, chooser="~ hinc").fit(),
+    "pandas2": pandas_values,  # as these versions wrote it
+    "pandas3": pandas_values,
+    "function": own_function,  # by Python 3.11
+}
+# These are of format 2 alone.
+LATER_FITS = {
+    "transforms": transforms,
+    "nominal_probit": lambda: mvglm.MultinomialProbit.from_formula(
+        "rating ~ contact", load("wine")
+    ).fit(),
+    "conditional": travel(mvglm.ConditionalLogit),
+    "ordered": travel(mvglm.OrderedGEV, alternatives=["air", "train", "bus", "car"]),
+    "ranked": ranked,
+    "simulated_probit": simulated_probit,
 }

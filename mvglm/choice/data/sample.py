@@ -1,25 +1,28 @@
 """The data of a choice model, from the user's frame to checked sets."""
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.choice.data.sets import Sets, alternatives_of, group_rows
-from mvglm.core.parts import InMemory, Parts
+from mvglm.core.parts import InMemory, NoRows, Parts
 from mvglm.data import text
 from mvglm.data.computed import captured_by, compute_stateless
-from mvglm.data.expression import Scope, parse_expression
-from mvglm.data.factor import Factor, Weighted, sorted_levels
+from mvglm.data.expression import Scope
+from mvglm.data.factor import Weighted, sorted_levels
+from mvglm.data.factor_state import read_factor
 from mvglm.data.formula import Formula, Term
 from mvglm.data.labels import label_list
+from mvglm.data.learnt import plain_fields
 from mvglm.data.sample import Sample
-from mvglm.data.screening import RequiredValues, numeric_column, weight_column
+from mvglm.data.screening import MissingCounts, RequiredValues, numeric_column, weight_column
 from mvglm.data.source import FrameSource, Source
 from mvglm.data.table import Labels, Table, as_labels
-from mvglm.errors import DataError, ModelError, check_option, listing
+from mvglm.errors import DataError, ModelError, check_option, counted, listing, needs_rows
 
 _YES_NO = {"yes": 1.0, "no": 0.0, "true": 1.0, "false": 0.0, "y": 1.0, "n": 0.0}
 
@@ -29,10 +32,41 @@ class _Rows(NamedTuple):
     weights: Array
 
 
+@dataclass(frozen=True)
+class SetTotals:
+    """What the sets of a fit add up to."""
+
+    n_rows: int
+    n_alternatives: int  # that some set offers
+    sizes: list[int]  # those that occur, rising
+    subjects: float
+    weight: float
+    comparisons: float  # the alternatives beyond the first, over all subjects
+    n_cases: int
+    n_dropped: int  # of those, for missing values
+
+    @classmethod
+    def of(cls, sets: Sets, n_dropped: int) -> Self:
+        return cls(
+            len(sets.alt),
+            int(np.count_nonzero(np.bincount(sets.alt))),
+            np.unique(sets.sizes).tolist(),
+            float(sets.frequencies.sum()),
+            float(sets.weights.sum()),
+            float(sets.frequencies @ (sets.sizes - 1)),
+            len(sets.cases),
+            n_dropped,
+        )
+
+
 class ChoiceSample(Sample):
     """The alternatives, the factors and the sets of one model."""
 
-    source: FrameSource
+    alternatives: list[Any]
+    offered: Array  # which of them some set has
+    alt_type: Labels  # how the data declared them
+    totals: SetTotals
+    _dropped_sets = ""  # by their ids
 
     def __init__(
         self,
@@ -52,7 +86,7 @@ class ChoiceSample(Sample):
 
         ``formulas`` has the main one under "", and any under "chooser" and "alt_specific".
         """
-        if not isinstance(source, FrameSource):
+        if source.has_rows and not isinstance(source, FrameSource):
             raise DataError(
                 "Choice models do not take a Dask DataFrame, because the rows of a choice set "
                 "may lie in different partitions. Pass data.compute(), or a sample of whole cases."
@@ -67,11 +101,13 @@ class ChoiceSample(Sample):
             raise ModelError("The response of a choice model is one column. Use long data.")
         scope = Scope(source, variables)
         self.formulas, self.ranked = formulas, ranked
-        self.response = Factor(parse_expression(formulas[""].response[0], scope))
+        self.response = read_factor(formulas[""].response[0], scope)
         super().__init__(scope, list(formulas.values()), roles)
         several = isinstance(case, list | tuple) and not source.is_vector(case)
         ids = list(case) if several else [case]
-        levels = set(source.index.names) - set(source.names)
+        levels = (
+            set(source.index.names) - set(source.names) if isinstance(source, FrameSource) else ()
+        )
         if indexed := [one for one in (*ids, alt) if isinstance(one, str) and one in levels]:
             raise DataError(f"{listing(indexed)}: in the index, not a column. Use reset_index().")
         self.case = [source.column_for("case", one) for one in ids]
@@ -80,22 +116,26 @@ class ChoiceSample(Sample):
         self.columns = list(dict.fromkeys([*self.case, *needed, *self.response.columns]))
 
         every = self.every_factor = [*self.factors, self.response]
-        table = compute_stateless(every, source.hold(self.columns)).first(lambda table: table)
-        labels = alternatives_of(table, self.alt)
+        tables = compute_stateless(every, source.hold(self.columns))
+        if self.has_rows:
+            self._read_sets(tables.first(lambda table: table), alternatives, missing, ordinal)
+        else:
+            self._recall_sets()
+        self.captured = captured_by(every, scope.first_rules)
+        self.needs = RequiredValues.of(self.factors, filter(None, [self.alt, self.offset]))
+
+    def _read_sets(self, table: Table, alternatives: Any, missing: str, ordinal: bool) -> None:
+        labels, ranked = alternatives_of(table, self.alt), self.ranked
+        self.alt_type = replace(labels, codes=labels.codes[:0], levels=[])
         self.alternatives = self._order(labels, alternatives, ordinal)
         sets = group_rows(table, self.case, labels.codes_in(self.alternatives), self.alternatives)
         needs = RequiredValues.of(
-            self.factors if ranked else every, [self.alt, *self.roles.values()]
+            self.factors if ranked else self.every_factor, [self.alt, *self.roles.values()]
         )
         self.missing_counts = needs.count_missing(table)
         self.missing_counts.check(missing)
         complete = sets.count(~needs.where_lacking(self.missing_counts).complete(sets.table)) == 0
-        self.dropped = ""
-        if not complete.all():
-            self.dropped = (
-                f"Dropped {sets.named(~complete)} of {len(sets):,}, whole, for missing values "
-                f"({self.missing_counts.by_column})."
-            )
+        self._dropped_sets = sets.named(~complete)
         if not complete.any():
             raise DataError(
                 f"Every choice set has a missing value ({self.missing_counts.by_column}). If an "
@@ -118,12 +158,52 @@ class ChoiceSample(Sample):
                 return others if term else 0
             return 1 if term else others
 
-        self.sets = replace(sets, table=self.factors.learn(rows, copies).first(lambda w: w.table))
-        self.captured = captured_by(every, scope.first_rules)
-        self.needs = RequiredValues.of(self.factors, filter(None, [self.alt, self.offset]))
+        self._sets = replace(sets, table=self.factors.learn(rows, copies).first(lambda w: w.table))
         if self.offset:
             numeric_column(sets.table, self.offset, "offsets")
-        self.chosen = np.bincount(sets.alt[sets.starts], sets.frequencies, count)
+        self.totals = SetTotals.of(sets, int((~complete).sum()))
+
+    def _recall_sets(self) -> None:
+        stored = self.learnt["sets"]
+        self.alternatives, self.offered = stored["alternatives"], stored["offered"]
+        self.alt_type, self.totals = Labels(**stored["alt_type"]), SetTotals(**stored["totals"])
+        self.missing_counts = MissingCounts(**stored["missing"])
+
+    def plain_sets(self) -> dict[str, Any]:
+        """What stands in for the sets in a saved fit."""
+        return {
+            "alternatives": self.alternatives,
+            "offered": self.offered,
+            "alt_type": plain_fields(self.alt_type),
+            "totals": plain_fields(self.totals),
+            "missing": plain_fields(self.missing_counts),
+        }
+
+    @property
+    def sets(self) -> Sets:
+        if not self.has_rows:
+            raise needs_rows(instead="Predictions, shares and effects also take new data.")
+        return self._sets
+
+    def blocks(self, build: Callable[[], Parts[Any]]) -> Parts[Any]:
+        """Blocks of the sets, or if there are none what refuses to be read."""
+        return build() if self.has_rows else NoRows()
+
+    @cached_property
+    def chosen(self) -> Array:
+        """How many subjects chose each alternative, or ranked it first."""
+        sets = self.sets
+        return np.bincount(sets.alt[sets.starts], sets.frequencies, len(self.alternatives))
+
+    @property
+    def dropped(self) -> str:
+        """The sets that missing values cost, in words. A saved fit does not have their ids."""
+        if not (count := self.totals.n_dropped):
+            return ""
+        return (
+            f"Dropped {self._dropped_sets or counted(count, 'set')} of {self.totals.n_cases:,}, "
+            f"whole, for missing values ({self.missing_counts.by_column})."
+        )
 
     @property
     def fitted_rows(self) -> Parts[_Rows]:

@@ -22,6 +22,16 @@ _ROWS_WORTH_A_BLOCK = 600  # fewer cost less as padding than a block of their ow
 
 
 @dataclass(frozen=True)
+class PanelTotals:
+    """How many people there are, how many sets each has, and their mean sampling weight."""
+
+    people: float
+    fewest_sets: int
+    most_sets: int
+    mean_weight: float
+
+
+@dataclass(frozen=True)
 class People:
     """Who made each choice. Without a panel, every set has a person of its own."""
 
@@ -75,6 +85,11 @@ class People:
             return None
         remedy = "A person's choices enter the likelihood together, so give each person one weight."
         return self.shared(self.sets.sampling, "weights", remedy)
+
+    def totals(self) -> PanelTotals:
+        count, lengths = float(self.frequencies.sum()), self.lengths
+        weight = 1.0 if self.sampling is None else np.average(self.sampling, 0, self.frequencies)
+        return PanelTotals(count, int(lengths.min()), int(lengths.max()), float(weight))
 
     def blocks(self, encoder: SetEncoder) -> list[PersonBlock]:
         """People with sets of like size and number stand together, padded to one shape."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -63,15 +63,14 @@ class RandomTerms:
 
     @classmethod
     def read(
-        cls, fixed: Parameters, random: Any, correlated: Any, differences: list[Array]
+        cls, fixed: Parameters, random: Any, correlated: Any, sizes: Callable[[Array], Array]
     ) -> RandomTerms:
-        """``differences`` are the working columns (k, ...), less those of the chosen rows."""
+        """``sizes`` gives the `typical_size` of each of some columns (k, d)."""
         kind_at = _read_random(fixed, random)
         positions = np.array(sorted(kind_at))
         kinds = tuple(kind_at[position] for position in positions)
         marked = _read_correlated(fixed, positions, kinds, correlated)
-        sizes = [_typical_size(fixed.from_public[:, at], differences) for at in positions]
-        return cls(fixed, positions, kinds, marked, np.array(sizes))
+        return cls(fixed, positions, kinds, marked, sizes(fixed.from_public[:, positions]))
 
     @cached_property
     def labels(self) -> list[str]:
@@ -128,8 +127,11 @@ class RandomTerms:
         return LogParameters(linear.names, linear.to_public, linear.from_public, signs=signs)
 
 
-def _typical_size(column: Array, differences: list[Array]) -> float:
-    """A median, so that neither outliers nor a rare level upset the scale of the spreads."""
+def typical_size(column: Array, differences: list[Array]) -> float:
+    """A median, so that neither outliers nor a rare level upset the scale of the spreads.
+
+    ``differences`` are the working columns (k, ...), less those of the chosen rows.
+    """
     sizes = np.concatenate([np.abs(np.tensordot(column, x, 1)).ravel() for x in differences])
     return float(np.median(sizes[sizes > 1e-7 * np.linalg.norm(column)]))
 

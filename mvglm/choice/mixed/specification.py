@@ -11,9 +11,9 @@ from mvglm.arrays import Array
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.logit import LogitKernel
 from mvglm.choice.mixed.identification import refuse_infinite, refuse_unidentified, wrong_sign
-from mvglm.choice.mixed.kernel import MixedKernel
-from mvglm.choice.mixed.people import People
-from mvglm.choice.mixed.random_terms import RandomTerms
+from mvglm.choice.mixed.kernel import MixedKernel, PersonBlock
+from mvglm.choice.mixed.people import PanelTotals, People
+from mvglm.choice.mixed.random_terms import RandomTerms, typical_size
 from mvglm.choice.mixed.search import Refinement
 from mvglm.choice.mixed.set_kernel import MixedSetKernel
 from mvglm.choice.specification import ChoiceSpec
@@ -62,15 +62,28 @@ class MixedSpec(ChoiceSpec):
     ) -> None:
         super().__init__(sample, ref)
         self.draws, self.seed = draws, seed
-        self.people = People.read(sample)
-        self.person_blocks = self.people.blocks(self.encoder)
-        differences = [block.x for block in self.person_blocks]
-        self.random = RandomTerms.read(self.linear, random, correlated, differences)
+        self.panel = self.learnt.record("people", PanelTotals, lambda: self.people.totals())
+        self.has_expected_information = self.panel.most_sets == 1
+        self.mean_weight = self.panel.mean_weight
+        self.random = RandomTerms.read(self.linear, random, correlated, self._typical_sizes)
         self.tastes, self.parameters = self.random.tastes, self.random.parameters
-        refuse_unidentified(self.random, self.person_blocks, self.logit.blocks)
-        self.has_expected_information = bool(self.people.lengths.max() == 1)
-        if self.people.sampling is not None:
-            self.mean_weight = float(np.average(self.people.sampling, 0, self.people.frequencies))
+        if sample.has_rows:
+            refuse_unidentified(self.random, self.person_blocks, self.logit.blocks)
+
+    @cached_property
+    def people(self) -> People:
+        return People.read(self.sample)
+
+    @cached_property
+    def person_blocks(self) -> list[PersonBlock]:
+        return self.people.blocks(self.encoder)
+
+    def _typical_sizes(self, columns: Array) -> Array:
+        def learn() -> Array:
+            differences = [block.x for block in self.person_blocks]
+            return np.array([typical_size(column, differences) for column in columns.T])
+
+        return self.learnt.recall("typical sizes", learn)
 
     # Fitting
 
@@ -79,7 +92,7 @@ class MixedSpec(ChoiceSpec):
         points = self.draws or _POINTS_WITHOUT_A_FIT
         return Problem(
             MixedKernel(tastes=self.tastes, points=points, seed=self.seed),
-            InMemory(self.person_blocks),
+            self.sample.blocks(lambda: InMemory(self.person_blocks)),
             Subspace.whole(self.tastes.n_params),
             tuple(self._starts(self.logit_optimum.theta)),
         )
@@ -251,7 +264,7 @@ class MixedSpec(ChoiceSpec):
         elif labels := self.random.correlated_labels:
             parts.append(f"correlated {', '.join(labels)}")
         if "panel" in self.sample.roles:
-            parts.append(f"panel {self.people.ids.name}")
+            parts.append(f"panel {self.sample.roles['panel'].strip('<>')}")
         return "; ".join([super().description, *parts])
 
     def placement(self, name: Name) -> tuple[str, str]:
@@ -263,10 +276,9 @@ class MixedSpec(ChoiceSpec):
         return heading, f"{stub} (log)" if kind.endswith("lognormal") else stub
 
     def in_words(self) -> list[str]:
-        lengths, each = self.people.lengths, "Each choice has its own coefficients (no panel=)."
+        each = "Each choice has its own coefficients (no panel=)."
         if "panel" in self.sample.roles:
-            choices = span(lengths.min(), lengths.max())
-            count = self.people.frequencies.sum()
+            count, choices = self.panel.people, span(self.panel.fewest_sets, self.panel.most_sets)
             each = f"{count:,.10g} people each keep their coefficients for {choices} choices."
         lines = [f"Model: the conditional logit, averaged over random coefficients. {each}"]
         for kind, labels in self.random.by_kind.items():

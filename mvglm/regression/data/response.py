@@ -10,8 +10,9 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.core.parts import Parts
 from mvglm.data import text
-from mvglm.data.expression import Scope, parse_expression
-from mvglm.data.factor import Factor, FactorSummary, Weighted, sorted_levels
+from mvglm.data.expression import Scope
+from mvglm.data.factor import FactorSummary, Weighted, sorted_levels
+from mvglm.data.factor_state import read_factor
 from mvglm.data.labels import label_list
 from mvglm.data.nonresponse import is_nonresponse
 from mvglm.data.screening import weight_column
@@ -26,7 +27,7 @@ class Response:
     """One column of labels, or a column of counts for each category."""
 
     def __init__(self, codes: Sequence[str], scope: Scope) -> None:
-        self.factors = [Factor(parse_expression(code, scope)) for code in codes]
+        self.factors = [read_factor(code, scope) for code in codes]
         self.is_counts = len(codes) > 1
         self.name = " + ".join(factor.name for factor in self.factors)
         self.variables = list(dict.fromkeys(c for f in self.factors for c in f.columns))
@@ -46,6 +47,8 @@ class Response:
         self.listed = given is not None or self.factors[0].listed is not None
         if self.is_counts:
             self._order_columns(given)
+        elif given is not None and self.factors[0].recalled:
+            self.categories = given
         else:
             self.categories = self._order_labels(parts.total(self._summarise), given, ordinal)
         if len(self.categories) > MAX_CATEGORIES:

@@ -14,10 +14,10 @@ from mvglm.data.expression import Scope
 from mvglm.data.factor import Weighted
 from mvglm.data.formula import Formula, Term, find_term
 from mvglm.data.sample import Sample
-from mvglm.data.screening import RequiredValues, numeric_column, weight_column
+from mvglm.data.screening import MissingCounts, RequiredValues, numeric_column, weight_column
 from mvglm.data.source import FrameSource, Source
 from mvglm.data.table import Table
-from mvglm.errors import DataError, check_option, listing
+from mvglm.errors import DataError, ModelError, check_option, listing, needs_rows
 from mvglm.regression.data.cells import Cells, cells_of_counts
 from mvglm.regression.data.response import Response
 
@@ -110,7 +110,9 @@ class RegressionSample(Sample):
         every = self.every_factor = [*self.response.factors, *self.factors]
         tables = compute_stateless(every, source.hold(self.columns))
         needs = RequiredValues.of(every, self.roles.values())
-        self.missing_counts = tables.total(needs.count_missing)
+        self.missing_counts = self.learnt.record(
+            "missing", MissingCounts, lambda: tables.total(needs.count_missing)
+        )
         self.missing_counts.check(missing)
         self.reader = Reader(self.response, self.roles, needs.where_lacking(self.missing_counts))
         complete = tables.expand(self.reader.complete)
@@ -133,7 +135,9 @@ class RegressionSample(Sample):
         self.needs = RequiredValues.of(self.factors, filter(None, [self.offset]))
         # The columns that fix a row of the design.
         self.keys = [*self.variables, *(f.key for f in self.factors if f.row_dependent)]
-        self.totals, self.weighted_totals = category_totals(self.cells, len(self.categories))
+        self.totals, self.weighted_totals = self.learnt.recall(
+            "totals", lambda: category_totals(self.cells, len(self.categories))
+        )
         if np.count_nonzero(self.totals) < 2:
             seen = [c for c, n in zip(self.categories, self.totals, strict=True) if n]
             raise DataError(
@@ -152,14 +156,17 @@ class RegressionSample(Sample):
     def local_cells(self, purpose: str) -> Cells:
         """All cells, for work that needs them in this process."""
         if not isinstance(self.cells, InMemory):
-            raise needs_all_rows(purpose)
+            raise self._not_here(purpose)
         return self.cells.pieces[0]
 
     def local_source(self, purpose: str) -> FrameSource:
         """The frame, for work that needs it in this process."""
         if not isinstance(self.source, FrameSource):
-            raise needs_all_rows(purpose)
+            raise self._not_here(purpose)
         return self.source
+
+    def _not_here(self, purpose: str) -> DataError | ModelError:
+        return needs_all_rows(purpose) if self.has_rows else needs_rows(purpose)
 
     def cells_with(self, names: Sequence[str], purpose: str) -> Parts[Cells]:
         """The cells, with further columns of the data."""

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from mvglm.arrays import Array
 from mvglm.data.labels import find_label
 from mvglm.errors import ModelError, check_alpha, check_option, issue, listing
+from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
 from mvglm.inference.variables import Variable
@@ -36,6 +37,9 @@ def plot(
     check_option("kind", kind, ("prob", "cumulative", "stacked"))
     if alpha is not None:
         check_alpha(alpha)
+    if observed:
+        instead = "Or pass observed=False, and for a number its range in at=."
+        require(estimates, Need.ROWS, "Drawing the observed proportions", instead)
     spec, cumulative = estimates.spec, kind == "cumulative"
     along, across, fixed = _read_settings(spec, x, by, at)
     axes = [axis for axis in (across, along) if axis is not None]

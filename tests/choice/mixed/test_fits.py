@@ -183,7 +183,7 @@ def test_an_infinite_spread_is_not_passed_off_as_an_estimate():
 
 
 def test_a_saved_fit_is_the_same_fit(two, tmp_path):
-    two.save(tmp_path / "fit")
+    two.save(tmp_path / "fit", data=True)
     for restored in (mvglm.load(tmp_path / "fit"), pickle.loads(pickle.dumps(two))):
         assert str(restored.summary()) == str(two.summary())
         assert_allclose(restored.predict(), two.predict(), atol=1e-12)

@@ -1,0 +1,132 @@
+"""All that is kept of a model and its fit."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from mvglm.data import fingerprint
+from mvglm.data.factor import Factor
+from mvglm.data.formula import Formula
+from mvglm.data.sample import Sample
+from mvglm.data.source import FrameSource
+from mvglm.data.table import plain_column
+from mvglm.errors import DataError, needs_rows
+from mvglm.inference.estimates import Estimates
+from mvglm.inference.specification import Specification
+from mvglm.storage.names import names_for_file, names_for_pickle
+from mvglm.storage.values import encode
+
+FORMAT_VERSION = 2
+
+
+class Recipe(NamedTuple):
+    """What builds a model again."""
+
+    name: str
+    formula: Formula
+    options: dict[str, Any]
+    array_layout: Any  # see `RegressionModel`
+
+
+def for_file(recipe: Recipe, estimates: Estimates[Specification], rows: bool) -> dict[str, Any]:
+    """Plain values, with the model's columns if ``rows``, and never the index."""
+    sample, state = estimates.spec.sample, _state(recipe, estimates.spec, estimates)
+    state["names"] = names_for_file(sample, estimates.spec.nobs, rows)
+    if rows:
+        if not sample.has_rows:
+            raise needs_rows("save(data=True)")
+        if not isinstance(sample.source, FrameSource):
+            raise DataError(
+                "save(data=True) would bring every row of the Dask DataFrame to this process. "
+                "Leave out data=, and open the fit with mvglm.load(path, data=frame)."
+            )
+        state["rows"] = _rows(sample, sample.source, estimates)
+        index = state["rows"]["index"]
+        if index is not None and not index.identical(pd.RangeIndex(len(index))):
+            state["rows"]["index"] = None
+    return encode(state)
+
+
+def for_pickle(
+    recipe: Recipe, spec: Specification, estimates: Estimates[Specification] | None, rows: bool
+) -> dict[str, Any]:
+    """With the formula's functions, and if ``rows`` all the rows that the model has."""
+    sample, state = spec.sample, _state(recipe, spec, estimates)
+    state["names"] = names_for_pickle(sample)
+    if rows and isinstance(sample.source, FrameSource):
+        state["rows"] = _rows(sample, sample.source, estimates)
+    elif rows and sample.has_rows:
+        state["lazy_rows"] = sample.source.lazy_frame  # type: ignore[attr-defined]
+    return encode(state, keep_foreign=True)
+
+
+def computed_terms(sample: Sample) -> list[Factor]:
+    """The factors that are more than a column."""
+    return [factor for factor in sample.every_factor if factor.expression.column is None]
+
+
+def _state(
+    recipe: Recipe, spec: Specification, estimates: Estimates[Specification] | None
+) -> dict[str, Any]:
+    sample, computed = spec.sample, computed_terms(spec.sample)
+    for factor in sample.every_factor:
+        factor.check_unchanged()
+    sample.learn_for_storage(spec.nobs)
+
+    def fingerprints() -> dict[str, Any]:
+        totals = fingerprint.of_terms(sample.fitted_rows, sample.columns, computed)
+        return {
+            "n_rows": sample.missing_counts.n_rows,
+            "columns": fingerprint.of_columns(sample.source.read(sample.columns), sample.columns),
+            "terms": {factor.code: total for factor, total in zip(computed, totals, strict=True)},
+        }
+
+    sample.learnt.recall("fingerprint", fingerprints)
+    return {
+        "format_version": FORMAT_VERSION,
+        "model": recipe.name,
+        "formula": (recipe.formula.response, recipe.formula.terms),
+        "options": recipe.options,
+        "array_layout": recipe.array_layout,
+        "columns": sample.columns,
+        "learnt": dict(sample.learnt),
+        "fit": None if estimates is None else _fit(estimates),
+        "rows": None,
+    }
+
+
+def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
+    spec, groups = estimates.spec, estimates.variance.groups
+    if groups is not None:
+        estimates.learnt.recall(
+            "clusters",
+            lambda: fingerprint.of_groups(spec.sample.source, spec.sample.columns, groups),
+        )
+    return {
+        "method": estimates.estimator.name,
+        "labels": list(spec.parameters.labels),
+        "to_public": spec.parameters.to_public,
+        "optimum": estimates.optimum.plain(),
+        "cov_type": estimates.variance.name,
+        "covariance": estimates.covariance.matrix,
+        "df_inference": estimates.df_inference,
+        "unseen": estimates.covariance.unseen,
+        "clusters": groups and groups.name,
+        "learnt": dict(estimates.learnt),
+    }
+
+
+def _rows(
+    sample: Sample, source: FrameSource, estimates: Estimates[Specification] | None
+) -> dict[str, Any]:
+    columns = source.table(sample.columns).columns
+    fixed = {
+        f.key: f.expression.fixed for f in sample.every_factor if f.expression.fixed is not None
+    }
+    groups = estimates and estimates.variance.groups
+    return {
+        "index": source.index if source.has_index else None,
+        "columns": {name: plain_column(column) for name, column in columns.items()},
+        "fixed_terms": {key: plain_column(column) for key, column in fixed.items()},
+        "clusters": groups and groups.codes,
+    }
