@@ -505,3 +505,9 @@ def test_a_choice_model_predicts_where_a_term_fills_the_gap():
     assert_allclose(fit.predict(frame), expected.predict())
     assert_allclose(fit.elasticities("x"), expected.elasticities("x"), atol=1e-9)
     assert fit.get_margeff(at="mean").summary_frame()["estimate"].notna().all()
+
+
+def test_arithmetic_on_dates_is_a_number():
+    frame = FRAME.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(FRAME["k"], "D"))
+    names = {"start": pd.Timestamp("2020-01-01"), "one": pd.Timedelta(days=1)}
+    assert_same(fitted("y ~ I((day - start) / one)", frame, names=names), fitted("y ~ k"))

@@ -16,7 +16,10 @@ import mvglm
 from mvglm import Cumulative
 
 FRAME = PEOPLE.drop(columns=["day", "band"])
-FORMULA = "y ~ bs(x, df=2, degree=1) + np.log(w) + bs(short, df=1, degree=1) + gap + C(k) + I(stage > 'low'):h + I(short >= 3.3)"
+FORMULA = (
+    "y ~ bs(x, df=2, degree=1) + np.log(w) + bs(short, df=1, degree=1) + gap "
+    "+ C(k) + I(stage > 'low'):h + I(short >= 3.3)"
+)
 
 
 @pytest.fixture(scope="module")
