@@ -115,7 +115,6 @@ _ELSEWHERE = {
     "refLevel": "Pass ref=.",
     "subset": "Select the rows first, as in data[mask].",
     "var_weights": "Pass freq_weights= for counts, or weights= for sampling weights.",
-    "disp": "fit() prints nothing, so leave it out.",
     "groups": "Pass cov_type='cluster', cov_kwds={'groups': ...} to fit().",
 }
 

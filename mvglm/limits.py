@@ -5,6 +5,8 @@ from mvglm.errors import ModelError
 MAX_CATEGORIES = 500
 MAX_PARAMETERS = 5_000
 MAX_GRID_ROWS = 1_000_000
+MAX_AVERAGES = 10_000  # combinations of values in at=, each of which is a pass over the rows
+MAX_GROUPS = 2_000
 MAX_CHOICE_DESIGN = 1_000_000_000  # rows of long data times parameters
 MAX_SAVED_BYTES = 4_000_000_000
 MAX_SAVED_TEXT = 200_000_000  # the bytes of a saved fit's JSON, which takes far more once read

@@ -194,10 +194,10 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
             return model.fit(self.method, maxiter=self.maxiter)
         variance = read_variance(model._spec, "nonrobust", {})
         # Only the fit that is kept may warn.
-        results = model._fit_quietly("ml", variance, (), self.maxiter, True)
+        results = model._fit_quietly(model._spec, "ml", variance, (), self.maxiter, True)
         if results.separation is not None:
             with suppress(ModelError):  # not every model has bias-reduced estimates
-                reduced = model._fit_quietly("firth", variance, (), self.maxiter, True)
+                reduced = model._fit_quietly(model._spec, "firth", variance, (), self.maxiter, True)
                 results = reduced if reduced.converged else results
         if results.method == "firth":
             warn(

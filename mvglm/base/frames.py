@@ -1,8 +1,8 @@
-"""Predictions and effects, with their standard errors."""
+"""Predictions and matrices of estimates, with their standard errors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,19 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data.labels import label_index
 from mvglm.errors import check_option
-from mvglm.inference.distributions import reference_note, wald_columns
+from mvglm.inference.distributions import wald_columns
+from mvglm.inference.quantities import QUANTITIES, Quantity
 from mvglm.report.document import Printable, Summary, paragraphs
 from mvglm.report.tables import MOST_ROWS, ResultTable, grid_of
 
 
 @dataclass(frozen=True, repr=False)
 class Prediction(Printable):
-    """Predicted probabilities with standard errors."""
+    """Predicted probabilities, or functions of them, with standard errors."""
 
-    _frame: Callable[[str, float], pd.DataFrame]
-    _which: str = "prob"
+    _frame: Callable[[Quantity, float], pd.DataFrame]
+    _quantity: Quantity
+    _outcomes: list[Any]
 
     def summary_frame(self, alpha: float = 0.05, which: str | None = None) -> pd.DataFrame:
         """A row for each input row and category.
@@ -29,8 +31,8 @@ class Prediction(Printable):
         ----------
         alpha : float
             One minus the level. The intervals are made on the logit scale, so they stay
-            within (0, 1).
-        which : {"prob", "cumulative"}, optional
+            within the range of their quantity.
+        which : {"prob", "cumulative", "exceedance", "conditional", "mean"}, optional
             By default, what ``get_prediction`` was asked for.
 
         Returns
@@ -38,74 +40,22 @@ class Prediction(Printable):
         DataFrame
             The input's index and variables, then ``category estimate std_err lower upper``.
         """
-        check_option("which", which or self._which, ("prob", "cumulative"))
-        return self._frame(which or self._which, alpha)
+        if which in (None, self._quantity.which):
+            return self._frame(self._quantity, alpha)
+        return self._frame(Quantity.read(str(which), None, self._outcomes), alpha)
 
     def _document(self) -> Summary:
         frame = self.summary_frame()
         variables = list(frame.columns[: list(frame.columns).index("category")])
-        unit = str(frame.index.name or "row")
-        of_what = " of a category or one below it" if self._which == "cumulative" else ""
-        return _printed(
-            frame.assign(**{"": _settings(frame, variables, unit)}).drop(columns=variables),
-            f"Predicted probabilities{of_what}",
+        headings = settings_in_words(frame, variables, str(frame.index.name or "row"))
+        return ResultTable.of(
+            frame.assign(**{"": headings}).drop(columns=variables),
+            f"Predicted {self._quantity.name}",
             "95% intervals, made on the logit scale.",
-        )
-
-
-@dataclass(frozen=True, repr=False)
-class Effects(Printable):
-    """Marginal effects on the probabilities, with standard errors."""
-
-    _frame: pd.DataFrame
-    _where: str
-    _df_inference: float
-
-    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A row for each variable, contrast and category.
-
-        Parameters
-        ----------
-        alpha : float
-            One minus the level of the Wald intervals.
-
-        Returns
-        -------
-        DataFrame
-            ``variable contrast category``, any values that were set, and
-            ``estimate std_err z pvalue lower upper``.
-        """
-        return _with_intervals(self._frame, alpha, self._df_inference)
-
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The effects as a printed table.
-
-        Parameters
-        ----------
-        alpha : float
-            One minus the level of the Wald intervals.
-
-        Returns
-        -------
-        Summary
-            A section for each variable and contrast, with a row for each category.
-        """
-        frame = self.summary_frame(alpha)
-        given = list(frame.columns[3:-6])
-        heading = frame["variable"] + ": " + frame["contrast"]
-        if given == ["changed"]:  # in a choice model: whose attribute it is
-            heading += [f", for {whose}" for whose in frame["changed"]]
-        elif given:
-            heading += [f", at {setting}" for setting in _settings(frame, given, "")]
-        return _printed(
-            frame.assign(**{"": heading}).drop(columns=["variable", "contrast", *given]),
-            "Marginal effects on the probabilities",
-            f"{self._where} {100 * (1 - alpha):g}% intervals.",
-            reference_note(self._df_inference),
-        )
-
-    def _document(self) -> Summary:
-        return self.summary()
+            self._quantity.note,
+            stub="category",
+            group=[""],
+        )._document()
 
 
 class Matrix(ResultTable):
@@ -176,7 +126,7 @@ class Elasticities(Matrix):
         return _with_intervals(frame.assign(**values), alpha, self._df_inference)
 
 
-def _settings(frame: pd.DataFrame, variables: list[str], unit: str) -> list[str]:
+def settings_in_words(frame: pd.DataFrame, variables: list[str], unit: str = "") -> list[str]:
     """A heading for each row. Only the ends of a long frame are printed, so only they get one."""
     headings = [""] * len(frame)
     rows = range(len(frame))
@@ -185,10 +135,6 @@ def _settings(frame: pd.DataFrame, variables: list[str], unit: str) -> list[str]
         words = [f"{n} = {f'{v:.6g}' if isinstance(v, float) else v}" for n, v in values]
         headings[row] = ", ".join([f"{unit} {frame.index[row]}", *words] if unit else words)
     return headings
-
-
-def _printed(frame: pd.DataFrame, title: str, *notes: str) -> Summary:
-    return ResultTable.of(frame, title, *notes, stub="category", group=[""])._document()
 
 
 def long_frame(
@@ -223,14 +169,26 @@ def _with_intervals(frame: pd.DataFrame, alpha: float, df: float) -> pd.DataFram
     return frame.drop(columns=["estimate", "std_err"]).assign(**found)
 
 
+def read_which(which: str, scores: Any, outcomes: Sequence[Any]) -> Quantity:
+    """The quantity for ``predict``, which also has utilities and classes."""
+    check_option("which", which, (*QUANTITIES, "linear", "class"))
+    return Quantity.read(which if which in QUANTITIES else "prob", scores, outcomes)
+
+
 def prediction_frame(
-    values: Array, which: str, index: pd.Index, columns: pd.Index, name: str, ordered: bool
+    values: Array,
+    which: str,
+    quantity: Quantity,
+    index: pd.Index,
+    columns: pd.Index,
+    name: str,
+    ordered: bool,
 ) -> pd.DataFrame | pd.Series:
     """What ``predict`` returns, from probabilities or linear predictors (columns, n)."""
     if which == "class":
         codes = np.where(np.isnan(values[0]), -1, values.argmax(axis=0))
         return pd.Series(pd.Categorical.from_codes(codes, columns, ordered), index, name=name)
-    if which == "cumulative":
-        values = np.cumsum(values, axis=0)
-        values /= values[-1]  # so that rounding takes none past 1
+    values = quantity.for_prediction(values)
+    if which == "mean":
+        return pd.Series(values[0], index, name="mean")
     return pd.DataFrame(values.T, index, columns, copy=False)

@@ -17,6 +17,7 @@ from mvglm.data.formula import Formula, caller_variables, parse_formula
 from mvglm.data.opening import open_source
 from mvglm.data.source import Source
 from mvglm.errors import ModelError, check_option, is_whole, issue, refuse_unknown
+from mvglm.inference.constraints import Constraints
 from mvglm.inference.estimates import estimate
 from mvglm.inference.estimator import Estimator, MaximumLikelihood
 from mvglm.inference.specification import Specification
@@ -25,6 +26,7 @@ from mvglm.storage import restore
 from mvglm.storage.state import Recipe, for_pickle
 
 R = TypeVar("R", bound=Results)
+_OPTIMISERS = ("newton", "bfgs", "lbfgs", "nm", "powell", "cg", "ncg")
 
 
 class Model(ABC, Generic[R]):
@@ -96,6 +98,7 @@ class Model(ABC, Generic[R]):
         maxiter: int = MAXITER,
         *,
         progress: bool = True,
+        disp: bool | int = True,
     ) -> R:
         """Fit the model.
 
@@ -103,33 +106,89 @@ class Model(ABC, Generic[R]):
         ----------
         method : {"ml", "firth"}
             Maximum likelihood, or for a regression mean bias reduction, which stays finite
-            under separation.
-        cov_type : {"nonrobust", "eim", "opg", "HC0", "cluster"}
-            Observed or expected information, the outer product of scores, or a sandwich. With
+            under separation. statsmodels' names of optimisers, such as ``"bfgs"``, mean the first.
+        cov_type : {"nonrobust", "eim", "opg", "HC0", "cluster", "quasi"}
+            Observed or expected information, the outer product of scores, a sandwich, or for the
+            grouped counts of a regression the information over Pearson's dispersion. With
             sampling weights the default is the sandwich.
         cov_kwds : dict, optional
             ``{"groups": ids}`` for clusters: a column name, a Series or an array. There must be
-            at least 5, and p-values and intervals are then from t and F.
+            at least 5, and p-values and intervals are then from t and F. For ``"quasi"``, the
+            groups are the rows of count columns, or else the covariate patterns;
+            ``{"by": columns}`` divides the patterns further.
         start_params : Series, dict or array, optional
             Used if it fits better than the usual start.
         maxiter : int
         progress : bool
             Show a bar if a simulated likelihood takes long.
+        disp : bool or int
+            As in statsmodels, 0 shows nothing but warnings.
 
         Returns
         -------
         Results
             `RegressionResults`, `ChoiceResults`, `MixedResults` or `ProbitResults`.
         """
-        variance = read_variance(self._spec, cov_type, cov_kwds or {})
-        read = self._spec.parameters.read
-        starts = () if start_params is None else (read("start_params", start_params),)
-        results = self._fit_quietly(method, variance, starts, maxiter, progress)
+        return self._fit(
+            self._spec, method, cov_type, cov_kwds, start_params, maxiter, bool(progress and disp)
+        )
+
+    @explaining_unknown_options
+    def fit_constrained(
+        self,
+        constraints: Any,
+        method: str = "ml",
+        cov_type: str = "nonrobust",
+        cov_kwds: Mapping[str, Any] | None = None,
+        start_params: Any = None,
+        maxiter: int = MAXITER,
+        *,
+        progress: bool = True,
+        disp: bool | int = True,
+    ) -> R:
+        """Fit the model with some parameters equal, fixed, or otherwise linearly constrained.
+
+        Parameters
+        ----------
+        constraints : str, list of str, dict or (array, array)
+            Equations in the labels of the parameters, such as ``"a ~ x = b ~ x, z = 0.5"``; a
+            value for each of some labels; or (R, r) for R·params = r.
+        method, cov_type, cov_kwds, start_params, maxiter, progress, disp
+            As in `fit`.
+
+        Returns
+        -------
+        Results
+            With all the parameters. Each constraint costs one of `n_params`, and a parameter
+            that is fixed has a standard error of 0. To test the constraints, pass it to the free
+            fit's ``compare_lr_test``.
+        """
+        spec = self._spec.constrained(Constraints.read(self._spec.parameters, constraints))
+        return self._fit(
+            spec, method, cov_type, cov_kwds, start_params, maxiter, bool(progress and disp)
+        )
+
+    def _fit(
+        self,
+        spec: Specification,
+        method: str,
+        cov_type: str,
+        cov_kwds: Mapping[str, Any] | None,
+        start_params: Any,
+        maxiter: int,
+        progress: bool,
+    ) -> R:
+        variance = read_variance(spec, cov_type, cov_kwds or {})
+        starts = (
+            () if start_params is None else (spec.parameters.read("start_params", start_params),)
+        )
+        results = self._fit_quietly(spec, method, variance, starts, maxiter, progress)
         issue(results._cautions)
         return results
 
     def _fit_quietly(
         self,
+        spec: Specification,
         method: str,
         variance: Variance,
         starts: tuple[Array, ...],
@@ -141,11 +200,12 @@ class Model(ABC, Generic[R]):
         if not is_whole(maxiter) or maxiter < 0:
             raise ModelError(f"maxiter={maxiter!r} must be a whole number, not negative.")
         with single_threaded_blas():
-            estimates = estimate(self._spec, estimator, variance, starts, maxiter, progress)
+            estimates = estimate(spec, estimator, variance, starts, maxiter, progress)
             return self._results(self, estimates)
 
     def _estimator(self, method: str) -> Estimator[Any]:
         estimators = {estimator.name: estimator for estimator in self._estimators}
+        method = "ml" if isinstance(method, str) and method in _OPTIMISERS else method
         check_option("method", method, estimators)
         return estimators[method]
 

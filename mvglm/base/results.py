@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -12,20 +12,23 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from mvglm.base.functions import Functions
 from mvglm.base.paper_tables import TableColumn
 from mvglm.data.labels import column_names, label_index
-from mvglm.errors import ModelError, check_option, warn
-from mvglm.inference import hypotheses, iia, terms
+from mvglm.errors import ModelError, check_option
+from mvglm.inference import hypotheses, iia, named_tests, terms
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.cautions import Separation, cautions_of_fit, find_separation
 from mvglm.inference.comparison import Comparison, information_criteria, pseudo_rsquared
+from mvglm.inference.contrasts import Scale
+from mvglm.inference.delta import differentiated
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Columns
 from mvglm.inference.profile import Profile
 from mvglm.inference.separated import plain_cone
 from mvglm.inference.specification import Specification
-from mvglm.progress import progress_bar
+from mvglm.inference.standardized import column_spreads, standardized
 from mvglm.report.document import Printable, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
 from mvglm.storage import archive, restore
@@ -109,8 +112,36 @@ class Results(Printable):
 
     @property
     def df_inference(self) -> float:
-        """The degrees of freedom of t and F references: clusters − 1, or else ``inf``."""
+        """The degrees of freedom of t and F references: clusters − 1, or else ``inf``.
+
+        With ``cov_type="quasi"`` they are those of the dispersion.
+        """
         return self._estimates.df_inference
+
+    @property
+    def scale(self) -> float:
+        """The dispersion: Pearson's X² over its df with ``cov_type="quasi"``, and otherwise 1."""
+        return self._estimates.dispersion
+
+    @property
+    def fittedvalues(self) -> Any:
+        """The fitted probabilities, which ``predict()`` gives too."""
+        return self.predict()
+
+    @abstractmethod
+    def predict(self, newdata: Any = None, which: str = "prob") -> Any:
+        """Predict for new data, or by default for those of the fit.
+
+        Parameters
+        ----------
+        newdata : DataFrame, optional
+        which : str
+
+        Returns
+        -------
+        DataFrame or Series
+            A row for each subject or choice set.
+        """
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the estimates.
@@ -157,16 +188,9 @@ class Results(Printable):
         if method == "wald":
             wald = self._wald(alpha)
             return pd.DataFrame(np.c_[wald["lower"], wald["upper"]][positions], list(chosen))
-        what = "A profile-likelihood interval"
-        require(self._estimates, Need.LIKELIHOOD_RATIOS | Need.ROWS, what, "Use method='wald'.")
-        target, limits = self._estimates.critical_value(alpha), np.full((len(chosen), 2), np.nan)
-        for row, position in enumerate(progress_bar(positions, "Profiling", progress)):
-            if not parameters.aliased[position]:
-                profile = self._profile(self._estimates, position)
-                limits[row] = profile.limit(-1, target), profile.limit(1, target)
-        if (np.isnan(limits).any(axis=1) & ~parameters.aliased[positions]).any():
-            warn("ConvergenceWarning", "Some profile limits are NaN: a refit did not converge.")
-        return pd.DataFrame(limits, chosen)
+        rows = np.eye(len(parameters.names))[positions]
+        rows[parameters.aliased[positions]] = np.nan
+        return pd.DataFrame(self._profile.intervals(self._estimates, rows, alpha, progress), chosen)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """The estimates with their Wald tests and intervals.
@@ -210,6 +234,22 @@ class Results(Printable):
             table[where, columns.index(name.column)] = value
         return pd.DataFrame(table, label_index(rows), columns)
 
+    def standardized_params(self, alpha: float = 0.05) -> ResultTable:
+        """The slopes for one standard deviation of their columns, so that they can be compared.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the Wald intervals.
+
+        Returns
+        -------
+        ResultTable
+            A DataFrame by parameter, with the column's ``sd`` and ``estimate std_err z pvalue
+            lower upper``.
+        """
+        return standardized(self._estimates, alpha)
+
     # The likelihood
 
     @property
@@ -242,7 +282,7 @@ class Results(Printable):
     def llr(self) -> float:
         """The likelihood-ratio statistic against the null model."""
         what, instead = "The likelihood-ratio statistic", "Use test_against_null()."
-        require(self._estimates, Need.UNWEIGHTED | Need.MAXIMUM, what, instead)
+        require(self._estimates, Need.UNWEIGHTED | Need.MAXIMUM | Need.NULL_MODEL, what, instead)
         return terms.lr_against_null(self._estimates)[0]
 
     @property
@@ -276,7 +316,8 @@ class Results(Printable):
         ----------
         hypothesis : str, list of str, array or (array, array)
             Equations in the labels of `params`, such as ``"bird ~ x = fish ~ x, z = 0"``; a
-            label alone is tested against zero. Or R, or (R, r), for R·params = r.
+            label alone is tested against zero, and so are all coefficients of a term that is
+            named. Or R, or (R, r), for R·params = r.
 
         Returns
         -------
@@ -301,6 +342,30 @@ class Results(Printable):
             A row for each combination: ``estimate std_err z pvalue lower upper``.
         """
         return hypotheses.z_tests(self._estimates, hypothesis, alpha)
+
+    def delta_method(self, function: Callable[[pd.Series], Any]) -> Functions:
+        """Estimate any smooth function of the parameters, with a standard error.
+
+        Parameters
+        ----------
+        function : callable
+            It takes a Series like `params`, and returns a number, an array, a dict or a Series.
+
+        Returns
+        -------
+        Functions
+            Its ``summary_frame()`` has a row for each value, with a Wald interval and a test
+            against 0. For a quantity that must be positive, take its logarithm here.
+
+        Examples
+        --------
+        >>> fit.delta_method(lambda b: -b["x"] / (2 * b["I(x ** 2)"]))  # doctest: +SKIP
+        """
+        index, values = differentiated(self._estimates, function)
+        keys, title = pd.DataFrame(index=index), "Functions of the parameters"
+        return Functions(
+            keys, values, self._estimates.covariance, Scale(), title, ("By the delta method.",)
+        )
 
     def test_against_null(self) -> HypothesisTest:
         """The summary's overall test, that no term matters. It is chosen as in `anova`.
@@ -333,6 +398,41 @@ class Results(Printable):
             ``fvalue`` and its ``df_denom``. Its title names the test.
         """
         return terms.anova(self._estimates, test, progress)
+
+    def test_terms(self, terms: str | Sequence[str], test: str | None = None) -> HypothesisTest:
+        """Test that one term, or several together, can be dropped from all equations.
+
+        Parameters
+        ----------
+        terms : str or list of str
+            As `anova` names them, such as ``["age", "age:sex"]``.
+        test : {"lr", "wald", "score"}, optional
+            As in `anova`.
+
+        Returns
+        -------
+        HypothesisTest
+        """
+        return named_tests.of_terms(self._estimates, column_names("terms", terms), test)
+
+    def test_variable(
+        self, variable: str, test: str | None = None, *, nonlinear: bool = False
+    ) -> HypothesisTest:
+        """Test a variable in all the terms that it enters: its interactions and transforms too.
+
+        Parameters
+        ----------
+        variable : str
+        test : {"lr", "wald", "score"}, optional
+            As in `anova`.
+        nonlinear : bool
+            Test only that its spline or polynomial is a straight line.
+
+        Returns
+        -------
+        HypothesisTest
+        """
+        return named_tests.of_variable(self._estimates, variable, nonlinear, test)
 
     def compare_lr_test(self, restricted: Results) -> HypothesisTest:
         """The likelihood-ratio test of a special case of this model.
@@ -458,7 +558,7 @@ class Results(Printable):
         estimates = self._estimates
         self._spec.learn_for_storage()
         self.summary()
-        _ = self.llnull, Columns(self._spec).tied
+        _ = self.llnull, Columns(self._spec).tied, column_spreads(self._spec)
         with suppress(ModelError):  # the fit may have no such test
             self.test_against_null()
         if estimates.optimum.unbounded.shape[1]:

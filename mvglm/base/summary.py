@@ -31,13 +31,15 @@ def summarise(
 ) -> Summary:
     """Facts, the model, the coefficients, the tests, and what to know about them."""
     spec, converged = estimates.spec, estimates.optimum.converged
-    rows, remarks = _overall_test(estimates, own.null_model) if converged else ([], [])
+    testable = has(estimates, Need.CONVERGENCE | Need.NULL_MODEL)
+    rows, remarks = _overall_test(estimates, own.null_model) if testable else ([], [])
+    constraints = spec.constraints and f"Constraints: {spec.constraints}"
     rows += own.tests
     return Summary(
         spec.title if converged else f"{spec.title}: NOT CONVERGED",
         [
             _facts(estimates, own.about, own.unit),
-            *paragraphs(f"Formula: {spec.description}", *own.model),
+            *paragraphs(f"Formula: {spec.description}", *own.model, constraints),
             _coefficients(estimates, alpha),
             *own.tables,
             *([Grid(["", "statistic", "df", "p-value"], rows)] if rows else []),
@@ -59,6 +61,8 @@ def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], un
     ]
     if groups is not None:
         left.append(("Clusters", f"{estimates.n_clusters:,} ({groups.name})"))
+    if estimates.covariance.dispersion is not None:
+        left.append(("Dispersion", f"{estimates.dispersion:.4f} on {estimates.df_inference:,} df"))
     right = [(unit, f"{spec.nobs:,.10g}"), ("Parameters", str(optimum.rank))]
     if not has(estimates, Need.UNWEIGHTED):
         return Facts(left, [*right, ("Pseudo-log-likelihood", f"{optimum.llf:.3f}")])
@@ -97,6 +101,8 @@ def _overall_test(
         return [], []
     if not has(estimates, Need.CHI_SQUARED_LR):
         return [test_row(test, "of all terms")], []
+    if estimates.spec.fixed.any():
+        against += " and the fixed"
     row = test_row(test, f"against {against}")
     if test.kind == "lr":
         return [row], []
@@ -119,8 +125,14 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
         spec.parameters.names, values, strict=True
     ):
         cells = [number(std_err), f"{z:.3f}", f"{pvalue:.3f}", number(lower), number(upper)]
-        if np.isnan(std_err):
-            cells = ["(aliased)" if name.aliased else "", "", "", "", ""]
+        if np.isnan(std_err) or std_err == 0:
+            cells = [
+                "(aliased)" if name.aliased else "(fixed)" if std_err == 0 else "",
+                "",
+                "",
+                "",
+                "",
+            ]
         heading, stub = spec.placement(name)
         sections.setdefault(heading, []).append([stub, number(estimate), *cells])
     letter = "z" if np.isinf(estimates.df_inference) else "t"

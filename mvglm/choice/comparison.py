@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import linalg
 
 from mvglm.arrays import Array
 from mvglm.choice.specification import ChoiceSpec
@@ -13,7 +14,7 @@ from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.comparison import Comparison, different_rows
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio, lr_test
-from mvglm.inference.terms import test_restriction
+from mvglm.inference.terms import restriction_test
 from mvglm.report.tables import HypothesisTest
 
 
@@ -52,31 +53,44 @@ class ChoiceComparison(Comparison[ChoiceSpec]):
         return values[:-1], values[-1]
 
     def contains(self, larger: int, smaller: int) -> bool:
-        if not self.specs[larger].extends(self.specs[smaller]):
+        spec = self.specs[larger]
+        if not spec.extends(self.specs[smaller]):
             return False
         (big, big_offset), (small, small_offset) = map(self._differences, (larger, smaller))
-        combination = np.random.default_rng(0).uniform(0.5, 1, len(small))
+        space = self.specs[smaller].problem.space.leading(len(small))
+        combination = space.point(np.random.default_rng(0).uniform(0.5, 1, space.dimension))
         wanted = combination @ small + small_offset - big_offset
         error = wanted - np.linalg.solve(big @ big.T, big @ wanted) @ big
-        return bool(np.abs(error).max() < 1e-6)
+        if np.abs(error).max() >= 1e-6 or spec.constraints is None:
+            return bool(np.abs(error).max() < 1e-6)
+        image = self._image(larger, smaller)
+        return image is not None and spec.problem.space.holds(image)
 
     def restriction(self, larger: int, smaller: int) -> Subspace | None:
         spec, other = self.specs[larger], self.specs[smaller]
+        loses_spreads = len(spec.zero_variances(other.present_labels))
+        return None if loses_spreads else self._image(larger, smaller)
+
+    def _image(self, larger: int, smaller: int) -> Subspace | None:
+        """The smaller model in the larger one's parameters, if its errors are the same or plain."""
+        spec, other = self.specs[larger], self.specs[smaller]
         own, theirs = (one.parameters.names[len(one.linear.names) :] for one in (spec, other))
-        if own != theirs and (theirs or not has(self.fits[larger], Need.INFORMATIVE_SCORE)):
+        if theirs and own != theirs:
             return None
         (big, big_offset), (small, small_offset) = map(self._differences, (larger, smaller))
         found = np.linalg.solve(big @ big.T, big @ np.vstack([small, small_offset - big_offset]).T)
-        rows = span_and_complement(found[:, :-1])[1].T
-        padding = (0, 0), (0, len(own))
-        space = spec.problem.space if own == theirs else _with_plain_errors(spec)
-        return space.where(np.pad(rows, padding), rows @ found[:, -1])
+        mapping = linalg.block_diag(found[:, :-1], np.eye(len(own), len(theirs)))
+        shift = np.append(found[:, -1], np.zeros(len(own)) if theirs else spec.plain_errors)
+        space = other.problem.space
+        return Subspace(
+            mapping @ space.shift + shift, span_and_complement(mapping @ space.basis)[0]
+        )
 
 
 def _with_plain_errors(spec: ChoiceSpec) -> Subspace:
-    """The parameters with independent errors, which is where the search starts."""
-    problem, k = spec.problem, spec.n_columns
-    return problem.space.where(np.eye(problem.kernel.n_params)[k:], problem.starts[0][k:])
+    """The parameters with independent errors."""
+    problem = spec.problem
+    return problem.space.where(np.eye(problem.kernel.n_params)[spec.n_columns :], spec.plain_errors)
 
 
 def test_plain_errors(
@@ -84,9 +98,10 @@ def test_plain_errors(
 ) -> HypothesisTest:
     """The test of the fit ``plain``, with the same utilities and independent errors."""
     spec = estimates.spec
+    require(estimates, Need.UNCONSTRAINED, f"The test against {model}")
     if has(estimates, Need.INFORMATIVE_SCORE) and not has(estimates, Need.TRUE_LIKELIHOOD):
         space = _with_plain_errors(spec)
-        return test_restriction(estimates, space, f"against {model}", null, estimates.learnt)
+        return restriction_test(estimates, space, f"against {model}", null, learnt=estimates.learnt)
     require(
         estimates,
         Need.LIKELIHOOD_RATIOS,
@@ -94,7 +109,7 @@ def test_plain_errors(
         "A variance of zero has no Wald test either; see the intervals of random_coefficients().",
     )
     found = likelihood_ratio(estimates.optimum, plain)
-    return lr_test(found, spec.zero_variances(()), f"against {model}", null)
+    return lr_test(estimates, found, spec.zero_variances(()), f"against {model}", null)
 
 
 def test_against_logit(estimates: Estimates[ChoiceSpec]) -> HypothesisTest:

@@ -3,7 +3,7 @@
 An attribute moves for one alternative at a time, and a chooser's variable for all at once.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,11 +14,15 @@ from mvglm.arrays import Array
 from mvglm.base.frames import Elasticities
 from mvglm.choice.predictor import Market, SetPredictor, intervals_of
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.core.parts import InMemory
 from mvglm.data.factor import sorted_levels
+from mvglm.data.labels import find_label
 from mvglm.data.table import Table, as_labels
 from mvglm.errors import Caution, DataError, ModelError, counted, listing
-from mvglm.inference.effects import Changes, Target, effects_frame, read_targets
-from mvglm.inference.predictor import Gradients, Predictor, complements
+from mvglm.inference.averages import Population, Setting
+from mvglm.inference.effects import Changes, Target, read_targets
+from mvglm.inference.predictor import Gradients, Predictor
+from mvglm.inference.quantities import PROBABILITIES, Quantity, complements
 from mvglm.inference.slopes import MOST_STEP_LEVELS
 from mvglm.report.tables import ResultTable
 
@@ -47,12 +51,12 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> ResultTable
     return ResultTable.of(frame, "Predicted shares", f"{note}; {100 * (1 - alpha):g}% intervals.")
 
 
-def _whose(spec: ChoiceSpec, market: Market, target: Target) -> list[tuple[Any, Array]]:
-    """Whose value moves, and in which rows."""
+def _whose(spec: ChoiceSpec, market: Market, target: Target) -> list[tuple[Any, Target]]:
+    """The target for each alternative whose value moves, with its label."""
     columns = target.factor.columns if target.factor else [target.variable.key]
     if all(map(spec.describes_chooser, columns)):
-        return [("all", np.ones(len(market.shown), dtype=bool))]
-    return [(market.labels[a], market.shown == a) for a in np.unique(market.shown)]
+        return [("all", target)]
+    return [(market.labels[a], target._replace(whose=a)) for a in np.unique(market.shown).tolist()]
 
 
 class _Logarithms(Predictor[Market]):
@@ -87,10 +91,11 @@ def elasticities(
     # A probability of 0 has no percentage change, so such a row counts as not offered.
     possible = predictor.probabilities(market) != 0 if kind == "individual" else None
     averaged = predictor if possible is None else _Logarithms(predictor, market, ~possible)
-    changes = Changes(averaged, variables.steps, variables.sloped)
-    for _, rows in targets:
+    changes = Changes(averaged, PROBABILITIES, variables.steps, variables.sloped, market)
+    for _, moved in targets:
+        rows = market.rows_of(moved.whose)
         with np.errstate(divide="ignore", invalid="ignore"):
-            change = changes.slope(target, market, rows, relative=True)
+            change = changes.slope(moved, relative=True)
             if possible is not None:  # over the sets that offer both alternatives
                 offering = sets.count(rows & possible if (rows & possible).any() else rows) > 0
                 both = (sets.weights * offering)[sets.set_of_row] * possible
@@ -123,20 +128,50 @@ def elasticities(
     return Elasticities.with_errors(estimate, errors, df, title, *notes), cautions
 
 
-def marginal_effects(predictor: SetPredictor, market: Market, names: list[str]) -> pd.DataFrame:
-    """A row for each variable, alternative that changes, contrast, and one that responds."""
-    variables, frames = predictor.spec.variables, []
-    changes = Changes(predictor, variables.steps, variables.sloped)
-    for target in read_targets(variables, names):
+def population_of(
+    spec: ChoiceSpec,
+    predictor_for: Callable[[Market], SetPredictor],
+    market: Market,
+    quantity: Quantity,
+    over: list[str],
+    words: str,
+) -> Population[Market]:
+    """The sets of a market. ``predictor_for`` may depend on which of them are averaged."""
+    predictor, variables = predictor_for(market), spec.variables
+
+    def changes(some: Market) -> Changes[Market]:
+        own = predictor if some is market else predictor_for(some)
+        own.failures = predictor.failures
+        return Changes(own, quantity, variables.steps, variables.sloped, some)
+
+    labels = quantity.labels(list(market.labels))
+    return Population(InMemory([market]), changes, predictor, labels, over, words)
+
+
+def read_whose(
+    spec: ChoiceSpec, market: Market, setting: Setting, alt: Any
+) -> tuple[dict[str, int], str]:
+    """The alternative of each attribute that is set, and that in words."""
+    attributes = [name for name in setting if not spec.describes_chooser(name)]
+    named = listing(attributes, quote=False)
+    if alt is None:
+        return {}, f"Every alternative gets that {named}; alt= names one." if attributes else ""
+    if not attributes:
+        raise ModelError("alt= says whose attribute at= sets, but at= sets no attribute.")
+    position = find_label("alt", alt, list(market.labels))
+    return dict.fromkeys(attributes, position), f"Only {alt} gets that {named}."
+
+
+def moved_targets(
+    spec: ChoiceSpec, market: Market, names: list[str], steps: Mapping[str, float]
+) -> tuple[list[Target], list[Any]]:
+    """What to move for the marginal effects, and whose it is."""
+    variables, found = spec.variables, []
+    for target in read_targets(variables, names, steps):
         if target.factor in variables.steps and target.variable.levels is None:
-            target = _by_level(target, predictor.spec.sets.table)
-        if not target.contrasts:
-            continue
-        for whose, rows in _whose(predictor.spec, market, target):
-            means = np.array(changes.of(target, market, rows)) / market.weights.sum()
-            frames.append(effects_frame(predictor.estimates, [target], list(market.labels), means))
-            frames[-1].insert(3, "changed", [whose] * len(frames[-1]))
-    return pd.concat(frames, ignore_index=True)
+            target = _by_level(target, spec.sets.table)
+        found += _whose(spec, market, target) if target.contrasts else []
+    return [target for _, target in found], [label for label, _ in found]
 
 
 def _by_level(step: Target, table: Table) -> Target:

@@ -11,7 +11,7 @@ from mvglm.arrays import Array
 from mvglm.choice.data.sets import Sets
 from mvglm.choice.predictor import Market, SetPredictor, fitted_market, typical_market
 from mvglm.choice.specification import ChoiceSpec
-from mvglm.data.labels import find_label
+from mvglm.data.labels import find_label, find_labels
 from mvglm.errors import ModelError, check_alpha
 from mvglm.inference.distributions import critical_value
 from mvglm.inference.effects import with_level
@@ -19,14 +19,21 @@ from mvglm.inference.predictor import probabilities_with_errors, probability_int
 from mvglm.inference.variables import Variable
 from mvglm.report.plots.binning import bin_sums, panel_values, similar_groups
 from mvglm.report.plots.canvas import Canvas
-from mvglm.report.plots.curves import Chart, Panel, check_panels, draw
+from mvglm.report.plots.curves import Chart, Panel, check_panels, draw, read_scale, with_only
 from mvglm.report.plots.style import GREY, level, looks, setting, shown_name
 
 _POINTS = 61
 
 
 def plot_probabilities(
-    predictor: SetPredictor, x: str, by: str | None, alt: Any, alpha: float | None, ax: Any
+    predictor: SetPredictor,
+    x: str,
+    by: str | None,
+    alt: Any,
+    categories: Any,
+    scale: str,
+    alpha: float | None,
+    ax: Any,
 ) -> Figure:
     """See `ChoiceResults.plot_probabilities`."""
     spec = predictor.spec
@@ -69,7 +76,19 @@ def plot_probabilities(
     ]
     y_label = "Probability of being " + ("ranked first" if spec.sample.ranked else "chosen")
     x_label, title, labels = named(along), shown_name(spec.sample.alt), spec.equations
-    chart = Chart(panels, labels, spec.ordered, along.levels, x_label, y_label, title, notes)
+    chart = Chart(
+        panels,
+        labels,
+        spec.ordered,
+        along.levels,
+        x_label,
+        y_label,
+        title,
+        notes,
+        scale=read_scale(scale, True),
+    )
+    if categories is not None:
+        chart = with_only(chart, find_labels("categories", categories, labels))
     return draw(chart, ax)
 
 

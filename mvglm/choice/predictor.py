@@ -1,9 +1,9 @@
 """A choice fit's probabilities for any sets."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from mvglm.data.factor import sorted_levels
 from mvglm.data.labels import find_label, label_index
 from mvglm.data.screening import weight_column
 from mvglm.data.source import FrameSource, as_frame
-from mvglm.data.table import Labels, Table, as_labels, is_missing
+from mvglm.data.table import Column, Labels, Table, as_labels, is_missing
 from mvglm.errors import DataError, ModelError, listing, suggestion
 from mvglm.inference.estimates import ON_FLAT, Estimates
 from mvglm.inference.predictor import (
@@ -49,10 +49,28 @@ class Market:
     def mean(self, values: Array, rows: Array) -> Array:
         return self.sets.count(values) / np.maximum(self.sets.count(rows), 1)
 
-    def changed(self, columns: Mapping[str, Any]) -> Self:
+    def changed(self, columns: Mapping[str, Any], strict: bool = False) -> Self:
         """With other values in some columns, given for the rows of the sets."""
         sets = replace(self.sets, table=self.sets.table.detached().joined(columns))
-        return replace(self, sets=sets, strict=False)
+        return replace(self, sets=sets, strict=strict)
+
+    def rows_of(self, whose: int | None) -> Array:
+        return np.ones(len(self.shown), dtype=bool) if whose is None else self.shown == whose
+
+    def take(self, units: Array) -> Self:
+        rows = np.bincount(units, minlength=len(self.sets))[self.sets.set_of_row] > 0
+        return replace(self, sets=self.sets.keep_rows(rows), shown=self.shown[rows])
+
+    def by_unit(self, name: str) -> Column:
+        column = self.table[name]
+        if (
+            varies := self.sets.varies(column.codes if isinstance(column, Labels) else column)
+        ).any():
+            raise DataError(
+                f"over={name!r} differs within {self.sets.named(varies)}, so it does not put the "
+                "choosers into groups."
+            )
+        return column[self.sets.starts]
 
     def certain(self) -> Array:
         """(cases, alternatives): whether the set alone makes the probability 0 or 1."""
@@ -92,18 +110,29 @@ def fitted_market(spec: ChoiceSpec) -> Market:
 
 
 def read_market(
-    spec: ChoiceSpec, newdata: Any, like: Mapping[Any, Any] | None, weighted: bool = False
+    spec: ChoiceSpec,
+    newdata: Any,
+    like: Mapping[Any, Any] | None,
+    weighted: bool = False,
+    over: Sequence[str] = (),
 ) -> Market:
-    """The complete sets of new data, or by default of all the data that the model was given."""
+    """The complete sets of new data, or by default of all the data that the model was given.
+
+    If they are ``weighted`` for an average, they have the columns ``over`` too.
+    """
     sample, like = spec.sample, dict(like or {})
     if newdata is None:
         if weighted:
-            return fitted_market(spec)
+            market, source = fitted_market(spec), cast(FrameSource, sample.source)
+            further = source.table(source.require(name, "over=") for name in over).columns
+            return replace(market, sets=replace(market.sets, table=market.table.joined(further)))
         table = spec.sets.table.whole()
     else:
         source = FrameSource(as_frame(newdata, "newdata"))
         roles = [sample.roles.get(role) for role in ("freq_weights", "weights") if weighted]
-        needed = dict.fromkeys([*sample.case, sample.alt, *sample.variables, *filter(None, roles)])
+        needed = dict.fromkeys(
+            [*sample.case, sample.alt, *sample.variables, *filter(None, roles), *over]
+        )
         _require_columns(source, list(needed), roles)
         extra = [name for name in needed if name not in sample.factors.variables]
         table = sample.factors.read_new(source, extra)

@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
 
+from mvglm.arrays import Array
 from mvglm.base.frames import (
-    Effects,
     Elasticities,
     Prediction,
     classification,
     long_frame,
     prediction_frame,
+    read_which,
 )
+from mvglm.base.margins import Effects, Margins, Request
 from mvglm.base.results import Results
 from mvglm.choice import effects, odds, welfare
 from mvglm.choice.comparison import ChoiceComparison, test_against_logit
@@ -34,9 +37,12 @@ from mvglm.choice.summary import choice_summary
 from mvglm.data.labels import column_names
 from mvglm.data.source import FrameSource
 from mvglm.errors import ModelError, check_option, issue
+from mvglm.inference.averages import read_settings
 from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.predictor import probabilities_with_errors
+from mvglm.inference.odds_ratios import Wanted
+from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
+from mvglm.inference.quantities import PROBABILITIES, Quantity
 from mvglm.report.document import Part, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
 
@@ -69,11 +75,15 @@ class ChoiceResults(Results):
         """The predictor for averages over this market as its attributes move."""
         return SetPredictor(self._estimates)
 
-    def _population(self, newdata: Any, like: Any, at_means: bool = False) -> Market:
+    def _population(
+        self, newdata: Any, like: Any, at_means: bool = False, over: Sequence[str] = ()
+    ) -> Market:
         if not at_means:
-            return read_market(self._spec, newdata, like, weighted=True)
-        if newdata is not None:
-            raise ModelError("The means are those of the fit's own data. Leave out newdata.")
+            return read_market(self._spec, newdata, like, weighted=True, over=over)
+        if newdata is not None or over:
+            raise ModelError(
+                "The means are those of all the fit's own data. Leave out newdata and over."
+            )
         return typical_market(self._spec)
 
     @property
@@ -91,7 +101,12 @@ class ChoiceResults(Results):
     # Prediction
 
     def predict(
-        self, newdata: Any = None, which: str = "prob", *, like: Mapping[Any, Any] | None = None
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        *,
+        scores: Any = None,
+        like: Mapping[Any, Any] | None = None,
     ) -> pd.DataFrame | pd.Series:
         """Predict for every case; NaN where an attribute is missing.
 
@@ -99,9 +114,12 @@ class ChoiceResults(Results):
         ----------
         newdata : DataFrame, optional
             By default the data of the fit.
-        which : {"prob", "cumulative", "linear", "class"}
-            Probabilities of being chosen (or ranked first), 0 where unavailable; their running
-            sum; the utilities; or the most probable alternative.
+        which : {"prob", "cumulative", "exceedance", "conditional", "mean", "linear", "class"}
+            Probabilities of being chosen (or ranked first), 0 where unavailable; functions of
+            them in the alternatives' order, as in `RegressionResults.predict`; the utilities;
+            or the most probable alternative.
+        scores : list or dict, optional
+            Of the alternatives, for the mean.
         like : dict, optional
             For each new alternative, the one whose parameters it takes.
 
@@ -110,8 +128,8 @@ class ChoiceResults(Results):
         DataFrame or Series
             A row for each case, in sorted order, and a column for each alternative.
         """
-        check_option("which", which, ("prob", "cumulative", "linear", "class"))
         market = read_market(self._spec, newdata, like)
+        quantity = read_which(which, scores, market.labels.tolist())
         market.check_size()
         with self._predictor("Predictions for {}") as predictor:
             if which == "linear":
@@ -119,17 +137,25 @@ class ChoiceResults(Results):
             else:
                 values = market.wide(predictor.probabilities(market))
         name = self._spec.sample.alt
-        return prediction_frame(values.T, which, market.sets.cases, market.labels, name, False)
+        return prediction_frame(
+            values.T, which, quantity, market.sets.cases, market.labels, name, False
+        )
 
     def get_prediction(
-        self, newdata: Any = None, *, like: Mapping[Any, Any] | None = None
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        *,
+        scores: Any = None,
+        like: Mapping[Any, Any] | None = None,
     ) -> Prediction:
         """Probabilities with delta-method standard errors and intervals, by case.
 
         Parameters
         ----------
-        newdata, like
+        newdata, scores, like
             As in `predict`.
+        which : {"prob", "cumulative", "exceedance", "conditional", "mean"}
 
         Returns
         -------
@@ -138,17 +164,26 @@ class ChoiceResults(Results):
         """
         market = read_market(self._spec, newdata, like)
         market.check_size()
-        found = np.full((3, len(market.labels), len(market.sets.cases)), np.nan)
-        with self._predictor("Predictions for {}") as predictor:
-            by_set = probabilities_with_errors(predictor, self._estimates, market)
-        found[..., market.sets.number] = by_set
+        outcomes, cases = market.labels.tolist(), pd.DataFrame(index=market.sets.cases)
 
-        def frame(which: str, alpha: float) -> pd.DataFrame:
-            check_option("which", which, ("prob",))
-            columns = intervals_of(found, market.certain().T, alpha, self.df_inference)
-            return long_frame(columns, list(market.labels), pd.DataFrame(index=market.sets.cases))
+        @cache
+        def compute(quantity: Quantity) -> Array:
+            found = np.full((3, len(quantity.labels(outcomes)), len(cases)), np.nan)
+            with self._predictor("Predictions for {}") as predictor:
+                by_set = probabilities_with_errors(predictor, self._estimates, market, quantity)
+            found[..., market.sets.number] = by_set
+            return found
 
-        return Prediction(frame)
+        def frame(quantity: Quantity, alpha: float) -> pd.DataFrame:
+            found, df = compute(quantity), self.df_inference
+            if quantity == PROBABILITIES:
+                columns = intervals_of(found, market.certain().T, alpha, df)
+            else:
+                columns = probability_intervals(found, alpha, df, quantity.bounds)
+            return long_frame(columns, quantity.labels(outcomes), cases)
+
+        compute(quantity := Quantity.read(which, scores, outcomes))
+        return Prediction(frame, quantity, outcomes)
 
     def shares(
         self, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, alpha: float = 0.05
@@ -205,11 +240,74 @@ class ChoiceResults(Results):
         issue(cautions)
         return table
 
+    def _request(
+        self,
+        predictor_for: Callable[[Market], SetPredictor],
+        at: Any,
+        over: Any,
+        which: str,
+        scores: Any,
+        categories: Any,
+        newdata: Any,
+        like: Any,
+    ) -> tuple[Request, Market]:
+        spec, over = self._spec, column_names("over", over)
+        at_means = isinstance(at, str) and at == "mean"  # which are each alternative's own
+        market, at = self._population(newdata, like, at_means, over), None if at_means else at
+        words = "the sets" if not at_means else "one set, with each alternative at its means"
+        quantity = Quantity.read(which, scores, market.labels.tolist())
+        population = effects.population_of(spec, predictor_for, market, quantity, over, words)
+        settings = read_settings(spec.variables, at)
+        return Request(self._estimates, population, quantity, at, settings, categories), market
+
+    def margins(
+        self,
+        at: Any = None,
+        over: str | Sequence[str] | None = None,
+        which: str = "prob",
+        *,
+        alt: Any = None,
+        scores: Any = None,
+        categories: Any = None,
+        newdata: Any = None,
+        like: Mapping[Any, Any] | None = None,
+    ) -> Margins:
+        """Shares at given values of some variables, or in groups of choosers.
+
+        Parameters
+        ----------
+        at, which, scores, categories
+            As in `RegressionResults.margins`.
+        over : str or list of str, optional
+            Average within the groups of these columns, which must be constant within a set.
+        alt : label, optional
+            The alternative whose attributes ``at`` sets. By default it sets those of all.
+        newdata, like
+            Other sets to average over, as in `shares`.
+
+        Returns
+        -------
+        Margins
+            With ``summary_frame``, ``contrast``, ``cov`` and ``plot``.
+
+        Examples
+        --------
+        >>> fit.margins(at={"price": [10, 12]}, alt="bus").contrast()  # doctest: +SKIP
+        """
+        options = at, over, which, scores, categories, newdata, like
+        request, market = self._request(lambda _: SetPredictor(self._estimates), *options)
+        return request.margins(*effects.read_whose(self._spec, market, request.settings[0], alt))
+
     def get_margeff(
         self,
-        at: str = "overall",
+        at: Any = "overall",
         *,
         variables: str | Sequence[str] | None = None,
+        step: Mapping[str, Any] | str | None = None,
+        over: str | Sequence[str] | None = None,
+        which: str = "prob",
+        scores: Any = None,
+        categories: Any = None,
         newdata: Any = None,
         like: Mapping[Any, Any] | None = None,
     ) -> Effects:
@@ -219,12 +317,13 @@ class ChoiceResults(Results):
 
         Parameters
         ----------
-        at : {"overall", "mean"}
-            Average over the sets, or take one set with each alternative's mean attributes.
-        variables : str or list of str, optional
-            Only these.
-        newdata, like
-            Other sets to average over, as in `shares`.
+        at : "overall", "mean", dict or DataFrame
+            Average over the sets; take one set with each alternative's mean attributes; or as in
+            `margins`.
+        variables, step
+            As in `RegressionResults.get_margeff`.
+        over, which, scores, categories, newdata, like
+            As in `margins`.
 
         Returns
         -------
@@ -232,33 +331,39 @@ class ChoiceResults(Results):
             Its ``summary_frame()`` has a row for each variable, contrast, alternative that
             changes, and one that responds.
         """
-        check_option("at", at, ("overall", "mean"))
-        market = self._population(newdata, like, at == "mean")
-        names = column_names("variables", variables)
-        with self._predictor(moved=market) as predictor:
-            frame = effects.marginal_effects(predictor, market, names)
-        where = "Averaged over the sets." if at == "overall" else "At the means."
-        return Effects(frame, where, self.df_inference)
+        names, steps = column_names("variables", variables), self._spec.read_amounts("step", step)
+        options = at, over, which, scores, categories, newdata, like
+        request, market = self._request(self._for_effects, *options)
+        return request.effects(*effects.moved_targets(self._spec, market, names, steps))
 
     def odds_ratios(
-        self, category: Any = None, versus: Any = None, *, alpha: float = 0.05
+        self,
+        category: Any = None,
+        versus: Any = None,
+        *,
+        units: Mapping[str, Any] | str | None = None,
+        between: Sequence[Mapping[str, Any]] | None = None,
+        method: str = "wald",
+        alpha: float = 0.05,
+        progress: bool = True,
     ) -> ResultTable:
-        """Odds ratios with Wald intervals, for a conditional or rank-ordered logit.
+        """Odds ratios with intervals, for a conditional or rank-ordered logit.
 
         Parameters
         ----------
         category, versus : label, optional
             The odds of ``category`` against ``versus``; by default of each alternative, and
             for the chooser's terms against the reference.
-        alpha : float
-            One minus the level.
+        units, between, method, alpha, progress
+            As in `RegressionResults.odds_ratios`. An attribute changes for ``category`` alone.
 
         Returns
         -------
         ResultTable
             With the columns of `RegressionResults.odds_ratios`.
         """
-        return odds.odds_ratios(self._estimates, category, versus, alpha)
+        wanted = Wanted(category, versus, units, between, method, alpha, progress)
+        return odds.odds_ratios(self._estimates, wanted)
 
     def wtp(
         self, numerator: str | Sequence[str], cost: str, *, units: float = 1.0, alpha: float = 0.05
@@ -414,6 +519,8 @@ class ChoiceResults(Results):
         by: str | None = None,
         *,
         alt: Any = None,
+        categories: Any = None,
+        scale: str = "linear",
         alpha: float | None = 0.05,
         ax: Axes | Sequence[Axes] | None = None,
     ) -> Figure:
@@ -428,6 +535,9 @@ class ChoiceResults(Results):
         alt : label, optional
             Change the attribute of this alternative, and show how all respond. By default each
             curve is an alternative's probability against its own attribute.
+        categories : label or list of labels, optional
+            Draw only these alternatives.
+        scale : {"linear", "logit"}
         alpha : float or None
             One minus the level of the bands; None for no bands.
         ax : Axes or list of Axes, optional
@@ -441,7 +551,7 @@ class ChoiceResults(Results):
         from mvglm.choice import plots
 
         with self._predictor() as predictor:
-            return plots.plot_probabilities(predictor, x, by, alt, alpha, ax)
+            return plots.plot_probabilities(predictor, x, by, alt, categories, scale, alpha, ax)
 
     def plot_residuals(self, *, ax: Axes | None = None) -> Figure:
         """Plot observed less predicted shares, in groups of similar predicted probability.

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,7 @@ from mvglm.data.labels import find_label, label_index
 from mvglm.data.screening import whole_numbers
 from mvglm.data.table import Labels
 from mvglm.errors import Caution, DataError, counted
+from mvglm.inference.constraints import Constraints
 from mvglm.inference.iia import dropped_outcomes
 from mvglm.inference.parameters import Name, Parameters
 from mvglm.inference.specification import (
@@ -108,7 +109,7 @@ class ChoiceSpec(Specification):
 
     # What the other choice models change
 
-    @property
+    @cached_property
     def problem(self) -> Problem[Kernel]:
         return self.logit
 
@@ -119,6 +120,11 @@ class ChoiceSpec(Specification):
     def extends(self, other: ChoiceSpec) -> bool:
         """Whether the other model's errors are a special case of this one's."""
         return type(other) is type(self)
+
+    @property
+    def plain_errors(self) -> Array:
+        """The errors' own parameters that make them independent, where the search starts."""
+        return self.problem.starts[0][self.n_columns :]
 
     def logit_comparison(self) -> Optimum | None:
         """The conditional logit fit, if this model contains it and more."""
@@ -186,6 +192,10 @@ class ChoiceSpec(Specification):
             return not self.sets.varies(values).any()
 
         return self.learnt.recall(f"{name} describes the chooser", learn)
+
+    def n_rows(self, variable: str) -> float:
+        totals = self.sample.totals
+        return totals.subjects + (0.0 if self.describes_chooser(variable) else totals.comparisons)
 
     @property
     def tells_alternatives_apart(self) -> bool:
@@ -260,8 +270,17 @@ class ChoiceSpec(Specification):
 
     def _constants_only(self, problem: Problem[ChoiceKernel]) -> tuple[float, int]:
         constants = self.linear.from_public[:, [name.term is None for name in self.linear.names]]
-        null = maximise(problem.within(problem.space.within(constants)))
+        space = problem.space.within(constants)
+        if self.constraints is not None:
+            space = self.null_space().leading(self.n_columns)
+        null = maximise(problem.within(space))
         return null.llf, null.rank
+
+    def constrained(self, constraints: Constraints | None) -> Self:
+        spec = super().constrained(constraints)
+        if constraints is not None and constraints.rows[:, len(self.linear.names) :].any():
+            spec.contains_null = False  # which has independent errors
+        return spec
 
     def without_outcomes(self, drop: list[Any]) -> Problem[Kernel] | None:
         if self.sample.ranked or not self.is_logit:

@@ -23,14 +23,18 @@ def choice_summary(
     estimates: Estimates[ChoiceSpec], tables: list[Part], cautions: list[Caution], alpha: float
 ) -> Summary:
     """``tables`` go below the coefficients."""
-    spec, optimum = estimates.spec, estimates.optimum
+    spec = estimates.spec
     sizes, count = spec.sample.totals.sizes, spec.sample.totals.n_alternatives
     offered = f"{count:,}"
     if sizes[0] < count:
         offered += f", {span(sizes[0], sizes[-1])} in a set"
     tests, notes = [], []
     testable = has(estimates, Need.TRUE_LIKELIHOOD) or has(estimates, Need.INFORMATIVE_SCORE)
-    if optimum.converged and testable and spec.logit_comparison() is not None:
+    if (
+        has(estimates, Need.CONVERGENCE | Need.UNCONSTRAINED)
+        and testable
+        and spec.logit_comparison() is not None
+    ):
         test = test_against_logit(estimates)
         tests, notes = [test_row(test, "against the conditional logit")], list(test.notes)
     if not has(estimates, Need.UNWEIGHTED):

@@ -89,13 +89,30 @@ class Subspace:
         move = np.linalg.lstsq(reduced, wanted, rcond=_RANK_TOLERANCE)[0]
         return Subspace(self.point(move), self.basis @ span_and_complement(reduced.T)[1])
 
+    def satisfies(self, rows: Array, values: Array | float = 0.0) -> bool:
+        """Whether ``rows @ θ = values`` throughout."""
+        sizes = np.linalg.norm(rows, axis=1) * (1 + np.linalg.norm(self.shift))
+        return bool(
+            self.fixes(rows).all() and (np.abs(rows @ self.shift - values) <= 1e-8 * sizes).all()
+        )
+
+    def fixes(self, rows: Array) -> Array:
+        """Which of these linear functions are constant."""
+        moving = rows if self.columns is None else rows @ self.columns
+        return np.linalg.norm(moving, axis=1) <= 1e-9 * np.linalg.norm(rows, axis=1)
+
+    def holds(self, other: Subspace) -> bool:
+        """Whether the other is a part of this."""
+        rows = span_and_complement(self.basis)[1].T
+        return other.satisfies(rows, rows @ self.shift)
+
     def within(self, vectors: Array) -> Subspace:
         """The part that lies in the span of the columns of ``vectors``."""
         return self.where(span_and_complement(vectors)[1].T)
 
     def leading(self, count: int) -> Subspace:
-        """The values of the first ``count`` parameters, if no restriction ties them to others."""
+        """The values of the first ``count`` parameters, whatever the others are."""
         if self.columns is None:
             return Subspace(self.shift[:count])
         share, directions = np.linalg.eigh(self.columns[:count] @ self.columns[:count].T)
-        return Subspace(self.shift[:count], directions[:, share > 0.5])
+        return Subspace(self.shift[:count], directions[:, share > 1e-9])

@@ -3,8 +3,9 @@
 import ast
 import operator
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from math import prod
 from typing import Any
 
@@ -212,6 +213,9 @@ class Design:
             for subterm in subterms
             if subterm.num_columns
         ]
+        self._widths = [
+            s.num_columns for one in info.term_codings.values() for s in one if s.num_columns
+        ]
         self.factors = list(dict.fromkeys(f for product in self._products for f, _ in product))
         # Factors with one level: they have no column, and the user should hear of it.
         self.constant_terms = [name for name in self.terms if name not in self.term_of]
@@ -221,12 +225,26 @@ class Design:
             [1e-7 if self.terms[t] in stored else 1e-10 for t in self.term_of]
         )
 
-    def matrix(self, table: Table, strict: bool = False) -> Array:
-        """(p, n). An unseen level or a failed transform is refused if ``strict``, else NaN."""
-        out = np.empty((len(self.names), len(table)))
-        values = {factor: factor.encoded(table, strict) for factor in self.factors}
+    def using(self, names: Collection[str]) -> Array:
+        """Which columns depend on these variables, or on the factors that have these keys."""
+        used = (
+            any(f.key in names or {*f.columns} & {*names} for f, _ in p) for p in self._products
+        )
+        return np.repeat(list(used), self._widths)
+
+    def matrix(self, table: Table, strict: bool = False, only: Array | None = None) -> Array:
+        """(p, n). An unseen level or a failed transform is refused if ``strict``, else NaN.
+
+        ``only`` marks the columns to build, as `using` does.
+        """
+        products = self._products
+        if only is not None:
+            products = list(compress(products, only[np.cumsum(self._widths) - 1]))
+        out = np.empty((len(self.names) if only is None else int(only.sum()), len(table)))
+        factors = dict.fromkeys(factor for product in products for factor, _ in product)
+        values = {factor: factor.encoded(table, strict) for factor in factors}
         start = 0
-        for product in self._products:
+        for product in products:
             columns = None
             for factor, contrasts in product:
                 part = values[factor] if contrasts is None else contrasts.take(values[factor], 1)

@@ -178,6 +178,31 @@ def find_term(option: str, given: str, terms: Mapping[str, Term]) -> Term:
     raise ModelError(f"{option}: the formula has no term {given!r}. {suggestion(given, terms)}")
 
 
+def _split(text: str, separator: str) -> list[str]:
+    """At the separators that lie outside brackets."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "([") - (character in ")]")
+        if character == separator and depth <= 0:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return parts
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a list with commas. Joined by commas again, they give the same text."""
+    return _split(text, ",")
+
+
+def same_term(one: str, other: str) -> bool:
+    """Whether two names of terms differ only in spaces, quotes and the order of the factors."""
+    factors = (
+        sorted(_split(name.replace(" ", "").replace('"', "'"), ":")) for name in (one, other)
+    )
+    return next(factors) == next(factors)
+
+
 def parse_hypothesis(hypothesis: Any, labels: Sequence[str]) -> tuple[Array, Array, list[str]]:
     """R, r and the rows' names, from text, a list of texts, R, or (R, r), for R·params = r."""
     texts = [hypothesis] if isinstance(hypothesis, str) else hypothesis
@@ -189,7 +214,7 @@ def parse_hypothesis(hypothesis: Any, labels: Sequence[str]) -> tuple[Array, Arr
         spaced = map(_however_spaced, longest)
         pattern = re.compile(rf"(?<![\w.])(?:({')|('.join(spaced)}))(?![\w\[])")
         hypothesis = pattern.sub(
-            lambda m: alias.get(m[0], alias[longest[(m.lastindex or 1) - 1]]), ", ".join(texts)
+            lambda m: alias.get(m[0], alias[longest[(m.lastindex or 1) - 1]]), ",".join(texts)
         )
         pieces = re.split(r"_p\d+_|[=,+*/]|\s-|^-", hypothesis)
         for piece in (p.strip() for p in pieces):

@@ -29,6 +29,14 @@ def find_label(option: str, label: Any, labels: Sequence[Any]) -> int:
     raise ModelError(f"{option}={label!r} is not among the labels. {suggestion(label, labels)}")
 
 
+def find_labels(option: str, given: Any, labels: Sequence[Any]) -> list[int]:
+    """The positions of one label or of several, in the order of ``labels``."""
+    is_one = not pd.api.types.is_list_like(given) or (isinstance(given, tuple) and given in labels)
+    if not (found := {find_label(option, one, labels) for one in ([given] if is_one else given)}):
+        raise ModelError(f"{option}= is empty. {suggestion('', labels)}")
+    return sorted(found)
+
+
 def column_names(option: str, given: object) -> list[str]:
     """An option that takes one column name or several."""
     if given is None:

@@ -8,6 +8,7 @@ from enum import Flag, auto
 import numpy as np
 
 from mvglm.errors import NEEDS_ROWS, ModelError
+from mvglm.inference.distributions import Reference
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 
@@ -20,12 +21,19 @@ class Need(Flag):
     ML_ESTIMATOR = auto()
     CONVERGENCE = auto()
     INFORMATIVE_SCORE = auto()
+    UNIT_DISPERSION = auto()
+    UNCONSTRAINED = auto()
+    NULL_MODEL = auto()
     ROWS = auto()  # a saved fit may lack them
 
-    TRUE_LIKELIHOOD = UNWEIGHTED | INDEPENDENT_ROWS  # the data were drawn as the likelihood says
+    # The data were drawn as the likelihood says.
+    TRUE_LIKELIHOOD = UNWEIGHTED | INDEPENDENT_ROWS | UNIT_DISPERSION
     MAXIMUM = ML_ESTIMATOR | CONVERGENCE
     CHI_SQUARED_LR = TRUE_LIKELIHOOD | ML_ESTIMATOR
     LIKELIHOOD_RATIOS = CHI_SQUARED_LR | CONVERGENCE
+    # The same for code that divides them by any dispersion.
+    SCALED_LR = UNWEIGHTED | INDEPENDENT_ROWS | ML_ESTIMATOR
+    SCALED_RATIOS = SCALED_LR | CONVERGENCE
 
 
 _REFUSALS = {
@@ -38,6 +46,12 @@ _REFUSALS = {
     Need.CONVERGENCE: "{what} needs a fit that has converged. Raise maxiter.",
     Need.INFORMATIVE_SCORE: "The score of a standard deviation is always 0 at 0, so a score test "
     "cannot see it. {instead}",
+    Need.UNIT_DISPERSION: "{what} takes the counts as multinomial, and would ignore the dispersion "
+    "of cov_type='quasi'. {instead}",
+    Need.UNCONSTRAINED: "{what} sets the fit beside another model, in which its constraints have "
+    "no place. Call it on the fit without them, or compare two fits with compare_lr_test().",
+    Need.NULL_MODEL: "{what} has no meaning here, as the constraints rule out the model without "
+    "covariates. {instead}",
     Need.ROWS: NEEDS_ROWS,
 }
 
@@ -49,6 +63,9 @@ def _lacking(estimates: Estimates[Specification], needs: Need) -> list[Need]:
         Need.ML_ESTIMATOR: estimates.estimator.maximises_likelihood,
         Need.CONVERGENCE: estimates.optimum.converged,
         Need.INFORMATIVE_SCORE: estimates.spec.has_score_tests,
+        Need.UNIT_DISPERSION: not estimates.variance.is_dispersed,
+        Need.UNCONSTRAINED: estimates.spec.constraints is None,
+        Need.NULL_MODEL: estimates.spec.contains_null,
         Need.ROWS: estimates.spec.sample.has_rows,
     }
     return [need for need in needs if not met[need]]
@@ -71,10 +88,10 @@ def require(
         raise ModelError(_REFUSALS[lacking[0]].format(what=what, instead=instead, method=method))
 
 
-def reference_df(estimates: Estimates[Specification], test: str) -> float:
-    """`df_inference` for a test that rests on the fit's variance; others are chi-squared."""
+def reference_of(estimates: Estimates[Specification], test: str) -> Reference:
+    """The fit's own for a test that rests on its variance; others are chi-squared."""
     uses_variance = test == "wald" or not has(estimates, Need.TRUE_LIKELIHOOD)
-    return estimates.df_inference if uses_variance else np.inf
+    return estimates.covariance.reference if uses_variance else Reference()
 
 
 # With fewer, these tests miss their level in simulation, and the score test does not.
@@ -86,7 +103,7 @@ _EVENTS_FOR_WALD = 12
 def default_test(estimates: Estimates[Specification], df: int) -> str:
     """The kind of test that holds its level on this fit, for a hypothesis of ``df``."""
     spec = estimates.spec
-    if has(estimates, Need.CHI_SQUARED_LR):
+    if has(estimates, Need.SCALED_LR):
         usual, holds = "lr", spec.nobs >= _SUBJECTS_FOR_LR * df
     else:
         usual, holds = "wald", _suits_wald(estimates, df)

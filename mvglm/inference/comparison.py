@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mvglm.core.subspace import Subspace
-from mvglm.data.learnt import Learnt
 from mvglm.errors import DataError, ModelError, listing
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio, lr_test
 from mvglm.inference.specification import Specification, SpecT
-from mvglm.inference.terms import test_restriction
+from mvglm.inference.terms import restriction_test
 from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
 
 
@@ -57,8 +56,11 @@ class Comparison(ABC, Generic[SpecT]):
         null = f"the smaller model holds, {self._name(smaller)}, within {self._name(larger)}"
         if not all(has(fit, Need.INDEPENDENT_ROWS) for fit in (big, small)):
             return self._clustered_test(larger, smaller, null)
-        on_boundary = big.spec.zero_variances(small.spec.parameters.labels)
-        return lr_test(likelihood_ratio(big.optimum, small.optimum), on_boundary, "", null)
+        if has(big, Need.UNIT_DISPERSION):
+            instead = "Fit the larger model with that too."
+            require(small, Need.UNIT_DISPERSION, "The likelihood-ratio test", instead)
+        found = likelihood_ratio(big.optimum, small.optimum)
+        return lr_test(big, found, big.spec.zero_variances(small.spec.present_labels), "", null)
 
     def _clustered_test(self, larger: int, smaller: int, null: str) -> HypothesisTest:
         refusal = "A likelihood-ratio test would ignore the clusters"
@@ -70,15 +72,15 @@ class Comparison(ABC, Generic[SpecT]):
                 f"'{self._name(larger)}' that a Wald test could take. Use the larger fit's "
                 "anova() or wald_test()."
             )
-        return test_restriction(self.fits[larger], space, "of the smaller model", null, Learnt())
+        return restriction_test(self.fits[larger], space, "of the smaller model", null)
 
     def _name(self, position: int) -> str:
         spec = self.fits[position].spec
         same_kind = len({fit.spec.title for fit in self.fits}) == 1
         return (
-            spec.description
+            spec.full_description
             if same_kind
-            else f"{spec.title.removesuffix(' model')}: {spec.description}"
+            else f"{spec.title.removesuffix(' model')}: {spec.full_description}"
         )
 
     def lr_test(self) -> HypothesisTest:
@@ -118,6 +120,8 @@ class Comparison(ABC, Generic[SpecT]):
             )
         columns = ["llf", "n_params", "aic", "bic", "g2", "x2", "df", "lr", "lr_df", "lr_pvalue"]
         labels = names or [self._name(i) for i in range(len(rows))]
+        if not all(has(fit, Need.UNIT_DISPERSION) for fit in self.fits):
+            remarks.insert(0, "aic, bic, g2 and x2 take the counts as multinomial.")
         if any(fit.is_clustered for fit in self.fits):
             used = " or ".join(dict.fromkeys(kinds))
             remarks.insert(0, "aic, bic, g2 and x2 take the rows as independent.")

@@ -4,6 +4,7 @@
 """
 
 from math import comb
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -49,9 +50,19 @@ def lr_pvalue(statistic: float, df: int, zero_variances: Array) -> tuple[float, 
     return sum(comb(edges, i) * tail for i, tail in enumerate(tails)) / 2**edges, [remark]
 
 
-def adjusted_f(statistic: float, n_restrictions: int, df: float) -> tuple[float, float, float]:
-    """Hotelling's F for a Wald or score statistic, its denominator's df, and its p-value."""
-    denominator = df - n_restrictions + 1
+class Reference(NamedTuple):
+    """The distribution of a statistic whose variance was estimated on ``df`` degrees of freedom."""
+
+    df: float = np.inf
+    whole_matrix: bool = True  # as from clusters; otherwise only a dispersion was estimated
+
+
+def adjusted_f(
+    statistic: float, n_restrictions: int, reference: Reference
+) -> tuple[float, float, float]:
+    """The F of a statistic, its denominator's df, and its p-value; Hotelling's for a matrix."""
+    df = reference.df
+    denominator = df - n_restrictions + 1 if reference.whole_matrix else df
     if not (n_restrictions > 0 and denominator > 0):
         return np.nan, np.nan, np.nan
     if np.isinf(df):
@@ -60,10 +71,17 @@ def adjusted_f(statistic: float, n_restrictions: int, df: float) -> tuple[float,
     return fvalue, denominator, float(special.fdtrc(n_restrictions, denominator, fvalue))
 
 
+def holm(pvalues: Array) -> Array:
+    """Holm's (1979) adjustment, over those that are not NaN."""
+    order, adjusted = np.argsort(pvalues)[: np.count_nonzero(~np.isnan(pvalues))], pvalues.copy()
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1.0)
+
+
 def wald_columns(estimate: Array, std_err: Array, alpha: float, df: float) -> dict[str, Array]:
     """The usual columns of a table of estimates."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = estimate / std_err
+        z = np.where(std_err == 0, np.nan, estimate / std_err)  # a fixed value has no test
     reach = critical_value(alpha, df) * std_err
     tail = special.ndtr(-np.abs(z)) if np.isinf(df) else special.stdtr(df, -np.abs(z))
     return {

@@ -1,10 +1,10 @@
-"""Marginal effects, for any predictor.
+"""Changes of a predicted quantity as variables move, for any predictor.
 
 A variable is moved in the data and the design is built again, so interactions, powers and
 splines follow it. Only sums over the units are kept.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple
 
@@ -15,10 +15,9 @@ from mvglm.arrays import Array
 from mvglm.data.factor import Factor
 from mvglm.data.table import Column, Labels, Table
 from mvglm.errors import ModelError
-from mvglm.inference.estimates import Estimates
 from mvglm.inference.predictor import Predictor, U, difference
+from mvglm.inference.quantities import Quantity
 from mvglm.inference.slopes import difference_ends
-from mvglm.inference.specification import Specification
 from mvglm.inference.variables import Variable, Variables
 
 
@@ -27,21 +26,33 @@ class Target(NamedTuple):
 
     variable: Variable
     factor: Factor | None = None
+    step: float | None = None  # for a number: by how much, if its slope is not wanted
+    whose: int | None = None  # the alternative whose attribute moves; None for all rows
 
     def values(self, table: Table) -> Column:
         return table[self.variable.key] if self.factor is None else self.factor.values(table)
 
     @property
     def contrasts(self) -> list[str]:
+        if self.step is not None:
+            return [f"{self.step:+.6g}"]
         levels = self.variable.levels
         return ["dy/dx"] if levels is None else [f"{level} - {levels[0]}" for level in levels[1:]]
 
 
-def read_targets(variables: Variables, names: list[str]) -> list[Target]:
-    """What to move for each variable: itself, and any step function or number made from it."""
+def read_targets(
+    variables: Variables, names: list[str], steps: Mapping[str, float]
+) -> list[Target]:
+    """What to move for each variable: itself, and any step function or number made from it.
+
+    A variable in ``steps`` moves by so much, in all of its terms.
+    """
     targets: dict[str, Target] = {}
     every = [name for name in variables.sample.factors.variables if name in variables.names]
     for variable in map(variables.movable, names or every):
+        if variable.key in steps:
+            targets[variable.key] = Target(variable, step=steps[variable.key])
+            continue
         factors = [f for f in variables.sample.factors if variable.key in f.columns]
         computed = [f for f in factors if f.expression.column is None]
         is_time = variable.levels and isinstance(variable.levels[0], pd.Timestamp | pd.Timedelta)
@@ -62,31 +73,41 @@ def read_targets(variables: Variables, names: list[str]) -> list[Target]:
 
 @dataclass(frozen=True)
 class Changes(Generic[U]):
-    """Weighted sums, (J, 1 + k), of changes in the probabilities and in their gradients.
-
-    It holds no data, and so can travel to workers.
-    """
+    """Weighted sums over some units, (Q, 1 + k), of a quantity and its changes, with gradients."""
 
     predictor: Predictor[U]
+    quantity: Quantity
     steps: list[Factor]  # computed factors that have no slope
     sloped: list[Factor]  # the other factors
+    units: U
 
-    def of(self, target: Target, units: U, rows: Array) -> list[Array]:
-        """One for each of the target's contrasts, as it moves in the marked rows."""
-        if (levels := target.variable.levels) is None:
-            return [self.slope(target, units, rows)]
-        column, key = target.values(units.table), target.variable.key
-        first, *rest = (
-            self.predictor.totals(
-                units.changed({key: with_level(column, rows, level)}), units.weights
-            )
-            for level in levels
-        )
+    def totals(self, columns: Mapping[str, Column], strict: bool = False) -> Array:
+        """With other values in some columns."""
+        units = self.units.changed(columns, strict)
+        return self.predictor.totals(units, units.weights, self.quantity)
+
+    def of(self, target: Target) -> list[Array]:
+        """One for each of the target's contrasts."""
+        if target.step is None and target.variable.levels is None:
+            return [self.slope(target)]
+        column, key = target.values(self.units.table), target.variable.key
+        rows = self.units.rows_of(target.whose)
+        if target.step is not None:
+            moved = np.asarray(column, float) + target.step * rows
+            return [difference(self.totals({key: moved}, strict=True), self.totals({}))]
+        levels = target.variable.levels or ()
+        first, *rest = (self.totals({key: with_level(column, rows, one)}) for one in levels)
         return [difference(total, first) for total in rest]
 
-    def slope(self, target: Target, units: U, rows: Array, relative: bool = False) -> Array:
+    def slope(self, target: Target, relative: bool = False) -> Array:
         """The derivative by x, or by log x if ``relative``."""
-        variable, x = target.variable, np.asarray(target.values(units.table), float)
+        units, ends, weights = self.nudged(target, relative)
+        return self.predictor.small_change(units, target.variable.key, ends, weights, self.quantity)
+
+    def nudged(self, target: Target, relative: bool) -> tuple[U, Array, Array]:
+        """The units with their steps held, values above and below x, and weights over the gap."""
+        variable, units = target.variable, self.units
+        x, rows = np.asarray(target.values(units.table), float), units.rows_of(target.whose)
         held = {factor.key: factor.values(units.table) for factor in self.steps}
         units = units.changed(held | {variable.key: x})
         # A gap that a term fills does not move.
@@ -96,21 +117,7 @@ class Changes(Generic[U]):
             ends[:, moving] = difference_ends(self.sloped, table, variable.key, variable.spread)
         with np.errstate(divide="ignore", invalid="ignore"):
             per_unit = np.where(moving, (x if relative else 1.0) / (ends[0] - ends[1]), 0.0)
-        weights = units.weights * units.mean(per_unit, rows)
-        return self.predictor.small_change(units, variable.key, ends, weights)
-
-
-def effects_frame(
-    estimates: Estimates[Specification],
-    targets: Sequence[Target],
-    outcomes: Sequence[Any],
-    means: Array,
-) -> pd.DataFrame:
-    """A row for each contrast and outcome, from mean changes (contrasts, J, 1 + k)."""
-    rows = [(t.variable.name, c, label) for t in targets for c in t.contrasts for label in outcomes]
-    return pd.DataFrame(rows, columns=["variable", "contrast", "category"]).assign(
-        estimate=means[..., 0].ravel(), std_err=estimates.std_errors(means[..., 1:]).ravel()
-    )
+        return units, ends, units.weights * units.mean(per_unit, rows)
 
 
 def with_level(column: Column, rows: Array, level: Any) -> Column:

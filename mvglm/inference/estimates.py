@@ -15,7 +15,9 @@ from mvglm.core.information import Information
 from mvglm.core.kernel import Kernel
 from mvglm.core.maximise import MAXITER
 from mvglm.core.problem import Optimum, Problem
+from mvglm.core.subspace import Subspace
 from mvglm.data.learnt import Learnt
+from mvglm.errors import ModelError
 from mvglm.inference import distributions
 from mvglm.inference.estimator import Estimator, MaximumLikelihood
 from mvglm.inference.specification import Specification, SpecT
@@ -75,6 +77,10 @@ class Estimates(Generic[SpecT]):
     def df_inference(self) -> float:
         return self.covariance.df_inference
 
+    @property
+    def dispersion(self) -> float:
+        return self.covariance.dispersion or 1.0
+
     def critical_value(self, alpha: float) -> float:
         """The multiplier of a two-sided interval."""
         return distributions.critical_value(alpha, self.df_inference)
@@ -95,7 +101,8 @@ class Estimates(Generic[SpecT]):
     @cached_property
     def null_fit(self) -> tuple[float, int]:
         """The log-likelihood and the number of parameters of the model without covariates."""
-        return self.learnt.recall("null fit", self.spec.null_fit)
+        spec = self.spec if self.spec.contains_null else self.spec.unconstrained
+        return self.learnt.recall("null fit", spec.null_fit)
 
     @cached_property
     def cone(self) -> Cone:
@@ -128,12 +135,7 @@ class Estimates(Generic[SpecT]):
 
     def std_errors(self, gradients: Array) -> Array:
         """The delta method, for gradients (..., k)."""
-        flat = gradients.reshape(-1, gradients.shape[-1])
-        # Scaled, since the square of a tiny probability's gradient would underflow.
-        size = np.abs(flat).max(axis=1, keepdims=True, initial=1e-300)
-        variance = np.einsum("ik,ik->i", flat / size @ self.covariance.matrix, flat / size)
-        variance[self.covariance.misses(flat / size)] = np.nan
-        return (np.sqrt(np.maximum(variance, 0.0)) * size[:, 0]).reshape(gradients.shape[:-1])
+        return self.covariance.std_errors(gradients)
 
     def functions(self, values: Array, gradients: Array) -> tuple[Array, Array]:
         """Values and standard errors, with the limits of those that are not determined."""
@@ -154,15 +156,14 @@ class Estimates(Generic[SpecT]):
         """The parameters and their standard errors."""
         parameters = self.spec.parameters
         values, errors = self.functions(parameters.public(self.theta), self.jacobian)
+        rounding = 1e-12 * np.abs(self.jacobian) @ np.abs(self.theta)
+        values[self.spec.fixed & (np.abs(values) <= rounding)] = 0.0
         values[parameters.aliased] = errors[parameters.aliased] = np.nan
         return values, errors
 
     def public_covariance(self) -> pd.DataFrame:
-        matrix = self.jacobian @ self.covariance.matrix @ self.jacobian.T
-        undefined = np.isnan(self.public[1])
-        matrix[undefined] = matrix[:, undefined] = np.nan
         labels = self.spec.parameters.labels
-        return pd.DataFrame((matrix + matrix.T) / 2, labels, labels)
+        return pd.DataFrame(self.covariance.of(self.jacobian, self.public[1]), labels, labels)
 
 
 def estimate(
@@ -175,7 +176,24 @@ def estimate(
 ) -> Estimates[S]:
     """Fit a model. Unless the search converges, the covariance is NaN."""
     optimum = estimator.estimate(spec, starts, maxiter, progress)
+    if spec.constraints is not None:
+        _check_constraints(spec, optimum)
     covariance = Covariance(np.full((len(optimum.theta),) * 2, np.nan))
     if optimum.converged:
         covariance = variance.covariance(spec, optimum, estimator)
-    return Estimates(spec, optimum, covariance, estimator, variance)
+    return Estimates(spec, optimum, covariance.under(spec), estimator, variance)
+
+
+def _check_constraints(spec: Specification, optimum: Optimum) -> None:
+    point = Subspace(optimum.theta, np.empty((len(optimum.theta), 0)))
+    if not np.isfinite(optimum.llf):
+        raise ModelError(
+            f"Given {spec.constraints}, no start was found at which every observation has a "
+            "positive probability. Any thresholds must still increase; if they can, pass "
+            "start_params= at which they do."
+        )
+    if not spec.problem.space.holds(point):
+        raise ModelError(
+            f"The maximum given {spec.constraints} has a negative standard deviation or diagonal "
+            "of a Cholesky factor. Constrain the variances too, or other parameters."
+        )

@@ -11,10 +11,8 @@ from mvglm.arrays import Array
 from mvglm.core.information import unit_diagonal
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace, span_and_complement
-from mvglm.data.formula import parse_hypothesis
-from mvglm.errors import ModelError, listing
-from mvglm.inference.capabilities import Need, has
-from mvglm.inference.distributions import adjusted_f, lr_pvalue, reference_note
+from mvglm.inference.capabilities import Need, has, reference_of
+from mvglm.inference.distributions import Reference, adjusted_f, lr_pvalue, reference_note
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import Sandwich
@@ -66,7 +64,7 @@ def likelihood_ratio(larger: Optimum, smaller: Optimum) -> Statistic:
 
 def hypothesis_test(
     found: Statistic,
-    df_inference: float,
+    reference: Reference,
     kind: str,
     what: str,
     null: str,
@@ -75,25 +73,35 @@ def hypothesis_test(
 ) -> HypothesisTest:
     """A statistic, referred to the chi-squared or the adjusted F distribution."""
     statistic, df = found
-    fvalue, df_denom, pvalue = adjusted_f(statistic, df, df_inference)
+    fvalue, df_denom, pvalue = adjusted_f(statistic, df, reference)
     title = f"{TESTS.get(kind, kind).capitalize()} test {what}".strip()
     return HypothesisTest(statistic, pvalue, df, title, null, notes, table, fvalue, df_denom, kind)
 
 
-def lr_test(found: Statistic, zero_variances: Array, what: str, null: str) -> HypothesisTest:
-    """A likelihood ratio, referred to the chi-squared distribution or on a boundary a mixture."""
+def lr_test(
+    estimates: Estimates[Specification],
+    found: Statistic,
+    zero_variances: Array,
+    what: str,
+    null: str,
+) -> HypothesisTest:
+    """A likelihood ratio within this fit: chi-squared, a mixture on a boundary, or scaled F."""
+    found, reference = (found[0] / estimates.dispersion, found[1]), reference_of(estimates, "lr")
+    if not len(zero_variances):
+        notes = [] if has(estimates, Need.UNIT_DISPERSION) else method_notes(estimates, "lr", [])
+        return hypothesis_test(found, reference, "lr", what, null, notes)
     pvalue, remarks = lr_pvalue(*found, zero_variances)
-    return replace(hypothesis_test(found, np.inf, "lr", what, null, remarks), pvalue=pvalue)
+    return replace(hypothesis_test(found, reference, "lr", what, null, remarks), pvalue=pvalue)
 
 
-def test_frame(results: dict[str, Statistic], df_inference: float) -> pd.DataFrame:
+def test_frame(results: dict[str, Statistic], reference: Reference) -> pd.DataFrame:
     """Statistics and degrees of freedom by term, with p-values."""
     frame = pd.DataFrame(
-        [(*found, *adjusted_f(*found, df_inference)) for found in results.values()],
+        [(*found, *adjusted_f(*found, reference)) for found in results.values()],
         pd.Index(list(results), name="term"),
         ["statistic", "df", "fvalue", "df_denom", "pvalue"],
     )
-    return frame.drop(columns=["fvalue", "df_denom"]) if np.isinf(df_inference) else frame
+    return frame.drop(columns=["fvalue", "df_denom"]) if np.isinf(reference.df) else frame
 
 
 def method_notes(
@@ -105,6 +113,8 @@ def method_notes(
         sandwich = test != "wald" or isinstance(estimates.variance, Sandwich)
         source = "sandwich" if sandwich else estimates.variance.description
         notes.append(f"From the {source} of {estimates.n_clusters:,} clusters, with an adjusted F.")
+    elif not has(estimates, Need.UNIT_DISPERSION):
+        notes.append(f"Divided by the dispersion, {estimates.dispersion:.4g}, and referred to F.")
     elif test == "wald" or not has(estimates, Need.TRUE_LIKELIHOOD):
         notes.append(f"Covariance: {estimates.variance.description}.")
     elif test == "score":
@@ -115,7 +125,7 @@ def method_notes(
 
 def _no_statistic(estimates: Estimates[Specification], test: str, df: int) -> str:
     covariance = estimates.covariance
-    if df > estimates.df_inference:
+    if df > estimates.df_inference and covariance.reference.whole_matrix:
         return (
             f"NaN: a test of {df:,} df needs more than {df:,} clusters. Test fewer parameters at a "
             "time."
@@ -130,27 +140,19 @@ def _no_statistic(estimates: Estimates[Specification], test: str, df: int) -> st
     return cause
 
 
-def _read(estimates: Estimates[Specification], hypothesis: Any) -> tuple[Array, Array, list[str]]:
-    parameters = estimates.spec.parameters
-    rows, constants, names = parse_hypothesis(hypothesis, list(parameters.labels))
-    if (aliased := rows.any(axis=0) & parameters.aliased).any():
-        raise ModelError(f"{listing(parameters.labels[aliased])} is aliased, and has no estimate.")
-    return rows, constants, names
-
-
 def wald_test(estimates: Estimates[Specification], hypothesis: Any) -> HypothesisTest:
     """The joint test of linear hypotheses on the public parameters."""
-    rows, constants, names = _read(estimates, hypothesis)
+    rows, constants, names = estimates.spec.parameters.read_hypothesis(hypothesis)
     values = rows @ estimates.spec.parameters.public(estimates.theta) - constants
     found = wald_statistic(estimates, values, rows @ estimates.jacobian)
     null = "; ".join(f"{name} = {value:g}" for name, value in zip(names, constants, strict=True))
     notes = method_notes(estimates, "wald", [found])
-    return hypothesis_test(found, estimates.df_inference, "wald", "", null, notes)
+    return hypothesis_test(found, estimates.covariance.reference, "wald", "", null, notes)
 
 
 def z_tests(estimates: Estimates[Specification], hypothesis: Any, alpha: float) -> ResultTable:
     """Each linear hypothesis on its own."""
-    rows, constants, names = _read(estimates, hypothesis)
+    rows, constants, names = estimates.spec.parameters.read_hypothesis(hypothesis)
     values, errors = estimates.combinations(rows)
     against_null = estimates.wald_columns(values - constants, errors, alpha)
     columns = estimates.wald_columns(values, errors, alpha) | {

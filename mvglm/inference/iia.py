@@ -36,7 +36,7 @@ def test_iia(estimates: Estimates[Specification], drop: Any) -> HypothesisTest:
         )
     require(
         estimates,
-        Need.LIKELIHOOD_RATIOS,
+        Need.LIKELIHOOD_RATIOS | Need.UNCONSTRAINED,
         "The Hausman-McFadden test",
         "Fit a nested logit, and call test_against_logit().",
     )

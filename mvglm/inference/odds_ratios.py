@@ -5,7 +5,8 @@ as they are. The columns of a spline move together, as do ``x`` and ``I(x**2)``.
 as ``I(x > 1)`` ties nothing: it is level while x moves, and it jumps where x hardly does.
 """
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -16,9 +17,11 @@ from mvglm.arrays import Array
 from mvglm.data.factor import Factor
 from mvglm.data.sample import Rows
 from mvglm.data.table import Labels
-from mvglm.errors import listing
+from mvglm.errors import ModelError, check_option, listing
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.profile import Profile
 from mvglm.inference.specification import Specification
+from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.report.tables import ResultTable
 
 
@@ -161,25 +164,122 @@ class OddsRatio(NamedTuple):
     odds: str  # in words
 
 
+class Wanted(NamedTuple):
+    """The options of ``odds_ratios()`` that every model has."""
+
+    category: Any
+    versus: Any
+    units: Any
+    between: Any
+    method: str
+    alpha: float
+    progress: bool
+
+    def profiles(
+        self, variables: Variables, base: dict[str, Any]
+    ) -> tuple[list[dict[str, Any]], str]:
+        """The two settings of ``between``, completed from ``base``, and their change in words."""
+        given = self.between
+        if not (
+            isinstance(given, list | tuple)
+            and len(given) == 2
+            and all(isinstance(one, Mapping) for one in given)
+        ):
+            raise ModelError("between= must be two dicts, such as ({'age': 40}, {'age': 60}).")
+        if self.units is not None:
+            raise ModelError("between= gives the change itself. Leave out units=.")
+        found = [variables.settings(one) for one in given]
+        if any(len(settings) != 1 for settings in found) or found[0] == found[1]:
+            raise ModelError("between= must give each variable one value, and differ in some.")
+        named = [*found[0][0], *found[1][0]]
+        first, second = (
+            variables.typical([n for n in named if all(n in s[0] for s in found)]) | base | s[0]
+            for s in found
+        )
+        changed = [name for name in dict.fromkeys(named) if first[name] != second[name]]
+        words = (setting_in_words({name: one[name] for name in changed}) for one in (second, first))
+        return [first, second], " vs ".join(words)
+
+
+def column_units(spec: Specification, given: Any) -> dict[str, float]:
+    """For how many units each column's odds ratio is to be: those of the numbers in its term."""
+    amounts, factors, units = spec.read_amounts("units", given), spec.sample.factors.by_code, {}
+    unused = set(amounts)
+    for design in spec.designs:
+        for name, term in zip(design.names, design.term_of, strict=True):
+            numbers = (factors[code] for code in design.terms[term] if factors[code].levels is None)
+            own = [n for f in numbers if (n := _same_units(f)) in amounts]
+            units[name] = float(np.prod([amounts[n] for n in own]))
+            unused -= set(own)
+    if unused and not isinstance(given, str):
+        name = min(unused)
+        raise ModelError(
+            f"{name!r} has no column in its own units, so units= cannot scale one. Compare two of "
+            f"its values: between=({{{name!r}: a}}, {{{name!r}: b}})."
+        )
+    return units
+
+
+def _same_units(factor: Factor) -> Any:
+    """The variable of which a factor is the plain or the centred value, if any."""
+    centred = re.fullmatch(r"(center|I)\((\w+|Q\([^()]*\))\)", factor.code)
+    return factor.columns[0] if centred else factor.expression.column
+
+
+class LogOdds(NamedTuple):
+    """Log odds ratios that are ``rows @ params + constants``; a row of NaN is not determined."""
+
+    rows: Array
+    constants: Array
+
+    def estimate(self, estimates: Estimates[Specification]) -> tuple[Array, Array]:
+        values, errors = estimates.combinations(np.nan_to_num(self.rows))
+        unknown = np.isnan(self.rows).any(axis=1)
+        return np.where(unknown, np.nan, values + self.constants), np.where(unknown, np.nan, errors)
+
+    def profile(self, estimates: Estimates[Specification], wanted: Wanted) -> dict[str, Array]:
+        """The limits, and the p-values of the likelihood-ratio tests that agree with them."""
+        limits = Profile.intervals(estimates, self.rows, wanted.alpha, wanted.progress)
+        roots = np.full(len(limits), np.nan)
+        for i in np.flatnonzero(limits[:, 0] < limits[:, 1]):
+            roots[i] = Profile(estimates, self.rows[i]).root(-self.constants[i])
+        pvalues = estimates.wald_columns(roots, np.ones(len(roots)), wanted.alpha)["pvalue"]
+        lower, upper = limits.T + self.constants
+        return {"lower": lower, "upper": upper, "pvalue": pvalues}
+
+
 def odds_ratio_table(
     estimates: Estimates[Specification],
     rows: list[OddsRatio],
-    values: Array,
-    errors: Array,
-    alpha: float,
+    found: LogOdds | tuple[Array, Array],
+    wanted: Wanted,
     when: str,
     *notes: str,
+    units: Sequence[float] = (),
 ) -> ResultTable:
-    """From the log odds ratios and their errors. ``when`` says what changes."""
-    wald, names = estimates.wald_columns(values, errors, alpha), pd.DataFrame(rows)
+    """From the log odds ratios, or from their values and errors. ``when`` says what changes."""
+    check_option("method", wanted.method, ("wald", "profile"))
+    values, errors = found.estimate(estimates) if isinstance(found, LogOdds) else found
+    columns, names = estimates.wald_columns(values, errors, wanted.alpha), pd.DataFrame(rows)
+    if wanted.method == "profile":
+        if not isinstance(found, LogOdds):
+            raise ModelError(
+                "These odds ratios are not linear in the parameters, so they have no profile "
+                "interval here. Use method='wald'."
+            )
+        columns |= found.profile(estimates, wanted)
     frame = names[["category", "versus", "term"]].set_axis([row.label for row in rows])
+    if any(unit != 1 for unit in units):
+        frame["units"], when = units, when.replace("one unit higher", "higher by its units")
     with np.errstate(over="ignore"):
-        ratio, lower, upper = np.exp([values, wald["lower"], wald["upper"]])
-    frame = frame.assign(odds_ratio=ratio, lower=lower, upper=upper, pvalue=wald["pvalue"])
+        ratio, lower, upper = np.exp([values, columns["lower"], columns["upper"]])
+    frame = frame.assign(odds_ratio=ratio, lower=lower, upper=upper, pvalue=columns["pvalue"])
+    kind = "Wald" if wanted.method == "wald" else "profile-likelihood"
     return ResultTable.of(
         frame.assign(log_odds_ratio=values, std_err=errors, odds=[row.odds for row in rows]),
-        f"Odds ratios with {100 * (1 - alpha):g}% Wald intervals",
+        f"Odds ratios with {100 * (1 - wanted.alpha):g}% {kind} intervals",
         f"Each is the factor by which the odds above it are multiplied when {when}.",
+        "" if wanted.method == "wald" else "The p-values are those of likelihood-ratio tests.",
         *notes,
         undefined_note(values),
         stub="term",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +14,7 @@ from scipy import linalg
 
 from mvglm.arrays import Array
 from mvglm.core.kernel import Sums
+from mvglm.data.formula import parse_hypothesis, same_term, split_list
 from mvglm.errors import ModelError, listing, suggestion
 
 
@@ -79,6 +81,38 @@ class Parameters:
     def in_public(self, theta: Array, sums: Sums) -> Sums:
         """The score and the information by the public parameters."""
         return sums.in_basis(self.from_public)
+
+    def on_working(self, rows: Array, values: Array) -> tuple[Array, Array]:
+        """The equations ``rows @ params = values`` as linear ones in θ, if they are."""
+        return rows @ self.to_public, values
+
+    def coefficients(self, theta: Array) -> tuple[Array, Array]:
+        """What multiplies each column in the linear predictor, with its gradient."""
+        return self.public(theta), self.jacobian(theta)
+
+    def read_hypothesis(self, given: Any) -> tuple[Array, Array, list[str]]:
+        """R, r and the rows' names. A term's name, unless it is a label, means all its own."""
+        if isinstance(given, Mapping):
+            for label in given:
+                self.position("A constraint", label)
+            given = [f"{label} = {float(value)!r}" for label, value in given.items()]
+        texts = [given] if isinstance(given, str) else given
+        if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
+            given = [
+                one for text in texts for part in split_list(text) for one in self._spelt_out(part)
+            ]
+        rows, constants, names = parse_hypothesis(given, list(self.labels))
+        if (aliased := rows.any(axis=0) & self.aliased).any():
+            raise ModelError(f"{listing(self.labels[aliased])} is aliased, and has no estimate.")
+        return rows, constants, names
+
+    def _spelt_out(self, text: str) -> list[str]:
+        """``g`` or ``g = 0`` as an equation for each coefficient of that term or column."""
+        name = re.sub(r"\s*=\s*0$", "", text.strip())
+        if name in self.labels:
+            return [text]
+        used = (n for n in self.names if not n.aliased and n.term is not None)
+        return [n.label for n in used if same_term(name, str(n.term)) or name == n.column] or [text]
 
     def read(self, option: str, given: Any) -> Array:
         """θ from the user's parameters: a sequence in order, or a Series or dict by label."""

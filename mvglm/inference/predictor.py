@@ -16,6 +16,7 @@ from mvglm.data.table import Column
 from mvglm.errors import Caution, ModelError, counted
 from mvglm.inference.distributions import critical_value
 from mvglm.inference.estimates import ON_UNBOUNDED, Estimates
+from mvglm.inference.quantities import PROBABILITIES, Quantity, complements
 from mvglm.inference.specification import Specification
 
 FAILURES = {
@@ -37,11 +38,20 @@ class Units(Rows, Protocol):
     ``weights`` has a value for each unit.
     """
 
-    def changed(self, columns: Mapping[str, Column]) -> Self:
-        """With other values in some columns."""
+    def changed(self, columns: Mapping[str, Column], strict: bool = False) -> Self:
+        """With other values in some columns. If ``strict``, those without an answer are refused."""
 
     def mean(self, values: Array, rows: Array) -> Array:
         """Each unit's mean over the marked rows, of values that are zero in the others."""
+
+    def rows_of(self, whose: int | None) -> Array:
+        """Marks the rows of one outcome's attributes, or with None all rows."""
+
+    def take(self, units: Array) -> Self:
+        """Some of the units, by their rising positions."""
+
+    def by_unit(self, name: str) -> Column:
+        """A column that describes whole units, with one value for each."""
 
 
 class Gradients(NamedTuple):
@@ -51,6 +61,13 @@ class Gradients(NamedTuple):
     units: Array  # (n,)
     p: Array  # (S, n)
     by_theta: Array  # (S, n, k)
+
+    def of_every(self, count: int) -> tuple[Array, Array]:
+        """p and its gradients for all J outcomes in order, with 0 for one that is not offered."""
+        p, slopes = np.zeros((count, len(self.units))), np.zeros((count, *self.by_theta.shape[1:]))
+        places = self.outcomes, np.arange(len(self.units))
+        p[places], slopes[places] = self.p, self.by_theta
+        return p, slopes
 
 
 U = TypeVar("U", bound=Units)
@@ -72,21 +89,30 @@ class Predictor(ABC, Generic[U]):
     def gradients(self, units: U) -> Iterator[Gradients]:
         """For the units that have an answer, a few at a time."""
 
-    def totals(self, units: U, weights: Array) -> Array:
-        """By outcome, Σ weight·p and its gradient: (J, 1 + k). NaN if some unit has no answer."""
-        out, seen = np.zeros((self.n_outcomes(units), 1 + len(self.theta))), 0
-        for outcomes, places, p, by_theta in self.gradients(units):
+    def totals(self, units: U, weights: Array, quantity: Quantity = PROBABILITIES) -> Array:
+        """Σ weight·quantity and its gradient: (Q, 1 + k). NaN if some unit has no answer."""
+        count, seen = self.n_outcomes(units), 0
+        out = np.zeros((count, 1 + len(self.theta)))
+        for found in self.gradients(units):
+            outcomes, places, p, by_theta = found
+            seen += len(places)
+            if not quantity.is_linear:
+                out[:-1] += quantity.totals(*found.of_every(count), weights[places])
+                continue
             values = np.concatenate([p[..., None], by_theta], axis=2) * weights[places, None]
             outcomes = np.broadcast_to(outcomes, p.shape).ravel()
             order = np.argsort(outcomes, kind="stable")
             present, starts = np.unique(outcomes[order], return_index=True)
             out[present] += np.add.reduceat(values.reshape(p.size, -1)[order], starts)
-            seen += len(places)
+        out = quantity.of_linear(out) if quantity.is_linear else out[:-1]
         return out if seen == len(weights) else np.nan * out
 
-    def small_change(self, units: U, key: str, ends: Array, weights: Array) -> Array:
+    def small_change(
+        self, units: U, key: str, ends: Array, weights: Array, quantity: Quantity
+    ) -> Array:
         """The `totals` with a column at ``ends[0]``, less those at the nearby ``ends[1]``."""
-        return difference(*(self.totals(units.changed({key: end}), weights) for end in ends))
+        moved = (units.changed({key: end}) for end in ends)
+        return difference(*(self.totals(one, weights, quantity) for one in moved))
 
     def cautions(self, what: str = "Predictions for {}", unit: str = "") -> list[Caution]:
         """One for each reason that results are NaN. ``what`` may have a place for the count."""
@@ -106,26 +132,23 @@ class Predictor(ABC, Generic[U]):
 
 
 def probabilities_with_errors(
-    predictor: Predictor[U], estimates: Estimates[Specification], units: U, cumulative: bool = False
+    predictor: Predictor[U],
+    estimates: Estimates[Specification],
+    units: U,
+    quantity: Quantity = PROBABILITIES,
 ) -> Array:
-    """Probabilities, their complements and their standard errors: (3, J, units).
-
-    ``cumulative`` gives the J − 1 running sums, for units that have every outcome, in order.
-    """
-    size = predictor.n_outcomes(units)
-    out = np.full((3, size - 1 if cumulative else size, len(units.weights)), np.nan)
-    for outcomes, places, p, gradients in predictor.gradients(units):
-        if cumulative:
-            p, rest = np.cumsum(p[:-1], axis=0), np.cumsum(p[:0:-1], axis=0)[::-1]
-            below = np.cumsum(gradients[:-1], axis=0)
-            above = np.cumsum(gradients[:0:-1], axis=0)[::-1]
-            gradients = np.where((p < 0.5)[..., None], below, -above)
-            outcomes, p = outcomes[:-1], np.where(p < 0.5, p, 1 - rest)
-        else:
-            rest = complements(p)
-        if len(p) < out.shape[1]:  # the others are not offered
+    """The distances of a quantity to both of its bounds, and its standard errors: (3, Q, units)."""
+    count = predictor.n_outcomes(units)
+    out = np.full((3, len(quantity.labels(range(count))), len(units.weights)), np.nan)
+    for found in predictor.gradients(units):
+        if quantity != PROBABILITIES:
+            *distances, gradients = quantity.of(*found.of_every(count))
+            out[:, :, found.units] = *distances, estimates.std_errors(gradients)
+            continue
+        outcomes, places, p, gradients = found
+        if len(p) < count:  # the others are not offered
             out[:, :, places] = np.array([0.0, 1.0, 0.0])[:, None, None]
-        out[:, outcomes, places] = p, rest, estimates.std_errors(gradients)
+        out[:, outcomes, places] = p, complements(p), estimates.std_errors(gradients)
     return out
 
 
@@ -153,24 +176,19 @@ def settled_in_limit(kernel: Kernel, cone: Cone, block: Block) -> Array:
     return settled
 
 
-def probability_intervals(found: Array, alpha: float, df: float) -> dict[str, Array]:
+def probability_intervals(
+    found: Array, alpha: float, df: float, bounds: tuple[float, float] = (0.0, 1.0)
+) -> dict[str, Array]:
     """Wald intervals on the logit scale, from what `probabilities_with_errors` gives."""
-    p, complement, std_err = found
+    (rise, rest, std_err), low, width = found, bounds[0], bounds[1] - bounds[0]
     with np.errstate(divide="ignore", invalid="ignore"):
-        logit = np.log(p) - np.log(complement)
-        reach = critical_value(alpha, df) * std_err / (p * complement)
+        logit = np.log(rise) - np.log(rest)
+        reach = critical_value(alpha, df) * width * std_err / (rise * rest)
     certain = np.isinf(logit)  # a limit, or an unobserved category: no Wald interval
     reach = np.where(certain, np.nan, reach)
     return {
-        "estimate": p,
+        "estimate": low + rise,
         "std_err": np.where(certain, np.nan, std_err),
-        "lower": special.expit(logit - reach),
-        "upper": special.expit(logit + reach),
+        "lower": low + width * special.expit(logit - reach),
+        "upper": low + width * special.expit(logit + reach),
     }
-
-
-def complements(p: Array) -> Array:
-    """1 − p for probabilities (J, n), accurate when one of them is near 1."""
-    top = p == p.max(axis=0)
-    lone = top & (p > 0.5)
-    return np.where(lone, np.where(lone, 0.0, p).sum(axis=0), 1 - p)

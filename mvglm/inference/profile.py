@@ -3,27 +3,49 @@
 import numpy as np
 
 from mvglm.arrays import Array
+from mvglm.errors import warn
+from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
+from mvglm.progress import progress_bar
 
 _MOST_REFITS = 60
 _UNBOUNDED = 8192  # a limit beyond this many first steps is infinite
 
 
 class Profile:
-    """The root of the likelihood-ratio statistic, as one parameter is held at other values."""
+    """The root of the likelihood-ratio statistic, as a combination of parameters is held."""
 
     tolerance = 1e-6  # in that root; interpolation does the rest
 
-    def __init__(self, estimates: Estimates[Specification], position: int) -> None:
+    def __init__(self, estimates: Estimates[Specification], weights: Array) -> None:
         parameters = estimates.spec.parameters
-        self.estimates, self.row = estimates, parameters.to_public[position]
-        self.estimate, self.std_err = (part[position] for part in estimates.public)
+        self.estimates, self.row = estimates, weights @ parameters.to_public
+        self.estimate, self.std_err = (part[0] for part in estimates.combinations(weights[None]))
         self.top, self.solved = estimates.optimum.llf, [estimates.theta]
         # Moving a column's coefficient in all equations at once keeps thresholds in order.
-        column = parameters.names[position].column
+        column = parameters.names[np.abs(weights).argmax()].column
         together = parameters.from_public @ [name.column == column for name in parameters.names]
-        self.paths = [estimates.covariance.matrix @ self.row, together]
+        self.paths = [
+            estimates.covariance.matrix @ self.row,
+            together * np.sign(self.row @ together),
+        ]
+
+    @classmethod
+    def intervals(
+        cls, estimates: Estimates[Specification], rows: Array, alpha: float, progress: bool
+    ) -> Array:
+        """(m, 2), for the combinations ``rows @ params``; NaN for a row of NaN."""
+        what = "A profile-likelihood interval"
+        require(estimates, Need.SCALED_RATIOS | Need.ROWS, what, "Use method='wald'.")
+        target, limits = estimates.critical_value(alpha), np.full((len(rows), 2), np.nan)
+        known = np.flatnonzero(~np.isnan(rows).any(axis=1))
+        for i in progress_bar(known.tolist(), "Profiling", progress):
+            profile = cls(estimates, rows[i])
+            limits[i] = profile.limit(-1, target), profile.limit(1, target)
+        if np.isnan(limits[known]).any():
+            warn("ConvergenceWarning", "Some profile limits are NaN: a refit did not converge.")
+        return limits
 
     def refit(self, value: float, starts: tuple[Array, ...]) -> tuple[float, Array | None]:
         """The highest log-likelihood with ``row @ θ = value`` (NaN if unknown), and where."""
@@ -47,10 +69,12 @@ class Profile:
         llf, theta = self.refit(value, starts)
         if theta is not None:
             self.solved.append(theta)
-        return float(np.sqrt(2 * np.maximum(self.top - llf, 0.0)))
+        return float(np.sqrt(2 * np.maximum(self.top - llf, 0.0) / self.estimates.dispersion))
 
     def limit(self, side: int, target: float) -> float:
         """Where the root is ``target``. An infinite estimate has one finite limit."""
+        if self.std_err == 0:  # the constraints fix it
+            return self.estimate
         if np.isnan(self.estimate) or self.estimate == side * np.inf:
             return side * np.inf
         if np.isfinite(self.estimate):

@@ -33,8 +33,9 @@ class ScoreTest:
         self.information = (
             sums.information if observed else problem.expected_information(null.theta)
         )
-        self.df_inference, self.sandwich = fit.df_inference, None
-        if not has(fit, Need.TRUE_LIKELIHOOD):
+        self.dispersion, self.sandwich = fit.dispersion, None
+        self.most_df = fit.df_inference if fit.covariance.reference.whole_matrix else np.inf
+        if not has(fit, Need.UNWEIGHTED | Need.INDEPENDENT_ROWS):
             by_unit = measured_score_variance(spec, null, None)[0]
             groups = fit.variance.groups
             middle = by_unit if groups is None else measured_score_variance(spec, null, groups)[0]
@@ -42,7 +43,7 @@ class ScoreTest:
 
     def _variance(self, freed: Array) -> Array:
         if self.sandwich is None:
-            return freed.T @ self.information @ freed
+            return freed.T @ self.information @ freed * self.dispersion
         middle, by_unit, expected = (freed.T @ matrix @ freed for matrix in self.sandwich)
         # Scores cannot show the variance of an outcome that hardly occurred, as in an empty cell.
         return middle + shortfall(by_unit, expected, below=0.5)
@@ -60,4 +61,4 @@ class ScoreTest:
         freed = freed @ vectors[:, np.abs(values) > 1e-11 * np.abs(information).max()]
         statistic, rank, definite = quadratic_form(self.score @ freed, self._variance(freed))
         df = freed.shape[1]
-        return statistic if definite and rank == df <= self.df_inference else np.nan, df
+        return statistic if definite and rank == df <= self.most_df else np.nan, df

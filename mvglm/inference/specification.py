@@ -1,9 +1,11 @@
 """What inference needs of any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from copy import copy
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from numbers import Real
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
@@ -13,11 +15,12 @@ from mvglm.core.maximise import MAXITER, maximise
 from mvglm.core.parts import Parts
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.rank import Whitening
-from mvglm.core.subspace import Subspace
+from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.data.design import Design
 from mvglm.data.groups import Groups, check_cluster_count, read_groups
 from mvglm.data.sample import Sample
-from mvglm.errors import Caution, listing
+from mvglm.errors import Caution, ModelError, listing
+from mvglm.inference.constraints import Constraints
 from mvglm.inference.parameters import Name, Parameters
 from mvglm.inference.variables import Variables
 
@@ -48,6 +51,8 @@ class Specification(ABC):
     runaway_remedy = "Simplify the model."
     has_score_tests = True
     has_expected_information = True
+    constraints: Constraints | None = None
+    contains_null = True  # the model without covariates; constraints may rule it out
 
     # The likelihood
 
@@ -69,6 +74,41 @@ class Specification(ABC):
     ) -> Optimum:
         """Fit, within ``space`` if given, from the best of ``starts`` and the usual start."""
         return maximise(self.problem.within(space, starts), maxiter)
+
+    def constrained(self, constraints: Constraints | None) -> Self:
+        """The same model with only the parameters that these leave. `problem` must be cached."""
+        if constraints is None:
+            return self
+        problem, spec = self.problem, copy(self)
+        space = constraints.space(self.parameters, problem.space)
+        start = constraints.start(self.parameters, problem.starts[0])
+        vars(spec).update(problem=problem.within(space, (start,)), unconstrained=self)
+        spec.constraints = constraints
+        try:
+            spec.null_space()
+        except ModelError:
+            spec.contains_null = False
+        return spec
+
+    @cached_property
+    def unconstrained(self) -> Self:
+        return self
+
+    @property
+    def fixed(self) -> Array:
+        """Which parameters the constraints leave one value."""
+        parameters = self.parameters
+        if self.constraints is None:
+            return np.zeros(len(parameters.names), dtype=bool)
+        return self.problem.space.fixes(parameters.to_public) & ~parameters.aliased
+
+    @property
+    def present_labels(self) -> list[str]:
+        """Those of the parameters that are not fixed at zero."""
+        parameters = self.parameters
+        values = parameters.to_public @ self.problem.space.shift
+        zero = self.fixed & (np.abs(values) < 1e-9 * np.linalg.norm(parameters.to_public, axis=1))
+        return list(parameters.labels[~zero])
 
     def score_variance(self, measured: Array, optimum: Optimum) -> Array:
         """The variance of the score, from the scores' products or their expectation."""
@@ -110,7 +150,22 @@ class Specification(ABC):
     def without_terms(self, terms: set[str]) -> Subspace:
         """The parameters of the model that lacks these terms."""
         kept = [name.term not in terms for name in self.parameters.names]
-        return self.problem.space.within(self.parameters.from_public[:, kept])
+        return self.spanned_by(self.parameters.from_public[:, kept])
+
+    def spanned_by(self, vectors: Array) -> Subspace:
+        """The parameters along these directions (k, m). Fixed ones stay, as offsets would."""
+        vectors = np.c_[vectors, self.parameters.from_public[:, self.fixed]]
+        return self.restricted(span_and_complement(vectors)[1].T)
+
+    def restricted(self, rows: Array) -> Subspace:
+        """The parameters for which ``rows @ θ`` is zero, unless the constraints allow none."""
+        space = self.problem.space.where(rows)
+        if self.constraints is not None and not space.satisfies(rows):
+            raise ModelError(
+                f"The constraints ({self.constraints}) rule out this hypothesis. Test it in a fit "
+                "without them."
+            )
+        return space
 
     def zero_variances(self, kept: Collection[str]) -> Array:
         """For each variance that a model of the ``kept`` labels lacks: if it has covariances."""
@@ -140,10 +195,49 @@ class Specification(ABC):
     def variables(self) -> Variables:
         return Variables(self.sample)
 
+    def terms_using(self, variable: str) -> list[str]:
+        """The terms that a variable enters."""
+        codes = {factor.code for factor in self.sample.factors if variable in factor.columns}
+        return [
+            term
+            for term, factors in self.terms.items()
+            # Where a model has several formulas, a factor comes with the name of its own.
+            if any((one[-1] if isinstance(one, tuple) else one) in codes for one in factors)
+        ]
+
+    def n_rows(self, variable: str) -> float:
+        """How many values a variable has in the sample."""
+        return self.nobs
+
+    def read_amounts(self, option: str, given: Any) -> dict[str, float]:
+        """By how much some numbers are to change; ``"sd"`` stands for a standard deviation."""
+        variables = self.variables
+        if isinstance(given, str) and given == "sd":
+            numbers = (name for name in self.sample.factors.variables if name in variables.names)
+            given = {name: "sd" for name in numbers if variables[name].levels is None}
+        if not isinstance(given := {} if given is None else given, Mapping):
+            raise ModelError(f"{option}= must be 'sd', or a dict such as {{'age': 10, 'x': 'sd'}}.")
+        amounts = {}
+        for name, amount in given.items():
+            if not (variable := variables[name]).is_number:
+                raise ModelError(f"{option}= names {name!r}, which has levels and no unit.")
+            if isinstance(amount, str) and amount == "sd":
+                count = self.n_rows(variable.key)
+                amount = variable.spread * np.sqrt(count / (count - 1))
+            elif not isinstance(amount, Real) or not np.isfinite(float(amount)) or not amount:
+                raise ModelError(f"{option}[{name!r}] must be 'sd', or a number other than 0.")
+            amounts[variable.key] = float(amount)
+        return amounts
+
     @property
     @abstractmethod
     def description(self) -> str:
         """The formula, and the options that set the model apart."""
+
+    @property
+    def full_description(self) -> str:
+        """With any constraints."""
+        return self.description + (f"; given {self.constraints}" if self.constraints else "")
 
     @abstractmethod
     def placement(self, name: Name) -> tuple[str, str]:

@@ -1,6 +1,7 @@
 """Tests of a model's terms: one at a time, all together, or any restriction of them."""
 
 from collections import Counter
+from collections.abc import Collection
 from functools import cache
 
 import numpy as np
@@ -8,14 +9,15 @@ import numpy as np
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace
 from mvglm.data.learnt import Learnt
-from mvglm.errors import check_option
-from mvglm.inference.capabilities import Need, default_test, reference_df, require
+from mvglm.errors import ModelError, check_option
+from mvglm.inference.capabilities import Need, default_test, reference_of, require
 from mvglm.inference.distributions import lr_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import (
     Statistic,
     hypothesis_test,
     likelihood_ratio,
+    lr_test,
     method_notes,
     restrictions,
     test_frame,
@@ -44,32 +46,53 @@ def _wald_within(
     return wald_statistic(estimates, rows @ (estimates.theta - null.shift), rows)
 
 
-def test_restriction(
-    estimates: Estimates[Specification], null: Subspace, what: str, words: str, learnt: Learnt
+def restriction_test(
+    estimates: Estimates[Specification],
+    null: Subspace,
+    what: str,
+    words: str,
+    test: str | None = None,
+    kept: Collection[str] | None = None,
+    learnt: Learnt | None = None,
 ) -> HypothesisTest:
-    """The test of a subspace, where there is to be no likelihood-ratio test.
+    """The test of a subspace, by default of the kind that holds its level.
 
-    A score test needs the rows, so it is kept in ``learnt``, under ``what``.
+    ``kept`` has the labels that are left, if the hypothesis may remove variances. A statistic that
+    needs the rows is kept in any ``learnt``, under ``what``.
     """
-    spec = estimates.spec
+    spec, space = estimates.spec, estimates.spec.problem.space
+    test = _read_test(estimates, test, space.dimension - null.dimension, "Leave out test=.")
 
-    def score_statistic() -> Statistic:
-        score_test = ScoreTest(spec, spec.maximise(null, (estimates.theta,)), estimates)
-        return score_test.statistic(spec.problem.space, null)
+    def statistic() -> Statistic:
+        _require_rows(estimates, test, "test='wald'")
+        fit = spec.maximise(null, (estimates.theta,))
+        if test == "lr":
+            return likelihood_ratio(estimates.optimum, fit)
+        return ScoreTest(spec, fit, estimates).statistic(space, null)
 
-    test = default_test(estimates, spec.problem.space.dimension - null.dimension)
-    if test == "score":
-        found = learnt.recall(f"score test {what}", score_statistic)
+    if test == "wald":
+        found = _wald_within(estimates, space, null)
     else:
-        found = _wald_within(estimates, spec.problem.space, null)
-    return hypothesis_test(
-        found,
-        reference_df(estimates, test),
-        test,
-        what,
-        words,
-        method_notes(estimates, test, [found]),
-    )
+        found = (Learnt() if learnt is None else learnt).recall(f"{test} test {what}", statistic)
+    if test == "lr":
+        on_boundary = spec.zero_variances(spec.present_labels if kept is None else kept)
+        return lr_test(estimates, found, on_boundary, what, words)
+    notes = method_notes(estimates, test, [found])
+    return hypothesis_test(found, reference_of(estimates, test), test, what, words, notes)
+
+
+def _read_test(estimates: Estimates[Specification], test: str | None, df: int, instead: str) -> str:
+    test = default_test(estimates, df) if test is None else test
+    check_option("test", test, TESTS)
+    if test != "wald":
+        needs = Need.SCALED_RATIOS if test == "lr" else Need.INFORMATIVE_SCORE
+        require(estimates, needs, f"A {TESTS[test]} test", instead)
+    return test
+
+
+def _require_rows(estimates: Estimates[Specification], test: str, wald: str) -> None:
+    if test != "wald":
+        require(estimates, Need.ROWS, f"A {TESTS[test]} test", f"{wald} needs no rows.")
 
 
 def lr_against_null(estimates: Estimates[Specification]) -> Statistic:
@@ -80,13 +103,16 @@ def lr_against_null(estimates: Estimates[Specification]) -> Statistic:
 
 def test_against_null(estimates: Estimates[Specification]) -> HypothesisTest:
     """The test that no term matters."""
+    spec, what = estimates.spec, "of all terms"
+    require(estimates, Need.NULL_MODEL, "The test of all terms")
     found, words = lr_against_null(estimates), "no term affects the response"
-    if default_test(estimates, found[1]) != "lr":
-        return test_restriction(
-            estimates, estimates.spec.null_space(), "of all terms", words, estimates.learnt
-        )
-    require(estimates, Need.LIKELIHOOD_RATIOS, "The likelihood-ratio test")
-    return hypothesis_test(found, np.inf, "lr", "of all terms", words)
+    if spec.fixed.any():
+        words += ", but for the fixed parameters"
+    if (test := default_test(estimates, found[1])) != "lr":
+        null = spec.null_space()
+        return restriction_test(estimates, null, what, words, test, learnt=estimates.learnt)
+    require(estimates, Need.SCALED_RATIOS, "The likelihood-ratio test")
+    return lr_test(estimates, found, np.empty(0, bool), what, words)
 
 
 def anova(estimates: Estimates[Specification], test: str | None, progress: bool) -> ResultTable:
@@ -94,13 +120,9 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
     spec = estimates.spec
     sizes = Counter(name.term for name in spec.parameters.names)
     tested = [term for term in spec.terms if term in sizes]
-    if test is None:
-        test = default_test(estimates, max((sizes[term] for term in tested), default=0))
-    check_option("test", test, TESTS)
-    if test != "wald":
-        needs = Need.LIKELIHOOD_RATIOS if test == "lr" else Need.INFORMATIVE_SCORE
-        require(estimates, needs, f"A {TESTS[test]} test", "Call anova() with no argument.")
-        require(estimates, Need.ROWS, f"A {TESTS[test]} test", "anova('wald') needs no rows.")
+    largest = max((sizes[term] for term in tested), default=0)
+    test = _read_test(estimates, test, largest, "Call anova() with no argument.")
+    _require_rows(estimates, test, "anova('wald')")
 
     @cache
     def fit_without(terms: frozenset[str]) -> Optimum:
@@ -112,18 +134,23 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
     for term in progress_bar(tested, "Testing terms", progress):
         above = frozenset(other for other in tested if spec.terms[other] > spec.terms[term])
         both = above | {term}
-        if test == "lr":
-            results[term] = likelihood_ratio(fit_without(above), fit_without(both))
+        try:
+            spaces = spec.without_terms(set(above)), spec.without_terms(set(both))
+        except ModelError:  # the constraints keep it from vanishing
+            results[term] = 0.0, 0
             continue
-        spaces = spec.without_terms(set(above)), spec.without_terms(set(both))
-        if test == "wald":
+        if test == "lr":
+            gain, df = likelihood_ratio(fit_without(above), fit_without(both))
+            results[term] = gain / estimates.dispersion, df
+        elif test == "wald":
             results[term] = _wald_within(estimates, *spaces)
         else:
             score_test = ScoreTest(spec, fit_without(both), estimates)
             results[term] = score_test.statistic(*spaces)
-    frame = test_frame(results, reference_df(estimates, test))
+    frame = test_frame(results, reference_of(estimates, test))
+    idle = "held by the constraints" if spec.constraints else "aliased with the others"
     spreads = "A random term's mean and spread are tested together"
-    if test == "lr":
+    if test == "lr" and len(spec.zero_variances(())):
         spreads += ", allowing for the boundary at a variance of zero"
         for term, found in results.items():
             kept = [name.label for name in spec.parameters.names if name.term != term]
@@ -133,6 +160,6 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
         f"Type II {TESTS[test]} tests: {spec.response_name}",
         "Each term is tested in all equations at once, given the terms that do not contain it.",
         *method_notes(estimates, test, results.values()),
-        "A term with 0 df is aliased with the others." if (frame["df"] == 0).any() else "",
+        f"A term with 0 df is {idle}." if (frame["df"] == 0).any() else "",
         f"{spreads}." if len(spec.zero_variances(())) else "",
     )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +11,7 @@ from mvglm.arrays import Array
 from mvglm.core.problem import Optimum
 from mvglm.data.groups import Groups, check_cluster_count
 from mvglm.errors import ModelError, check_option, refuse_unknown
+from mvglm.inference.distributions import Reference
 from mvglm.inference.estimator import Estimator
 from mvglm.inference.sandwich import measured_score_variance, unseen_variance
 from mvglm.inference.specification import Specification
@@ -23,6 +24,34 @@ class Covariance:
     matrix: Array
     df_inference: float = np.inf  # of t and F references
     unseen: Array | None = None  # see `unseen_variance`
+    dispersion: float | None = None  # of a quasi-likelihood, whose statistics it divides
+    free: Array | None = None  # under constraints, an orthonormal basis of what they leave
+
+    @property
+    def reference(self) -> Reference:
+        return Reference(self.df_inference, whole_matrix=self.dispersion is None)
+
+    def under(self, spec: Specification) -> Self:
+        """Knowing what the specification's constraints fix."""
+        return self if spec.constraints is None else replace(self, free=spec.problem.space.basis)
+
+    def std_errors(self, gradients: Array) -> Array:
+        """The delta method, for gradients (..., k)."""
+        flat = gradients.reshape(-1, gradients.shape[-1])
+        # Scaled, since the square of a tiny probability's gradient would underflow.
+        size = np.abs(flat).max(axis=1, keepdims=True, initial=1e-300)
+        variance = np.einsum("ik,ik->i", flat / size @ self.matrix, flat / size)
+        if self.free is not None:
+            variance[np.linalg.norm(flat / size @ self.free, axis=1) < 1e-10] = 0.0
+        variance[self.misses(flat / size)] = np.nan
+        return (np.sqrt(np.maximum(variance, 0.0)) * size[:, 0]).reshape(gradients.shape[:-1])
+
+    def of(self, gradients: Array, errors: Array) -> Array:
+        """Of functions with these gradients (m, k), in agreement with their standard errors."""
+        matrix = gradients @ self.matrix @ gradients.T
+        for value, marked in ((0.0, errors == 0), (np.nan, np.isnan(errors))):
+            matrix[marked] = matrix[:, marked] = value
+        return (matrix + matrix.T) / 2
 
     def misses(self, gradients: Array) -> Array:
         """Which functions (m, k) rest on too few clusters to have a standard error."""
@@ -47,18 +76,20 @@ class Variance(ABC):
     description: ClassVar[str]  # in summaries and notes
     allows_sampling_weights: ClassVar[bool] = False
     needs_groups: ClassVar[bool] = False
+    is_dispersed: ClassVar[bool] = False  # its covariance has a `dispersion`
 
+    # Each field is a key of ``cov_kwds``. Any that a class adds must hold plain values.
     groups: Groups | None = None  # the clusters, if the rows are not independent
 
     @classmethod
-    def read(cls, spec: Specification, groups: Any) -> Self:
+    def read(cls, spec: Specification, groups: Any = None, **options: Any) -> Self:
         """Refuse what does not suit the model before the fit, which may be long."""
         if spec.has_sampling_weights and not cls.allows_sampling_weights:
             raise ModelError(
                 f"cov_type={cls.name!r} is not valid with sampling weights. Use 'HC0' or "
                 "'cluster'; if the weights count subjects, pass them as freq_weights=."
             )
-        return cls(None if groups is None else spec.read_groups(groups))
+        return cls(None if groups is None else spec.read_groups(groups), **options)
 
     @abstractmethod
     def covariance(
@@ -90,7 +121,7 @@ class ExpectedInformation(Variance):
     description = "expected information"
 
     @classmethod
-    def read(cls, spec: Specification, groups: Any) -> Self:
+    def read(cls, spec: Specification, groups: Any = None, **options: Any) -> Self:
         variance = super().read(spec, groups)
         if not spec.has_expected_information:
             raise ModelError(
@@ -153,8 +184,8 @@ VARIANCES: dict[str, type[Variance]] = {
 def read_variance(spec: Specification, cov_type: str, cov_kwds: Mapping[str, Any]) -> Variance:
     """The options of ``fit()``. With sampling weights, the default is the sandwich."""
     check_option("cov_type", cov_type, VARIANCES)
-    refuse_unknown("cov_kwds", cov_kwds, ["groups"])
     variance, groups = VARIANCES[cov_type], cov_kwds.get("groups")
+    refuse_unknown("cov_kwds", cov_kwds, [option.name for option in fields(variance)])
     if variance.needs_groups != (groups is not None):
         name = cov_type if variance.needs_groups else ClusterSandwich.name
         raise ModelError(
@@ -162,4 +193,4 @@ def read_variance(spec: Specification, cov_type: str, cov_kwds: Mapping[str, Any
         )
     if variance is ObservedInformation and spec.has_sampling_weights:
         variance = Sandwich
-    return variance.read(spec, groups)
+    return variance.read(spec, **cov_kwds)

@@ -13,6 +13,7 @@ from mvglm.choice.comparison import test_plain_errors
 from mvglm.choice.predictor import Market, SetPredictor
 from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.inference.capabilities import Need, has
 from mvglm.inference.estimates import Estimates
 from mvglm.probit.error_moments import ErrorMoments, integration_error
 from mvglm.probit.predictor import AveragingPredictor
@@ -96,7 +97,8 @@ class ProbitResults(ChoiceResults):
         corner = f"Errors less that of {spec.alternatives[spec.ref]}"
         header = [corner, "estimate", "std err", *limit_headings(alpha)]
         note = "Independent errors would give variances 2 and correlations 0.5."
-        if self.converged and not np.isnan((test := self.test_independent_errors()).pvalue):
+        testable = has(self._estimates, Need.CONVERGENCE | Need.UNCONSTRAINED)
+        if testable and not np.isnan((test := self.test_independent_errors()).pvalue):
             name, statistic, df, pvalue = test_row(test, "of that")
             note += f" {name}: {statistic} on {df} df, p-value {pvalue}."
         return [

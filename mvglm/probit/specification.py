@@ -58,7 +58,7 @@ class IndependentSpec(ChoiceSpec):
         """The likelihood with independent errors."""
         return replace(self.logit, kernel=IndependentKernel(n_columns=self.n_columns))
 
-    @property
+    @cached_property
     def problem(self) -> Problem[ChoiceKernel]:
         return self.independent
 
@@ -72,11 +72,12 @@ class IndependentSpec(ChoiceSpec):
         maxiter: int = MAXITER,
         progress: bool = False,
     ) -> Optimum:
-        with _with_progress(self.independent.within(space, starts), progress) as shown:
+        with _with_progress(self.problem.within(space, starts), progress) as shown:
             return maximise(shown, maxiter)
 
     def null_fit(self) -> tuple[float, int]:
-        if self.encoder.offset is None and self.sample.totals.sizes == [len(self.equations)]:
+        plain = self.encoder.offset is None and self.constraints is None
+        if plain and self.sample.totals.sizes == [len(self.equations)]:
             return super().null_fit()  # under any errors, the constants reproduce the shares
         return self._constants_only(self.independent)
 
@@ -171,13 +172,13 @@ class CorrelatedSpec(IndependentSpec):
         maxiter: int = MAXITER,
         progress: bool = False,
     ) -> Optimum:
-        """``space`` may restrict the coefficients only."""
-        if space is None:
+        effort = Effort(3, 6, 2) if self.simulated else Effort(5, 12, 3)
+        if space is not None:  # a refit starts from the whole model's maximum too
+            effort = Effort(1, 3, 2) if self.simulated else Effort(2, 6, 3)
+        if (space := space or self.problem.space).columns is None:
             linear = self.independent_optimum
-            effort = Effort(3, 6, 2) if self.simulated else Effort(5, 12, 3)
         else:
             linear = maximise(self.independent.within(space.leading(self.n_columns)))
-            effort = Effort(1, 3, 2) if self.simulated else Effort(2, 6, 3)
 
         def search_identified(problem: Problem[CorrelatedKernel]) -> Optimum:
             with_common_points = replace(problem, blocks=self.logit.blocks)

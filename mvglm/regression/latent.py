@@ -31,22 +31,44 @@ def _latent_link(spec: RegressionSpec, what: str) -> Link:
     return ratio.link
 
 
+def _latent_variances(
+    estimates: Estimates[RegressionSpec], what: str
+) -> tuple[float, Array, float]:
+    """That which the covariates explain, its gradient, and that of the error."""
+    spec, kernel = estimates.spec, estimates.spec.kernel
+    link = _latent_link(spec, what)
+    if np.isinf(link.variance):
+        raise ModelError(
+            f"{what} needs a latent variance, and that of the cauchit link is infinite."
+        )
+    sums = spec.problem.blocks.total(partial(_moments, kernel, estimates.theta))
+    means, correction = sums / sums[0, 0], spec.nobs / (spec.nobs - 1)
+    covariances = (means[1, 1:] - means[0, 1] * means[0, 1:]) * correction
+    gradient = np.append(np.zeros(kernel.n_linear - kernel.n_shared), 2 * covariances[1:])
+    return float(covariances[0]), gradient, link.variance
+
+
 def latent_rsquared(estimates: Estimates[RegressionSpec]) -> float:
     """McKelvey and Zavoina's R²: the share of the latent variance that the covariates explain."""
-    spec = estimates.spec
-    link = _latent_link(spec, "The latent R²")
-    if np.isinf(link.variance):
-        raise ModelError("The cauchit link's latent response has no variance, and so no R².")
+    explained, _, error = _latent_variances(estimates, "The latent R²")
+    return 1.0 if estimates.optimum.direction is not None else explained / (explained + error)
+
+
+def latent_spread(estimates: Estimates[RegressionSpec]) -> tuple[float, Array]:
+    """The standard deviation of the latent response, with its gradient."""
+    explained, gradient, error = _latent_variances(estimates, "latent=True")
     if estimates.optimum.direction is not None:
-        return 1.0
-    sums = partial(_moments, spec.kernel, estimates.theta)
-    weight, first, second = spec.problem.blocks.total(sums)
-    variance = (second / weight - (first / weight) ** 2) * spec.nobs / (spec.nobs - 1)
-    return float(variance / (variance + link.variance))
+        raise ModelError("With infinite estimates, the latent response has no finite spread.")
+    spread = float(np.sqrt(explained + error))
+    return spread, gradient / (2 * spread)
 
 
 def _moments(kernel: RegressionKernel, theta: Array, block: RowBlock) -> Array:
-    return kernel.numerators(theta, block)[0] ** np.arange(3)[:, None] @ block.weights
+    """The weighted sums of 1 and the predictor, times 1, the predictor and the shared columns."""
+    columns = np.vstack(
+        [np.ones(len(block)), kernel.numerators(theta, block)[0], kernel.columns(block)[1]]
+    )
+    return columns[:2] * block.weights @ columns.T
 
 
 @np.errstate(all="ignore")

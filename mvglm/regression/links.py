@@ -1,6 +1,7 @@
 """Links, as distributions F with link = F⁻¹. Both tails are kept on the log scale."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,6 +43,16 @@ class Link(ABC):
     def quantile(self, below: Array, above: Array) -> Array:
         """F⁻¹(below), where ``above`` = 1 − below keeps the upper tail accurate."""
 
+    def values(self, t: Array) -> tuple[Array, Array, Array, Callable[[], Array]]:
+        """F, 1 − F and f themselves, and what computes f′/f."""
+        tails = self.tails(t)
+        return (
+            np.exp(tails.log_cdf),
+            np.exp(tails.log_sf),
+            np.exp(tails.log_pdf),
+            lambda: tails.slope,
+        )
+
     def interval(self, bounds: Array) -> tuple[Array, Array, Array]:
         """For bounds a, b in (2, n): log p of the interval, and f/p and f′/f at both ends."""
         tails = self.tails(bounds)
@@ -62,6 +73,12 @@ class Logit(Link):
 
     def quantile(self, below: Array, above: Array) -> Array:
         return np.log(below) - np.log(above)
+
+    def values(self, t: Array) -> tuple[Array, Array, Array, Callable[[], Array]]:
+        odds = np.exp(np.minimum(t, 700.0))
+        sf = 1 / (1 + odds)
+        cdf = np.multiply(odds, sf, out=odds)
+        return cdf, sf, cdf * sf, lambda: sf - cdf
 
     def interval(self, bounds: Array) -> tuple[Array, Array, Array]:
         # p = F(−a)·F(b) / (1 + r) with r = 1 / (exp(b − a) − 1): half the logs and exponentials.

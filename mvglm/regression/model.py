@@ -15,6 +15,7 @@ from mvglm.data.source import Source
 from mvglm.errors import ModelError, plain
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.estimator import MaximumLikelihood
+from mvglm.inference.variance import VARIANCES
 from mvglm.regression import predictions
 from mvglm.regression.data.from_arrays import frame_of_array, source_of_arrays
 from mvglm.regression.data.plausibility import check_regression
@@ -22,12 +23,14 @@ from mvglm.regression.data.sample import RegressionSample
 from mvglm.regression.families import Family
 from mvglm.regression.firth import Firth
 from mvglm.regression.glm import MatrixForm
+from mvglm.regression.quasi import Quasi
 from mvglm.regression.results import RegressionResults
 from mvglm.regression.specification import RegressionSpec
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+VARIANCES[Quasi.name] = Quasi
 _ROLES = ("freq_weights", "weights", "offset")
 
 
@@ -222,7 +225,13 @@ class RegressionModel(Model[RegressionResults]):
         return self._matrices.moments(params, row)
 
     def predict(
-        self, params: Any, newdata: Any = None, which: str = "prob", *, offset: Any = None
+        self,
+        params: Any,
+        newdata: Any = None,
+        which: str = "prob",
+        *,
+        scores: Any = None,
+        offset: Any = None,
     ) -> Any:
         """Predict from parameters given by hand; see `RegressionResults.predict`.
 
@@ -230,7 +239,7 @@ class RegressionModel(Model[RegressionResults]):
         ----------
         params : Series, dict or array
             By label, or in the order of `exog_names`.
-        newdata, which, offset
+        newdata, which, scores, offset
             As for a fit.
 
         Returns
@@ -239,7 +248,7 @@ class RegressionModel(Model[RegressionResults]):
             A row for each row of the data, as for a fit.
         """
         estimates = Estimates.given(self._spec, params)
-        return predictions.predict(estimates, self._as_data(newdata), which, offset)
+        return predictions.predict(estimates, self._as_data(newdata), which, scores, offset)
 
     def plot_probabilities(
         self,
@@ -248,6 +257,7 @@ class RegressionModel(Model[RegressionResults]):
         by: str | None = None,
         *,
         kind: str = "prob",
+        which: str = "prob",
         at: Mapping[str, Any] | None = None,
         observed: bool = False,
         ax: Any = None,
@@ -257,7 +267,7 @@ class RegressionModel(Model[RegressionResults]):
         Parameters
         ----------
         params : Series, dict or array
-        x, by, kind, at, observed, ax
+        x, by, kind, which, at, observed, ax
             As in `RegressionResults.plot_probabilities`.
 
         Returns
@@ -268,7 +278,8 @@ class RegressionModel(Model[RegressionResults]):
         from mvglm.regression.plots import probabilities
 
         estimates = Estimates.given(self._spec, params)
-        return probabilities.plot(estimates, x, by, kind, at or {}, observed, None, ax)
+        options = probabilities.Options(kind, which, observed=observed, alpha=None)
+        return probabilities.plot(estimates, x, by, at or {}, options, ax)
 
 
 class NominalModel(RegressionModel):

@@ -58,9 +58,9 @@ def equivalent_parameters(
     if sorted(order) != list(range(len(small.modelled))):
         yield None
         return
-    start, space, rng = small.problem.starts[0], small.problem.space, np.random.default_rng(0)
+    start, space, rng = small.problem.starts[-1], small.problem.space, np.random.default_rng(0)
     pooled = cells.expand(lambda c: [c.pooled_if_shorter(list(c.table.columns))])
-    basis = big.problem.space.basis[: big.kernel.n_linear]
+    linear = big.problem.space.leading(big.kernel.n_linear)
     while True:
         noise = rng.uniform(-1, 1, len(start)) / np.sqrt(len(start))
         own = small.kernel.split(noise)[0]
@@ -68,12 +68,14 @@ def equivalent_parameters(
         theta = space.point(space.coordinates(start + 0.3 * noise))
         gamma = np.zeros(big.kernel.n_scale)
         projection = _Projection(big.encoder, small.encoder, larger, smaller, order, theta, gamma)
-        found = projection.exact(pooled, basis)
+        found = projection.exact(pooled, linear)
         if found is None and small.kernel.n_scale and big.kernel.n_scale:
             system = pooled.total(projection.scale_system)
             gamma = np.linalg.lstsq(system[:, :-1], system[:, -1], rcond=1e-12)[0][1:]
-            found = replace(projection, gamma=gamma).exact(pooled, basis)
-        yield found
+            found = replace(projection, gamma=gamma).exact(pooled, linear)
+        # Constraints may hold the scale too.
+        point = None if found is None else Subspace(found, np.empty((len(found), 0)))
+        yield None if point and big.constraints and not big.problem.space.holds(point) else found
 
 
 @dataclass(frozen=True)
@@ -88,11 +90,11 @@ class _Projection:
     theta: Array  # of the smaller model
     gamma: Array  # the larger model's scale parameters, which are held fixed
 
-    def exact(self, cells: Parts[Cells], basis: Array) -> Array | None:
-        """The larger model's parameters, if some within ``basis`` leave no residual."""
+    def exact(self, cells: Parts[Cells], space: Subspace) -> Array | None:
+        """The larger model's parameters, if some within ``space`` leave no residual."""
         system = cells.total(self.normal_equations)
-        matrix, target = basis.T @ system[:, :-1] @ basis, basis.T @ system[:, -1]
-        linear = basis @ np.linalg.lstsq(matrix, target, rcond=1e-13)[0]
+        target = space.basis.T @ (system[:, -1] - system[:, :-1] @ space.shift)
+        linear = space.point(np.linalg.lstsq(space.reduce(system[:, :-1]), target, rcond=1e-13)[0])
         error = cells.total(partial(self.largest_error, linear), max)
         return np.append(linear, self.gamma) if error < 2e-7 else None
 

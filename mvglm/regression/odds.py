@@ -12,7 +12,14 @@ from mvglm.data.labels import find_label
 from mvglm.data.table import Table, as_series
 from mvglm.errors import DataError, ModelError, check_option
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.odds_ratios import Columns, OddsRatio, odds_ratio_table
+from mvglm.inference.odds_ratios import (
+    Columns,
+    LogOdds,
+    OddsRatio,
+    Wanted,
+    column_units,
+    odds_ratio_table,
+)
 from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.regression import ratios
 from mvglm.regression.predictor import RegressionPredictor
@@ -28,7 +35,8 @@ class _Odds(NamedTuple):
     weights: Array
 
 
-def _position(spec: RegressionSpec, option: str, label: Any) -> int:
+def modelled_position(spec: RegressionSpec, option: str, label: Any) -> int:
+    """Where a category stands among the kernel's."""
     code = int(spec.encoder.codes[find_label(option, label, spec.categories)])
     if code < 0:
         raise DataError(f"{option}={label!r} has no observations, so it has no odds.")
@@ -38,11 +46,11 @@ def _position(spec: RegressionSpec, option: str, label: Any) -> int:
 def _model_odds(spec: RegressionSpec, category: Any, versus: Any) -> list[_Odds]:
     """The odds whose logarithm is linear in the model."""
     q, labels = spec.kernel.n_equations, spec.modelled_labels
-    own = [_position(spec, "category", category)] if category is not None else None
+    own = [modelled_position(spec, "category", category)] if category is not None else None
     if isinstance(spec.kernel.ratio, ratios.Baseline):
         utilities = np.vstack([np.linalg.inv(spec.contrasts), np.zeros(q)])
         if versus is not None:
-            other = _position(spec, "versus", versus)
+            other = modelled_position(spec, "versus", versus)
             pairs = [(j, other) for j in own or range(q + 1) if j != other]
         else:
             pairs = [(j, j + 1 if spec.family.ordinal else q) for j in own or range(q) if j < q]
@@ -88,20 +96,33 @@ class Pairs(NamedTuple):
         return change
 
 
-def level_pairs(spec: RegressionSpec, name: str, at: Mapping[str, Any]) -> Pairs:
-    """Every two levels or bins of a variable, or else one unit more of it."""
-    variables = spec.variables
-    variable, settings = variables[name], variables.settings(at)
-    if len(settings) != 1:
+def _one_setting(variables: Variables, at: Mapping[str, Any]) -> dict[str, Any]:
+    if len(settings := variables.settings(at)) != 1:
         raise ModelError("at= must give each variable one value.")
-    base = variables.typical() | settings[0]
-    if variable.levels is not None:
+    return settings[0]
+
+
+def _profile_pair(spec: RegressionSpec, wanted: Wanted, at: Mapping[str, Any]) -> Pairs:
+    settings, words = wanted.profiles(spec.variables, _one_setting(spec.variables, at))
+    return Pairs([words], settings, np.array([1]), np.array([0]))
+
+
+def level_pairs(
+    spec: RegressionSpec, name: str, at: Mapping[str, Any], units: float | None = None
+) -> Pairs:
+    """Every two levels or bins of a variable, or else so many ``units`` more of it, or one."""
+    variable, base = (
+        spec.variables[name],
+        spec.variables.typical() | _one_setting(spec.variables, at),
+    )
+    if variable.levels is not None and units is None:
         title, values = name, {str(level): level for level in variable.levels}
-    elif bins := _bins(spec, name):
+    elif units is None and (bins := _bins(spec, name)):
         title, values = bins
     else:
-        settings = [base, base | {name: base[name] + 1}]
-        return Pairs([f"{name}: one unit more"], settings, np.array([1]), np.array([0]))
+        settings = [base, base | {name: base[name] + (units or 1)}]
+        more = "one unit more" if units is None else f"{units:+.6g}"
+        return Pairs([f"{name}: {more}"], settings, np.array([1]), np.array([0]))
     earlier, later = np.triu_indices(len(values), 1)
     names = [f"{title}: {second} vs {first}" for first, second in combinations(values, 2)]
     return Pairs(names, [base | {name: value} for value in values.values()], later, earlier)
@@ -114,14 +135,14 @@ def _bins(spec: RegressionSpec, name: str) -> tuple[str, Any] | None:
 
 def odds_ratios(
     estimates: Estimates[RegressionSpec],
-    category: Any,
-    versus: Any,
     factor: str | None,
     kind: str | None,
     at: Mapping[str, Any] | None,
-    alpha: float,
+    wanted: Wanted,
 ) -> ResultTable:
-    """Odds ratios by design column, or between the levels of ``factor``."""
+    """Odds ratios by design column, between the levels of ``factor``, or between two profiles."""
+    if factor is not None and wanted.between is not None:
+        raise ModelError("Give factor= or between=, not both.")
     spec = estimates.spec
     ratio, kernel = spec.kernel.ratio, spec.kernel
     factor = None if factor is None else spec.variables.name_of(factor)
@@ -132,7 +153,7 @@ def odds_ratios(
         if not spec.family.ordinal:
             raise ModelError(f"kind={kind!r} needs ordered categories. Use category= and versus=.")
         if kind != native or not linear:
-            return _from_probabilities(estimates, factor, kind, at or {}, alpha)
+            return _from_probabilities(estimates, factor, kind, at or {}, wanted)
     if not linear:
         cause = "a scale formula" if kernel.n_scale else f"the {spec.family.link} link"
         remedy = "Pass kind='cumulative' or 'local' for those at given values, or use"
@@ -142,14 +163,16 @@ def odds_ratios(
         )
     location, note = spec.encoder.location, ""
     # Each change has a value for each column of the design, and last for the offset.
-    if factor is None:
+    units: dict[str, float] = {}
+    if factor is None and wanted.between is None:
         if at is not None:
-            raise ModelError("at= applies with factor= or kind=.")
+            raise ModelError("at= applies with factor=, between= or kind=.")
+        units = column_units(spec, wanted.units)
         columns, unit = Columns(spec), np.eye(len(location.names), len(location.names) + 1)
         unit[:, -1] = [name in columns.offset_columns for name in location.names]
         unit[~location.whitening.kept] = np.nan
         changes = {
-            name: unit[i]
+            name: unit[i] * units[name]
             for i, name in enumerate(location.names)
             if name != "Intercept" and name not in columns.tied
         }
@@ -157,21 +180,42 @@ def odds_ratios(
         if any(len(term) > 1 for term in spec.terms.values()):
             compared += ". With interactions, that holds where the other factors' columns are 0"
         note = columns.left_out(lambda name: f"odds_ratios(factor={name!r})")
-        note += " For a number, at= says from which value." if note else ""
+        note += (
+            " For a number, at= says from which value; or give two, in between=." if note else ""
+        )
         notes = [columns.offset_note, note]
     else:
-        pairs = level_pairs(spec, factor, at or {})
+        [pairs] = _compared(spec, [factor] if factor else [], at or {}, wanted)
         table = pairs.table(spec.variables)
         x, offset = location.raw(table, strict=True), spec.sample.offset
         offsets = np.zeros(len(table)) if offset is None else table.numbers(offset)
         steps = pairs.changes(np.c_[x.T, offsets], location.whitening.estimable(x))
         changes, notes = dict(zip(pairs.names, steps, strict=True)), []
-        held = _interacting(spec, factor, pairs.settings[0])
-        compared = f"{factor} changes as shown" + (f", at {setting_in_words(held)}" if held else "")
+        moved = (
+            [factor]
+            if factor
+            else [n for n, v in pairs.settings[0].items() if v != pairs.settings[1][n]]
+        )
+        held = {
+            n: v for one in moved for n, v in _interacting(spec, one, pairs.settings[0]).items()
+        }
+        held = held if factor else {name: held[name] for name in held if name not in moved}
+        compared = f"{factor} changes as shown" if factor else "the values change as shown"
+        compared += f", at {setting_in_words(held)}" if held else ""
     if not changes:
         raise ModelError(note or "The model has no covariate, so it has no odds ratios.")
-    found = _from_coefficients(estimates, changes, category, versus)
-    return odds_ratio_table(estimates, *found, alpha, compared, *notes)
+    rows, found = _from_coefficients(spec, changes, wanted.category, wanted.versus)
+    each = [units[row.term] for row in rows] if units else ()
+    return odds_ratio_table(estimates, rows, found, wanted, compared, *notes, units=each)
+
+
+def _compared(
+    spec: RegressionSpec, names: list[str], at: Mapping[str, Any], wanted: Wanted
+) -> list[Pairs]:
+    if wanted.between is not None:
+        return [_profile_pair(spec, wanted, at)]
+    units = spec.read_amounts("units", wanted.units)
+    return [level_pairs(spec, name, at, units.get(name)) for name in names]
 
 
 def _interacting(spec: RegressionSpec, name: str, setting: dict[str, Any]) -> dict[str, Any]:
@@ -187,10 +231,9 @@ def _interacting(spec: RegressionSpec, name: str, setting: dict[str, Any]) -> di
 
 
 def _from_coefficients(
-    estimates: Estimates[RegressionSpec], changes: dict[str, Array], category: Any, versus: Any
-) -> tuple[list[OddsRatio], Array, Array]:
-    """The rows of the table, their log odds ratios and the standard errors."""
-    spec = estimates.spec
+    spec: RegressionSpec, changes: dict[str, Array], category: Any, versus: Any
+) -> tuple[list[OddsRatio], LogOdds]:
+    """The rows of the table, and their log odds ratios."""
     columns, n_own, q = spec.encoder.location.names, len(spec.own_names), spec.kernel.n_equations
     parameters, spans = spec.parameters.names, spec.spans
     equation = [q if n.equation is None else spec.equations.index(n.equation) for n in parameters]
@@ -209,12 +252,9 @@ def _from_coefficients(
             for odds, name in listed
         ]
     )
-    values, errors = estimates.combinations(np.nan_to_num(rows))
-    values += [odds.weights @ spans * changes[name][-1] for odds, name in listed]
-    unknown = np.isnan(rows).any(axis=1)
-    values[unknown] = errors[unknown] = np.nan
+    offsets = np.array([odds.weights @ spans * changes[name][-1] for odds, name in listed])
     names = [(odds.category, odds.versus, name) for odds, name in listed]
-    return _named(spec, names), values, errors
+    return _named(spec, names), LogOdds(rows, offsets)
 
 
 def _from_probabilities(
@@ -222,7 +262,7 @@ def _from_probabilities(
     factor: str | None,
     kind: str,
     at: Mapping[str, Any],
-    alpha: float,
+    wanted: Wanted,
 ) -> ResultTable:
     """Odds ratios that the model does not hold constant, at one setting of the covariates."""
     spec = estimates.spec
@@ -231,7 +271,7 @@ def _from_probabilities(
     top = np.tri(q, q + 1) if kind == "cumulative" else np.eye(q, q + 1)
     bottom = 1 - top if kind == "cumulative" else np.eye(q, q + 1, 1)
     chosen = [factor] if factor else spec.sample.factors.variables
-    compared_pairs = [level_pairs(spec, name, at) for name in chosen]
+    compared_pairs = _compared(spec, chosen, at, wanted)
     terms = [name for pairs in compared_pairs for name in pairs.names]
     if not terms:
         raise ModelError("The model has no covariate, so it has no odds ratios.")
@@ -249,10 +289,13 @@ def _from_probabilities(
     if kind == "cumulative":
         sides = [(f"<= {label}", f"> {label}") for label in labels[:-1]]
     names = [(*pair, name) for pair in sides for name in terms]
-    base = setting_in_words(spec.variables.typical() | spec.variables.settings(at)[0])
+    start = spec.variables.typical() | _one_setting(spec.variables, at)
+    base = setting_in_words(start if wanted.between is None else compared_pairs[0].settings[0])
     compared = f"a variable changes as shown, from {base}. At other values the ratios differ"
     errors = estimates.std_errors(gradients).ravel()
-    return odds_ratio_table(estimates, _named(spec, names), values.ravel(), errors, alpha, compared)
+    return odds_ratio_table(
+        estimates, _named(spec, names), (values.ravel(), errors), wanted, compared
+    )
 
 
 def _named(spec: RegressionSpec, compared: list[Any]) -> list[OddsRatio]:

@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.base.frames import long_frame, prediction_frame
+from mvglm.base.frames import long_frame, prediction_frame, read_which
 from mvglm.data.design import Factors
 from mvglm.data.labels import label_index
 from mvglm.data.source import FrameSource, as_frame
 from mvglm.data.table import Table
-from mvglm.errors import DataError, ModelError, check_option, issue
+from mvglm.errors import DataError, ModelError, issue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
+from mvglm.inference.quantities import Quantity
 from mvglm.regression.predictor import RegressionPredictor, Subjects
 from mvglm.regression.specification import RegressionSpec
 
@@ -47,11 +48,12 @@ def _rows(spec: RegressionSpec, newdata: Any, offset: Any) -> tuple[Table, pd.In
     return sample.local_cells(purpose).table.whole(), sample.local_source(purpose).index
 
 
-def predict(estimates: Estimates[RegressionSpec], newdata: Any, which: str, offset: Any) -> Any:
+def predict(
+    estimates: Estimates[RegressionSpec], newdata: Any, which: str, scores: Any, offset: Any
+) -> Any:
     """What `RegressionResults.predict` returns."""
     spec = estimates.spec
-    check_option("which", which, ("prob", "cumulative", "linear", "class"))
-    request = _Request(spec, which, strict=newdata is not None)
+    request = _Request(spec, which, scores, strict=newdata is not None)
     lazy = spec.sample.source.lazy_rows() if newdata is None else newdata
     if hasattr(lazy, "map_partitions"):
         return _predict_lazily(estimates, lazy, request, offset)
@@ -62,7 +64,8 @@ def predict(estimates: Estimates[RegressionSpec], newdata: Any, which: str, offs
 class _Request:
     """What to predict, and its labels. It holds no data."""
 
-    def __init__(self, spec: RegressionSpec, which: str, strict: bool) -> None:
+    def __init__(self, spec: RegressionSpec, which: str, scores: Any, strict: bool) -> None:
+        self.quantity = read_which(which, scores, spec.categories)
         self.which, self.strict, self.contrasts = which, strict, spec.contrasts
         self.columns = label_index(spec.equations if which == "linear" else spec.categories)
         self.name, self.ordered = spec.response_name, spec.family.ordinal
@@ -82,7 +85,9 @@ class _Request:
         return self.frame(values, index)
 
     def frame(self, values: Array, index: pd.Index) -> pd.DataFrame | pd.Series:
-        return prediction_frame(values, self.which, index, self.columns, self.name, self.ordered)
+        return prediction_frame(
+            values, self.which, self.quantity, index, self.columns, self.name, self.ordered
+        )
 
 
 def _predict_lazily(
@@ -116,20 +121,22 @@ class Intervals:
         spec = estimates.spec
         self.estimates, self.spec, self.strict = estimates, spec, newdata is not None
         self.table, self.index = _rows(spec, newdata, offset)
-        self.found: dict[str, Array] = {}
+        self.found: dict[Quantity, Array] = {}
 
-    def compute(self, which: str) -> Array:
-        check_option("which", which, ("prob", "cumulative"))
-        if which not in self.found:
-            predictor = RegressionPredictor.of(self.estimates)
-            units, cumulative = Subjects.of(self.table, self.strict), which == "cumulative"
-            found = probabilities_with_errors(predictor, self.estimates, units, cumulative)
-            self.found[which] = found
+    def compute(self, quantity: Quantity) -> Array:
+        if quantity not in self.found:
+            predictor, units = (
+                RegressionPredictor.of(self.estimates),
+                Subjects.of(self.table, self.strict),
+            )
+            self.found[quantity] = probabilities_with_errors(
+                predictor, self.estimates, units, quantity
+            )
             issue(predictor.cautions())
-        return self.found[which]
+        return self.found[quantity]
 
-    def frame(self, which: str, alpha: float) -> pd.DataFrame:
-        found = self.compute(which)
+    def frame(self, quantity: Quantity, alpha: float) -> pd.DataFrame:
+        found, df = self.compute(quantity), self.estimates.df_inference
         rows = self.table.frame(self.spec.sample.variables).set_axis(self.index)
-        columns = probability_intervals(found, alpha, self.estimates.df_inference)
-        return long_frame(columns, self.spec.categories[: found.shape[1]], rows)
+        columns = probability_intervals(found, alpha, df, quantity.bounds)
+        return long_frame(columns, quantity.labels(self.spec.categories), rows)

@@ -15,6 +15,7 @@ from mvglm.data.table import Column, Table
 from mvglm.errors import Caution, ModelError
 from mvglm.inference.estimates import ON_FLAT, Estimates
 from mvglm.inference.predictor import FAILURES, Gradients, Predictor, difference, settled_in_limit
+from mvglm.inference.quantities import PROBABILITIES, Quantity
 from mvglm.regression.encoder import Encoder
 from mvglm.regression.kernel import RegressionKernel, RowBlock
 from mvglm.regression.specification import RegressionSpec
@@ -32,11 +33,20 @@ class Subjects:
     def of(cls, table: Table, strict: bool) -> Self:
         return cls(table, np.broadcast_to(1.0, len(table)), strict)
 
-    def changed(self, columns: Mapping[str, Column]) -> Self:
-        return replace(self, table=self.table.joined(columns), strict=False)
+    def changed(self, columns: Mapping[str, Column], strict: bool = False) -> Self:
+        return replace(self, table=self.table.detached().joined(columns), strict=strict)
 
     def mean(self, values: Array, rows: Array) -> Array:
         return values
+
+    def rows_of(self, whose: int | None) -> Array:
+        return np.ones(len(self.table), dtype=bool)
+
+    def take(self, units: Array) -> Self:
+        return replace(self, table=self.table.take(units), weights=self.weights[units])
+
+    def by_unit(self, name: str) -> Column:
+        return self.table[name]
 
 
 @dataclass(frozen=True)
@@ -164,20 +174,32 @@ class RegressionPredictor(Predictor[Subjects]):
                 found = self.kernel.probability_gradients(self.theta, piece)
                 yield Gradients(every, rows[some], *map(self.declared, found))
 
-    def totals(self, units: Subjects, weights: Array) -> Array:
+    def totals(self, units: Subjects, weights: Array, quantity: Quantity = PROBABILITIES) -> Array:
         """For one block of complete rows. The kernel sums without forming each gradient."""
         block, _, usable = self.evaluate(units.table, units.strict)
-        return self._total(block, weights, usable)
+        return self._total(block, weights, usable, quantity)
 
-    def _total(self, block: RowBlock, weights: Array, usable: Array) -> Array:
+    def _total(self, block: RowBlock, weights: Array, usable: Array, quantity: Quantity) -> Array:
+        total = np.zeros((len(quantity.labels(range(self.n_categories))), 1 + len(self.theta)))
         if not usable.all():
-            return self.declared(np.full((len(self.modelled), 1 + len(self.theta)), np.nan))
+            return np.nan * total
         block = replace(block, weights=weights)
-        return self.declared(self.kernel.total_probabilities(self.theta, block))
+        if quantity.is_linear:
+            return quantity.of_linear(
+                self.declared(self.kernel.total_probabilities(self.theta, block))
+            )
+        for _, piece in self.kernel.small_pieces(block):
+            found = self.kernel.probability_gradients(self.theta, piece)
+            total += quantity.totals(
+                self.declared(found[0]), self.declared(found[1]), piece.weights
+            )
+        return total
 
-    def small_change(self, units: Subjects, key: str, ends: Array, weights: Array) -> Array:
+    def small_change(
+        self, units: Subjects, key: str, ends: Array, weights: Array, quantity: Quantity
+    ) -> Array:
         if self.cone is None:
-            return super().small_change(units, key, ends, weights)
+            return super().small_change(units, key, ends, weights, quantity)
         # Under separation, a row at the edge of its group is nudged into the gap between groups.
         # Its slope is still determined, unless the nudge rules a category in or out.
         _, here, usable = self.evaluate(units.table, strict=False)
@@ -189,7 +211,7 @@ class RegressionPredictor(Predictor[Subjects]):
             self.failures["undetermined"] += int((~same).sum())
             usable &= fine & same
             blocks.append(block)
-        return difference(*(self._total(block, weights, usable) for block in blocks))
+        return difference(*(self._total(block, weights, usable, quantity) for block in blocks))
 
     def linear(
         self, table: Table, contrasts: Array, estimates: Estimates[Any] | None, strict: bool

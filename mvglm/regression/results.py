@@ -9,18 +9,27 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mvglm.base.frames import Effects, Prediction
+from mvglm.base.frames import Prediction
+from mvglm.base.margins import Effects, Margins, Request
 from mvglm.base.results import Results
 from mvglm.data.labels import column_names
-from mvglm.errors import ModelError, is_whole, issue
+from mvglm.errors import ModelError, is_whole
+from mvglm.inference.averages import read_settings
 from mvglm.inference.capabilities import Need, has, require
+from mvglm.inference.effects import read_targets
 from mvglm.inference.estimates import Estimates
-from mvglm.regression import effects, latent, odds, predictions
+from mvglm.inference.odds_ratios import Wanted
+from mvglm.inference.quantities import Quantity
+from mvglm.inference.standardized import standardized
+from mvglm.regression import odds, predictions
 from mvglm.regression.checks import goodness, grouped, parallel
 from mvglm.regression.checks.goodness import GoodnessOfFit
+from mvglm.regression.checks.merging import merging_tests
 from mvglm.regression.comparison import RegressionComparison
 from mvglm.regression.equations import Equations
+from mvglm.regression.latent import latent_rsquared, latent_spread, superiority
 from mvglm.regression.observations import Observations
+from mvglm.regression.population import population_of
 from mvglm.regression.specification import RegressionSpec
 from mvglm.regression.summary import fitted_equations, regression_summary
 from mvglm.report.document import Summary
@@ -166,26 +175,57 @@ class RegressionResults(Results):
         """
         return parallel.test_parallel(self._estimates, method, information, progress)
 
+    def test_merge(
+        self, *categories: Any, test: str | None = None, progress: bool = True
+    ) -> HypothesisTest | ResultTable:
+        """Test that two categories of a nominal model have the same slopes, and can be merged.
+
+        Parameters
+        ----------
+        *categories : label
+            Two, or none for every pair.
+        test : {"lr", "wald", "score"}, optional
+            As in `anova`.
+        progress : bool
+            Show a bar if the refits take long.
+
+        Returns
+        -------
+        HypothesisTest or ResultTable
+            The one test, or a DataFrame with a row for each pair.
+        """
+        if len(categories) == 1 and isinstance(categories[0], list):
+            categories = tuple(categories[0])
+        return merging_tests(self._estimates, categories, test, progress)
+
     # Prediction and effects
 
-    def predict(self, newdata: Any = None, which: str = "prob", *, offset: Any = None) -> Any:
+    def predict(
+        self, newdata: Any = None, which: str = "prob", *, scores: Any = None, offset: Any = None
+    ) -> Any:
         """Predict for every row, keeping its index; NaN where a covariate is missing.
 
         Parameters
         ----------
         newdata : DataFrame, dict or Series, optional
             By default the data of the fit. A Dask DataFrame gives a lazy result.
-        which : {"prob", "cumulative", "linear", "class"}
+        which : {"prob", "cumulative", "exceedance", "conditional", "mean", "linear", "class"}
+            P(Y = j), P(Y ≤ j), P(Y > j), P(Y = j | Y ≥ j), the mean score, the equations'
+            predictors, or the most probable category.
+        scores : list or dict, optional
+            Of the categories, for the mean. By default they are the categories themselves if
+            those are numbers, and otherwise 1, 2, ...
         offset : str, float, Series or array, optional
             Needed if the model's offset was not a column name.
 
         Returns
         -------
         DataFrame or Series
-            A column for each category; for ``"linear"``, each equation. ``"class"`` gives a
-            Series of the most probable category.
+            A column for each category; for ``"linear"``, each equation. ``"mean"`` and
+            ``"class"`` give a Series.
         """
-        return predictions.predict(self._estimates, self.model._as_data(newdata), which, offset)
+        newdata = self.model._as_data(newdata)
+        return predictions.predict(self._estimates, newdata, which, scores, offset)
 
     def grid(self, *spanned: str, **values: Any) -> pd.DataFrame:
         """Rows to predict at, with other numbers at their mean and factors at their commonest.
@@ -210,7 +250,7 @@ class RegressionResults(Results):
         return variables.grid({name: variables[name].span() for name in spanned} | values)
 
     def get_prediction(
-        self, newdata: Any = None, which: str = "prob", *, offset: Any = None
+        self, newdata: Any = None, which: str = "prob", *, scores: Any = None, offset: Any = None
     ) -> Prediction:
         """Probabilities with delta-method standard errors and intervals.
 
@@ -218,7 +258,9 @@ class RegressionResults(Results):
         ----------
         newdata : DataFrame, dict or Series, optional
             By default the data of the fit. See `grid`.
-        which : {"prob", "cumulative"}
+        which : {"prob", "cumulative", "exceedance", "conditional", "mean"}
+        scores : list or dict, optional
+            As in `predict`.
         offset : str, float, Series or array, optional
             Needed if the model's offset was not a column name.
 
@@ -228,15 +270,81 @@ class RegressionResults(Results):
             Its ``summary_frame()`` has a row for each input row and category.
         """
         intervals = predictions.Intervals(self._estimates, self.model._as_data(newdata), offset)
-        intervals.compute(which)
-        return Prediction(intervals.frame, which)
+        intervals.compute(quantity := Quantity.read(which, scores, self._spec.categories))
+        return Prediction(intervals.frame, quantity, self._spec.categories)
+
+    def _request(
+        self,
+        at: Any,
+        over: Any,
+        which: str,
+        scores: Any,
+        categories: Any,
+        weights: Any,
+        newdata: Any,
+    ) -> Request:
+        quantity = Quantity.read(which, scores, self._spec.categories)
+        settings, over = read_settings(self._spec.variables, at), column_names("over", over)
+        newdata = self.model._as_data(newdata)
+        population = population_of(self._estimates, quantity, settings, over, weights, newdata)
+        return Request(self._estimates, population, quantity, at, settings, categories)
+
+    def margins(
+        self,
+        at: Any = None,
+        over: str | Sequence[str] | None = None,
+        which: str = "prob",
+        *,
+        scores: Any = None,
+        categories: Any = None,
+        weights: Any = None,
+        newdata: Any = None,
+    ) -> Margins:
+        """Predictions averaged over the subjects, as Stata's ``margins`` gives them.
+
+        Parameters
+        ----------
+        at : dict, str, list of str or DataFrame, optional
+            Values that every subject is given, while keeping their other variables: each
+            combination in a dict, every level of the named variables, or each row of a frame.
+            ``"mean"`` takes the typical values of `grid`.
+        over : str or list of str, optional
+            Average within the groups of these columns, which need not be in the model.
+        which : {"prob", "cumulative", "exceedance", "conditional", "mean"}
+            What is averaged; see `predict`.
+        scores : list or dict, optional
+            As in `predict`.
+        categories : label or list of labels, optional
+            Only these.
+        weights : str, Series or array, optional
+            Each subject's weight in the average, instead of the fit's sampling weights.
+        newdata : DataFrame, optional
+            Other subjects to average over.
+
+        Returns
+        -------
+        Margins
+            With ``summary_frame``, ``contrast``, ``cov`` and ``plot``.
+
+        Examples
+        --------
+        >>> m = fit.margins(at={"arm": ["control", "drug"]}, over="sex")  # doctest: +SKIP
+        >>> m.contrast("arm").contrast("sex")  # doctest: +SKIP
+        """
+        return self._request(at, over, which, scores, categories, weights, newdata).margins({})
 
     def get_margeff(
         self,
         at: Any = "overall",
         *,
         variables: str | Sequence[str] | None = None,
+        step: Mapping[str, Any] | str | None = None,
+        over: str | Sequence[str] | None = None,
+        which: str = "prob",
+        scores: Any = None,
+        categories: Any = None,
         weights: Any = None,
+        newdata: Any = None,
     ) -> Effects:
         """The effect of each variable on each probability.
 
@@ -246,23 +354,24 @@ class RegressionResults(Results):
         Parameters
         ----------
         at : "overall", "mean", dict or DataFrame
-            Average over the subjects; or take the typical values of `grid`; or set some
-            variables, to each combination in a dict or each row of a frame, and average over
-            the others.
+            Average over the subjects, or as in `margins`.
         variables : str or list of str, optional
             Only these.
-        weights : str, Series or array, optional
-            Each subject's weight in the average, instead of the fit's sampling weights.
+        step : dict or "sd", optional
+            In the place of a slope, the mean change from x to x + step: ``{"age": 10}``.
+            ``"sd"`` is a standard deviation, of one variable or of every number.
+        over, which, scores, categories, weights, newdata
+            As in `margins`.
 
         Returns
         -------
         Effects
             Its ``summary_frame()`` has a row for each variable, contrast and category.
         """
-        names = column_names("variables", variables)
-        frame, where, cautions = effects.marginal_effects(self._estimates, at, names, weights)
-        issue(cautions)
-        return Effects(frame, where, self.df_inference)
+        names, steps = column_names("variables", variables), self._spec.read_amounts("step", step)
+        targets = read_targets(self._spec.variables, names, steps)
+        request = self._request(at, over, which, scores, categories, weights, newdata)
+        return request.effects(targets, [])
 
     def odds_ratios(
         self,
@@ -272,9 +381,13 @@ class RegressionResults(Results):
         factor: str | None = None,
         kind: str | None = None,
         at: Mapping[str, Any] | None = None,
+        units: Mapping[str, Any] | str | None = None,
+        between: Sequence[Mapping[str, Any]] | None = None,
+        method: str = "wald",
         alpha: float = 0.05,
+        progress: bool = True,
     ) -> ResultTable:
-        """Odds ratios with Wald intervals.
+        """Odds ratios with intervals.
 
         Parameters
         ----------
@@ -287,8 +400,17 @@ class RegressionResults(Results):
             For an ordinal model, odds other than its own. They depend on the covariates.
         at : dict, optional
             Values of other variables, where they matter; by default those of `grid`.
+        units : dict or "sd", optional
+            For so many units of a number, as in ``{"age": 10, "density": "sd"}``.
+        between : pair of dict, optional
+            From the first profile to the second, as in ``({"age": 40}, {"age": 60})``, through
+            any splines and interactions.
+        method : {"wald", "profile"}
+            Profile-likelihood intervals come with the p-values of likelihood-ratio tests.
         alpha : float
             One minus the level.
+        progress : bool
+            Show a bar if profiling takes long.
 
         Returns
         -------
@@ -296,7 +418,8 @@ class RegressionResults(Results):
             A DataFrame with ``category versus term odds_ratio lower upper pvalue
             log_odds_ratio std_err``, and ``odds``, which says in words what is compared.
         """
-        return odds.odds_ratios(self._estimates, category, versus, factor, kind, at, alpha)
+        wanted = Wanted(category, versus, units, between, method, alpha, progress)
+        return odds.odds_ratios(self._estimates, factor, kind, at, wanted)
 
     def latent_rsquared(self) -> float:
         """McKelvey and Zavoina's R² for the latent response of a cumulative model.
@@ -306,7 +429,27 @@ class RegressionResults(Results):
         float
             The share of the latent variance that the covariates explain.
         """
-        return latent.latent_rsquared(self._estimates)
+        return latent_rsquared(self._estimates)
+
+    def standardized_params(self, alpha: float = 0.05, *, latent: bool = False) -> ResultTable:
+        """The slopes for one standard deviation of their columns, so that they can be compared.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the Wald intervals.
+        latent : bool
+            For a cumulative model, divide them by the standard deviation of the latent response.
+            These are Long's fully standardized coefficients.
+
+        Returns
+        -------
+        ResultTable
+            A DataFrame by parameter, with the column's ``sd`` and ``estimate std_err z pvalue
+            lower upper``.
+        """
+        spread = partial(latent_spread, self._estimates) if latent else None
+        return standardized(self._estimates, alpha, spread)
 
     def prob_superiority(
         self, variable: str, *, at: Mapping[str, Any] | None = None, alpha: float = 0.05
@@ -328,7 +471,7 @@ class RegressionResults(Results):
             A row for each pair, with ``estimate lower upper``; for the logit link also the
             textbook's ``approximation``.
         """
-        return latent.superiority(self._estimates, variable, at or {}, alpha)
+        return superiority(self._estimates, variable, at or {}, alpha)
 
     # Row by row
 
@@ -408,9 +551,14 @@ class RegressionResults(Results):
     def plot_probabilities(
         self,
         x: str,
-        by: str | None = None,
+        by: str | Sequence[str] | None = None,
         *,
         kind: str = "prob",
+        which: str = "prob",
+        scores: Any = None,
+        categories: Any = None,
+        scale: str = "linear",
+        average: bool = False,
         at: Mapping[str, Any] | None = None,
         observed: bool = True,
         alpha: float | None = 0.05,
@@ -421,10 +569,19 @@ class RegressionResults(Results):
         Parameters
         ----------
         x : str
-        by : str, optional
-            A panel for each level, or for three values of a number.
+        by : str or list of str, optional
+            A panel for each level, or for three values of a number. Two give rows and columns.
         kind : {"prob", "cumulative", "stacked"}
             Stacked areas, or bars for a factor.
+        which : {"prob", "cumulative", "exceedance", "conditional", "mean"}
+        scores : list or dict, optional
+            As in `predict`.
+        categories : label or list of labels, optional
+            Only these.
+        scale : {"linear", "logit"}
+            On the logit scale, the cumulative curves of proportional odds are parallel.
+        average : bool
+            Average over the subjects' other variables, as `margins` does, and do not hold them.
         at : dict, optional
             Values of the other variables; by default those of `grid`.
         observed : bool
@@ -440,7 +597,10 @@ class RegressionResults(Results):
         """
         from mvglm.regression.plots import probabilities
 
-        return probabilities.plot(self._estimates, x, by, kind, at or {}, observed, alpha, ax)
+        options = kind, which, scores, categories, scale, average, observed, alpha
+        return probabilities.plot(
+            self._estimates, x, by, at or {}, probabilities.Options(*options), ax
+        )
 
     def plot_residuals(
         self, x: str | None = None, *, kind: str = "quantile", rng: Any = 0, ax: Axes | None = None

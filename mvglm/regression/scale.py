@@ -6,6 +6,7 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.core.problem import Optimum, Problem
+from mvglm.errors import ModelError
 from mvglm.inference.parameters import Parameters
 from mvglm.regression.kernel import RegressionKernel
 
@@ -37,6 +38,16 @@ class CentredScaleParameters(Parameters):
 
     def working(self, values: Array) -> Array:
         return super().working(values / self._units(super().working(values)))
+
+    def on_working(self, rows: Array, values: Array) -> tuple[Array, Array]:
+        # A common factor cancels only from a combination of such parameters alone that is zero.
+        rescaled, others = rows[:, self._rescaled].any(axis=1), rows[:, ~self._rescaled].any(axis=1)
+        if (rescaled & (others | (values != 0))).any():
+            raise ModelError(
+                "The scale covariates lie far from zero, so the other parameters describe a point "
+                "far outside the data. Wrap those covariates in center() to fix such a parameter."
+            )
+        return super().on_working(rows, values)
 
 
 # Log scales this far apart, a factor of 20,000, are past what the information can resolve.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -116,7 +116,7 @@ class RegressionSpec(Specification):
         self.parameters = self._parameters(self.scale_centre)
         self._problem = self._likelihood()
 
-    @property
+    @cached_property
     def problem(self) -> Problem[RegressionKernel]:
         return self._problem
 
@@ -225,7 +225,8 @@ class RegressionSpec(Specification):
     ) -> RegressionSpec:
         """The same sample with other responses, or under other options of the family."""
         family = replace(self.family, **changes)
-        return RegressionSpec(self.sample, family, self.formula, self.scale_formula, cells, linear)
+        spec = RegressionSpec(self.sample, family, self.formula, self.scale_formula, cells, linear)
+        return spec if changes else spec.constrained(self.constraints)
 
     # Describing
 
@@ -340,7 +341,7 @@ class RegressionSpec(Specification):
         if self.has_constant:
             own = np.kron(np.eye(kernel.n_equations), self.constant[:, None])
             intercepts[: len(own)] = own
-        return self.problem.space.within(intercepts)
+        return self.spanned_by(intercepts)
 
     def null_fit(self) -> tuple[float, int]:
         totals, unrestricted = self.weighted_totals, self.problem.space.columns is None

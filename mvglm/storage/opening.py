@@ -17,6 +17,7 @@ from mvglm.data.sample import Sample
 from mvglm.data.source import AbsentSource, FrameSource, Source
 from mvglm.data.table import Table, stored_columns
 from mvglm.errors import DataError
+from mvglm.inference.constraints import Constraints
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.estimator import Estimator
 from mvglm.inference.specification import Specification
@@ -78,7 +79,8 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
     if fit is None:
         return model
     estimator = model._estimator(fit["method"])
-    return model._results(model, _estimates(model._spec, estimator, fit, groups))
+    spec = model._spec.constrained(fit["constraints"] and Constraints(**fit["constraints"]))
+    return model._results(model, _estimates(spec, estimator, fit, groups))
 
 
 def _own_rows(rows: dict[str, Any]) -> FrameSource:
@@ -123,6 +125,7 @@ def _estimates(
     change = np.eye(then.shape[1]) + parameters.from_public @ (then - parameters.to_public)
     optimum = Optimum.from_plain(fit["optimum"]).mapped(change)
     unseen = None if fit["unseen"] is None else change @ fit["unseen"] @ change.T
-    covariance = Covariance(change @ fit["covariance"] @ change.T, fit["df_inference"], unseen)
-    variance = VARIANCES[fit["cov_type"]](groups)
+    matrix = change @ fit["covariance"] @ change.T
+    covariance = Covariance(matrix, fit["df_inference"], unseen, fit["dispersion"]).under(spec)
+    variance = VARIANCES[fit["cov_type"]](groups, **fit["cov_kwds"])
     return Estimates(spec, optimum, covariance, estimator, variance, Learnt(fit["learnt"]))

@@ -7,6 +7,7 @@ import pandas as pd
 from mvglm.data import fingerprint
 from mvglm.data.factor import Factor
 from mvglm.data.formula import Formula
+from mvglm.data.learnt import plain_fields
 from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
 from mvglm.data.table import plain_column
@@ -111,6 +112,9 @@ def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
         "covariance": estimates.covariance.matrix,
         "df_inference": estimates.df_inference,
         "unseen": estimates.covariance.unseen,
+        "dispersion": estimates.covariance.dispersion,
+        "cov_kwds": {k: v for k, v in plain_fields(estimates.variance).items() if k != "groups"},
+        "constraints": spec.constraints and plain_fields(spec.constraints),
         "clusters": groups and groups.name,
         "learnt": dict(estimates.learnt),
     }

@@ -7,7 +7,8 @@ import re
 import pytest
 
 import mvglm
-from mvglm.base.frames import Effects, Elasticities, Prediction
+from mvglm.base.frames import Elasticities, Prediction
+from mvglm.base.margins import Effects
 from mvglm.base.model import Model
 from mvglm.inference.integration import Integration
 from mvglm.regression.checks.goodness import GoodnessOfFit

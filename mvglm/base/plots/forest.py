@@ -10,15 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mvglm.arrays import Array
-from mvglm.base.plots.scales import (
-    Coefficient,
-    axis_label,
-    intervals,
-    nonfinite_label,
-    ratio_locator,
-)
+from mvglm.base.plots.scales import Coefficient, axis_label, intervals, nonfinite_label
 from mvglm.inference.specification import Meaning
-from mvglm.report.plots.canvas import Canvas, name_ticks
+from mvglm.report.plots.canvas import Canvas, name_ticks, ratio_locator
 from mvglm.report.plots.style import GREY, INK, LITERAL, Style, looks, wrapped
 
 _SHARED = Style(INK, "s")

@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mvglm.base.plots.scales import Coefficient, axis_label, nonfinite_label, ratio_locator
+from mvglm.base.plots.scales import Coefficient, axis_label, nonfinite_label
 from mvglm.inference.specification import Meaning
-from mvglm.report.plots.canvas import Canvas, name_ticks
+from mvglm.report.plots.canvas import Canvas, name_ticks, ratio_locator
 from mvglm.report.plots.style import INK, level
 
 _MOST_LABELLED = 600

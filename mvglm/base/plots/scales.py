@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib import ticker
 
 from mvglm.arrays import Array
 from mvglm.errors import listing
@@ -49,14 +48,6 @@ def intervals(coefficients: list[Coefficient], critical: float) -> Array:
     """The estimates and their lower and upper limits, (3, m)."""
     estimate, error = np.array([c[1:] for c in coefficients], dtype=float).reshape(-1, 2).T
     return np.array([estimate, estimate - critical * error, estimate + critical * error])
-
-
-def ratio_locator(low: float, high: float) -> ticker.Locator:
-    """Round numbers along a logarithmic axis, whatever its range."""
-    decades = np.log10(high) - np.log10(low)
-    if decades < 0.8:
-        return ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
-    return ticker.LogLocator(subs=(1, 2, 5) if decades < 2.6 else (1,), numticks=8)
 
 
 def nonfinite_label(coefficient: Coefficient, exponentiated: bool) -> str:

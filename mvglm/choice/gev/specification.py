@@ -56,7 +56,11 @@ class GevSpec(ChoiceSpec):
         maxiter: int = MAXITER,
         progress: bool = False,
     ) -> Optimum:
-        known = self.recession_of(self.logit_optimum) if self.n_unchosen and not space else None
+        known = (
+            self.recession_of(self.logit_optimum)
+            if self.n_unchosen and not (space or self.constraints)
+            else None
+        )
         optimum = maximise(self.problem.within(space, starts), maxiter, known)
         diverging = np.abs(optimum.theta[self.n_columns :]) > _LARGE_LAMBDA
         settled = optimum.converged and not optimum.flat.size

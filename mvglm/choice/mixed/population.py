@@ -23,7 +23,7 @@ _POSTERIOR_POINTS = 4096
 _QUANTILE_POINTS = 2**17
 
 
-class Population:
+class TasteDistribution:
     """The coefficients in the data's units: median + η, or median · exp(η), with η = factor @ e."""
 
     def __init__(self, estimates: Estimates[MixedSpec]) -> None:

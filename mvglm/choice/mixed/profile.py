@@ -17,8 +17,9 @@ class MixedProfile(Profile):
 
     tolerance = 0.01  # the accuracy that the integrals have; it takes three or four refits
 
-    def __init__(self, estimates: Estimates[MixedSpec], position: int) -> None:
-        super().__init__(estimates, position)
+    def __init__(self, estimates: Estimates[MixedSpec], weights: Array) -> None:
+        super().__init__(estimates, weights)
+        [position] = np.flatnonzero(weights)
         self.spec, self.optimum = spec, optimum = estimates.spec, estimates.optimum
         self.sign = spec.random.parameters.signs[position]  # of a lognormal's median
         self.is_sd = position - len(spec.linear.names) in spec.tastes.diagonal

@@ -44,6 +44,28 @@ class LogParameters(Parameters):
         values[logged] = self.signs[logged] * np.exp(values[logged])
         return super().working(values)
 
+    def on_working(self, rows: Array, values: Array) -> tuple[Array, Array]:
+        rows, values = rows.astype(float), values.astype(float)
+        for i in np.flatnonzero(rows[:, self.signs != 0].any(axis=1)):
+            used = np.flatnonzero(rows[i])
+            first, *others = used
+            paired = len(others) == 1 and self.signs[others[0]] and not rows[i].sum()
+            if others and not (paired and self.signs[first]):
+                raise ModelError(
+                    f"{listing(self.labels[used])} cannot be constrained together, as a "
+                    "lognormal's parameter is a logarithm. Fix it at a value, or make two equal."
+                )
+            ratio = np.exp(values[i] / rows[i, first])  # of the two medians, or else the median
+            rows[i, used], values[i] = (
+                self.signs[used] * [1, -ratio][: len(used)],
+                0 if others else ratio,
+            )
+        return super().on_working(rows, values)
+
+    def coefficients(self, theta: Array) -> tuple[Array, Array]:
+        """A lognormal stands at its median."""
+        return self.to_public @ theta, self.to_public
+
     def in_public(self, theta: Array, sums: Sums) -> Sums:
         sums = sums.in_basis(self.from_public * self._link_slopes(theta))
         if not sums.information.size:

@@ -12,7 +12,7 @@ import pandas as pd
 
 from mvglm.choice import welfare
 from mvglm.choice.marginal_utility import MarginalUtility
-from mvglm.choice.mixed.population import Population
+from mvglm.choice.mixed.population import TasteDistribution
 from mvglm.choice.mixed.profile import MixedProfile
 from mvglm.choice.mixed.specification import MixedSpec
 from mvglm.choice.results import ChoiceResults
@@ -47,7 +47,7 @@ class MixedResults(ChoiceResults):
     def __init__(self, model: Model[Any], estimates: Estimates[MixedSpec]) -> None:
         super().__init__(model, estimates)
         spec, optimum = self._spec, estimates.optimum
-        self._distribution = Population(estimates)
+        self._distribution = TasteDistribution(estimates)
         assert optimum.integration is not None
         method = "adaptive " + ("quadrature" if spec.tastes.dimension == 1 else "Sobol sampling")
         if (more := optimum.integration["llf_points"]) > optimum.points:

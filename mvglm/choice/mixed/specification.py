@@ -162,7 +162,8 @@ class MixedSpec(ChoiceSpec):
 
     def without_terms(self, terms: set[str]) -> Subspace:
         gone = np.array([self.linear.names[at].term in terms for at in self.random.positions])
-        return super().without_terms(terms).where(self._holding(gone))
+        held, space = self._holding(gone), super().without_terms(terms)
+        return space.where(held[~self.problem.space.fixes(held)])
 
     # After the fit
 
@@ -198,6 +199,10 @@ class MixedSpec(ChoiceSpec):
         clusters = self._cluster_of_people(groups)
         return InMemory(replace(b, clusters=clusters[b.number]) for b in self.person_blocks)
 
+    @property
+    def plain_errors(self) -> Array:
+        return np.zeros(len(self.random.names))
+
     def logit_comparison(self) -> Optimum | None:
         logit = self.logit_optimum
         contained = (self.tastes.signs * (self.tastes.medians @ logit.theta) >= 0).all()
@@ -227,7 +232,8 @@ class MixedSpec(ChoiceSpec):
         )
 
     def zero_variances(self, kept: Collection[str]) -> Array:
-        gone = [f"sd[{x}]" not in kept and f"chol[{x},{x}]" not in kept for x in self.random.labels]
+        names = [{f"sd[{x}]", f"chol[{x},{x}]"} for x in self.random.labels]
+        gone = [one.isdisjoint(kept) and not one.isdisjoint(self.present_labels) for one in names]
         return self.random.correlated[gone]
 
     def draw(self, optimum: Optimum, rng: np.random.Generator) -> Array:

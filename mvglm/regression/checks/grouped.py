@@ -8,7 +8,7 @@ from mvglm.data.formula import Formula
 from mvglm.data.source import FrameSource
 from mvglm.data.table import Labels
 from mvglm.errors import ModelError, check_option, is_whole
-from mvglm.inference.capabilities import Need, has, reference_df, require
+from mvglm.inference.capabilities import Need, has, reference_of, require
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import hypothesis_test, likelihood_ratio, method_notes
@@ -85,7 +85,7 @@ def lipsitz(
         require(
             estimates, Need.LIKELIHOOD_RATIOS, "The likelihood-ratio test", "Leave out method=."
         )
-    require(estimates, Need.CONVERGENCE, "The Lipsitz test")
+    require(estimates, Need.CONVERGENCE | Need.UNCONSTRAINED, "The Lipsitz test")
     group, _ = _groups(estimates, wanted, "The Lipsitz test")
     larger, g = _with_groups(spec, group), int(group.max()) + 1
     if method == "lr":
@@ -100,7 +100,7 @@ def lipsitz(
     if method == "lr" and g > most:
         notes.append(f"With {spec.nobs:,.0f} subjects in {g} groups it rejects too often.")
     what = f"of fit (Lipsitz), {g} groups"
-    return hypothesis_test(found, reference_df(estimates, method), method, what, _NULL, notes)
+    return hypothesis_test(found, reference_of(estimates, method), method, what, _NULL, notes)
 
 
 def _with_groups(spec: RegressionSpec, group: Array) -> RegressionSpec:

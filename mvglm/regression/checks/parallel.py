@@ -11,7 +11,7 @@ from mvglm.core.maximise import maximise
 from mvglm.core.problem import Problem
 from mvglm.core.subspace import Subspace
 from mvglm.errors import ModelError, check_option
-from mvglm.inference.capabilities import Need, has, reference_df, require
+from mvglm.inference.capabilities import Need, has, reference_of, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import (
     Statistic,
@@ -90,7 +90,7 @@ def test_parallel(
         needs = Need.TRUE_LIKELIHOOD if method == "brant" else Need.LIKELIHOOD_RATIOS
         name = "Brant's test" if method == "brant" else "The likelihood-ratio test"
         require(estimates, needs, name, "Call test_parallel() with no argument.")
-    require(estimates, Need.CONVERGENCE, "A test of parallel slopes")
+    require(estimates, Need.CONVERGENCE | Need.UNCONSTRAINED, "A test of parallel slopes")
     larger = _NonParallel(estimates, shared)
     if method == "score":
         tests, notes = _score_tests(larger, information)
@@ -102,12 +102,12 @@ def test_parallel(
         tests, notes = _wald_tests(larger)
     return hypothesis_test(
         list(tests.values())[-1],
-        reference_df(estimates, method),
+        reference_of(estimates, method),
         method,
         "of parallel slopes",
         "each parallel term has the same slope in all equations",
         notes,
-        test_frame(tests, reference_df(estimates, method)),
+        test_frame(tests, reference_of(estimates, method)),
     )
 
 

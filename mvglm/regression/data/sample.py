@@ -151,7 +151,7 @@ class RegressionSample(Sample):
 
     @property
     def fitted_rows(self) -> Parts[Cells]:
-        return self.cells
+        return self.cells.expand(lambda cells: cells.pieces(2**16))  # so that memory is bounded
 
     def local_cells(self, purpose: str) -> Cells:
         """All cells, for work that needs them in this process."""

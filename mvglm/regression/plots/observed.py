@@ -31,7 +31,7 @@ def _bin_sums(variable: Variable, cells: Cells) -> Array:
 
 
 def observed_proportions(
-    sample: RegressionSample, x: Axis, by: Axis | None, fixed: Mapping[str, Any]
+    sample: RegressionSample, x: Axis, by: list[Axis], fixed: Mapping[str, Any]
 ) -> list[Observed]:
     """For each panel, among the subjects who have the ``fixed`` levels."""
     count, found = len(sample.categories), []
@@ -45,10 +45,10 @@ def observed_proportions(
     return found
 
 
-def _tally(x: Axis, by: Axis | None, fixed: dict[str, Any], count: int, cells: Cells) -> Array:
+def _tally(x: Axis, by: list[Axis], fixed: dict[str, Any], count: int, cells: Cells) -> Array:
     """By panel and bin: each category's weight, the weighted sum of x, and the subjects."""
     variable, values = x
-    cells = cells.take(cells.table.complete([axis[0].name for axis in (x, by) if axis]))
+    cells = cells.take(cells.table.complete([axis[0].name for axis in (x, *by)]))
     if variable.levels is None:
         place, n_bins = cells.table.numbers(variable.name), N_BINS
         bins = bin_of(place, values[0], values[-1])
@@ -56,11 +56,12 @@ def _tally(x: Axis, by: Axis | None, fixed: dict[str, Any], count: int, cells: C
     else:
         bins, n_bins = _level_codes(cells, variable.name, values), len(values)
         place, kept = bins, bins >= 0
-    panel = np.zeros(len(cells), np.intp) if by is None else _panel_of(cells, *by)
-    kept &= panel >= 0
+    panel, size = np.zeros(len(cells), np.intp), n_bins
+    for axis in by:
+        kept &= (place_in_axis := _panel_of(cells, *axis)) >= 0
+        panel, size = panel * len(axis[1]) + place_in_axis, size * len(axis[1])
     for name, level in fixed.items():
         kept &= _level_codes(cells, name, [level]) == 0
-    size = n_bins * (1 if by is None else len(by[1]))
     key, weights = (panel * n_bins + bins)[kept], cells.weights[kept]
     by_category = np.bincount(key * count + cells.y[kept], weights, size * count)
     sums = [np.bincount(key, w, size) for w in (weights * place[kept], cells.frequencies[kept])]

@@ -1,102 +1,145 @@
 """A regression's probabilities against a variable."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from math import prod
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from mvglm.arrays import Array
-from mvglm.data.labels import find_label
+from mvglm.data.labels import column_names, find_label, find_labels
 from mvglm.errors import ModelError, check_alpha, check_option, issue, listing
+from mvglm.inference.averages import read_settings
 from mvglm.inference.capabilities import Need, require
+from mvglm.inference.contrasts import Scale
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
+from mvglm.inference.quantities import Quantity
 from mvglm.inference.variables import Variable
 from mvglm.regression.plots.observed import Axis, observed_proportions, usual_values
+from mvglm.regression.population import population_of
 from mvglm.regression.predictor import RegressionPredictor, Subjects
 from mvglm.regression.specification import RegressionSpec
-from mvglm.report.plots.curves import Chart, Observed, Panel, check_panels, draw
+from mvglm.report.plots.curves import (
+    Chart,
+    Observed,
+    Panel,
+    check_panels,
+    draw,
+    read_scale,
+    with_only,
+)
 from mvglm.report.plots.style import level, setting, shown_name
 
 _POINTS = 201
+_AVERAGED_POINTS = 41  # each is a pass over the rows
 _FEWEST = 20  # subjects in a panel
 
 
+@dataclass(frozen=True)
+class Options:
+    """Those of `RegressionResults.plot_probabilities`."""
+
+    kind: str = "prob"
+    which: str = "prob"
+    scores: Any = None
+    categories: Any = None
+    scale: str = "linear"
+    average: bool = False
+    observed: bool = True
+    alpha: float | None = 0.05
+
+
 def plot(
-    estimates: Estimates[RegressionSpec],
-    x: str,
-    by: str | None,
-    kind: str,
-    at: Mapping[str, Any],
-    observed: bool,
-    alpha: float | None,
-    ax: Any,
+    estimates: Estimates[RegressionSpec], x: str, by: Any, at: Any, options: Options, ax: Any
 ) -> Figure:
     """See `RegressionResults.plot_probabilities`."""
-    check_option("kind", kind, ("prob", "cumulative", "stacked"))
+    spec, stacked = estimates.spec, options.kind == "stacked"
+    quantity, alpha = _read_quantity(spec, options), None if stacked else options.alpha
     if alpha is not None:
         check_alpha(alpha)
-    if observed:
+    if options.observed:
         instead = "Or pass observed=False, and for a number its range in at=."
         require(estimates, Need.ROWS, "Drawing the observed proportions", instead)
-    spec, cumulative = estimates.spec, kind == "cumulative"
-    along, across, fixed = _read_settings(spec, x, by, at)
-    axes = [axis for axis in (across, along) if axis is not None]
-    alpha = None if kind == "stacked" else alpha
-    grid = {variable.name: values for variable, values in axes} | fixed
-    columns = _predict(estimates, grid, cumulative, alpha or 0.05)
-
-    titles = [""] if across is None else [setting(across[0].name, value) for value in across[1]]
+    points = _AVERAGED_POINTS if options.average else _POINTS
+    along, across, fixed = _read_settings(spec, x, column_names("by", by), at, points)
+    grid = {variable.name: values for variable, values in (*across, along)} | fixed
+    columns = (_averaged if options.average else _predict)(estimates, grid, quantity, alpha or 0.05)
+    named = ([setting(variable.name, value) for value in values] for variable, values in across)
+    titles = [", ".join(settings) for settings in product(*named)]
     levels = None if along[0].levels is None else along[1]
     places = np.asarray(along[1] if levels is None else range(len(levels)), float)
-    held = spec.variables.typical(list(grid)) | fixed
-    seen, pooled = _observed(spec, along, across, held, fixed) if observed else (None, [])
-    panels = []
+    held = fixed if options.average else spec.variables.typical(list(grid)) | fixed
+    seen, pooled = _observed(spec, along, across, held, fixed) if options.observed else (None, [])
+    labels, panels = quantity.labels(spec.categories), []
     for i, title in enumerate(titles):
         estimate, lower, upper = (
             np.split(columns[name], len(titles), axis=1)[i]
             for name in ("estimate", "lower", "upper")
         )
         dots = None if seen is None else seen[i]
-        if dots is not None and cumulative:
-            dots = dots._replace(proportions=np.cumsum(dots.proportions, axis=0)[:-1])
+        if dots is not None:
+            dots = dots._replace(
+                proportions=quantity.for_prediction(dots.proportions)[: len(labels)]
+            )
         limits = None if alpha is None else (lower, upper)
         panels.append(Panel(title, np.broadcast_to(places, estimate.shape), estimate, limits, dots))
-
     settings = listing((setting(*item) for item in held.items()), quote=False)
+    others = [shown_name(name) for name in spec.variables.names if name not in grid]
+    are_probabilities = quantity.which != "mean"
     notes = [
         f"At {settings}." if held else "",
+        f"Averaged over the subjects' {listing(others, 4, False)}."
+        if options.average and others
+        else "",
+        quantity.note,
         "" if alpha is None else f"Pointwise {level(alpha)} intervals.",
-        _observed_note(kind, pooled, across) if observed else "",
+        _observed_note(stacked, are_probabilities, pooled, across) if options.observed else "",
     ]
     chart = Chart(
         panels,
-        [f"≤ {category}" for category in spec.categories[:-1]] if cumulative else spec.categories,
+        [quantity.legend(label) for label in labels],
         spec.family.ordinal,
         levels,
         shown_name(along[0].name),
-        "Cumulative probability" if cumulative else "Probability",
+        quantity.axis_label,
         spec.sample.response.name_or(""),
         notes,
-        stacked=kind == "stacked",
+        stacked=stacked,
+        scale=read_scale(options.scale, are_probabilities and not stacked),
+        are_probabilities=are_probabilities,
+        columns=len(across[-1][1]) if len(across) > 1 else None,
     )
+    if options.categories is not None:
+        chart = with_only(chart, find_labels("categories", options.categories, labels))
     return draw(chart, ax)
 
 
+def _read_quantity(spec: RegressionSpec, options: Options) -> Quantity:
+    kind, which = options.kind, options.which
+    check_option("kind", kind, ("prob", "cumulative", "stacked"))
+    if kind != "prob" and which not in ("prob", kind):
+        raise ModelError(f"kind={kind!r} cannot show which={which!r}. Leave out kind=.")
+    return Quantity.read(kind if kind == "cumulative" else which, options.scores, spec.categories)
+
+
 def _read_settings(
-    spec: RegressionSpec, x: str, by: str | None, at: Mapping[str, Any]
-) -> tuple[Axis, Axis | None, dict[str, Any]]:
+    spec: RegressionSpec, x: str, by: list[str], at: Mapping[str, Any], points: int
+) -> tuple[Axis, list[Axis], dict[str, Any]]:
     """The values along the x axis, those of the panels, and the one of each other variable."""
     if not isinstance(at, Mapping):
         raise ModelError("at= must be a dict of variables and values, such as {'age': 40}.")
     variables = spec.variables
     given = {variables[name].name: _values(variables[name], value) for name, value in at.items()}
-    along, across = variables[x], None
-    if by is not None:
-        variable = variables[by]
-        across = variable, given.pop(variable.name, None) or usual_values(spec.sample, variable)
-        check_panels(along.name, variable.name, len(across[1]))
+    along, across = variables[x], list[Axis]()
+    for variable in (variables[name] for name in dict.fromkeys(by)):
+        across.append(
+            (variable, given.pop(variable.name, []) or usual_values(spec.sample, variable))
+        )
+        check_panels(along.name, variable.name, prod(len(values) for _, values in across))
     values = given.pop(along.name, None) or along.span(2)
     if along.levels is None:
         if min(values) == max(values):
@@ -104,7 +147,7 @@ def _read_settings(
                 f"{x!r} has the one value {values[0]:g}, so there is no curve to draw. Give a "
                 f"range, as in at={{{x!r}: [low, high]}}."
             )
-        values = np.linspace(min(values), max(values), _POINTS).tolist()
+        values = np.linspace(min(values), max(values), points).tolist()
     if several := [name for name, listed in given.items() if len(listed) > 1]:
         raise ModelError(
             f"at= gives {listing(several)} several values. Give one, or pass by={several[0]!r} "
@@ -126,21 +169,34 @@ def _values(variable: Variable, given: Any) -> list[Any]:
 
 
 def _predict(
-    estimates: Estimates[RegressionSpec], at: dict[str, Any], cumulative: bool, alpha: float
+    estimates: Estimates[RegressionSpec], at: dict[str, Any], quantity: Quantity, alpha: float
 ) -> dict[str, Array]:
     variables = estimates.spec.variables
     predictor, table = RegressionPredictor.of(estimates), variables.table(variables.grid(at))
-    found = probabilities_with_errors(predictor, estimates, Subjects.of(table, True), cumulative)
+    found = probabilities_with_errors(predictor, estimates, Subjects.of(table, True), quantity)
     if np.isnan(found[0]).all():
         raise predictor.nothing_to_draw()
     issue(predictor.cautions("The plot has gaps: {}", "point"))
-    return probability_intervals(found, alpha, estimates.df_inference)
+    return probability_intervals(found, alpha, estimates.df_inference, quantity.bounds)
+
+
+def _averaged(
+    estimates: Estimates[RegressionSpec], at: dict[str, Any], quantity: Quantity, alpha: float
+) -> dict[str, Array]:
+    settings = read_settings(estimates.spec.variables, at)
+    population = population_of(estimates, quantity, settings, [])
+    found = population.margins(settings, {})
+    if np.isnan(found.values[:, 0]).all():
+        raise population.predictor.nothing_to_draw()
+    issue(population.cautions(found, "The plot has gaps: some averages"))
+    columns = Scale("logit", *quantity.bounds).columns(found.values, estimates.covariance, alpha)
+    return {name: column.reshape(len(settings), -1).T for name, column in columns.items()}
 
 
 def _observed(
     spec: RegressionSpec,
     along: Axis,
-    across: Axis | None,
+    across: list[Axis],
     held: dict[str, Any],
     fixed: dict[str, Any],
 ) -> tuple[list[Observed], list[str]]:
@@ -157,10 +213,10 @@ def _observed(
     return seen, [shown_name(name) for name in held if name not in levels]
 
 
-def _observed_note(kind: str, pooled: list[str], across: Axis | None) -> str:
-    note = "Open markers: observed proportions"
-    if kind == "stacked":
+def _observed_note(stacked: bool, proportions: bool, pooled: list[str], across: list[Axis]) -> str:
+    note = f"Open markers: observed {'proportions' if proportions else 'means'}"
+    if stacked:
         note = "Dots: observed boundaries"
-    if across is not None and across[0].levels is None:
-        note += f" of the subjects nearest in {shown_name(across[0].name)}"
+    if numbers := [shown_name(variable.name) for variable, _ in across if variable.levels is None]:
+        note += f" of the subjects nearest in {' and '.join(numbers)}"
     return f"{note}, pooled over {listing(pooled, 4, quote=False)}." if pooled else f"{note}."

@@ -13,6 +13,7 @@ from mvglm.base.plots.coefficients import refuse_too_large
 from mvglm.base.plots.forest import IntervalPlot
 from mvglm.base.plots.scales import Coefficient, coefficients, meaning_of
 from mvglm.errors import ModelError
+from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
 from mvglm.regression import ratios
 from mvglm.regression.data.cells import Cells
@@ -27,6 +28,7 @@ def plot(estimates: Estimates[RegressionSpec], exponentiate: bool, alpha: float,
     spec, critical = estimates.spec, estimates.critical_value(alpha)
     if len(spec.equations) < 2 or not _slopes(estimates):
         raise ModelError("Slopes by cut-point need three categories and a covariate.")
+    require(estimates, Need.UNCONSTRAINED, "The plot of slopes by cut-point")
     parallel = estimates
     if spec.family.nonparallel:
         parallel = _converged(estimates.refit(spec.variant(nonparallel=False)))

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib import pyplot as plt
+from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, counted
+from mvglm.report.plots.legends import keep_clear
 from mvglm.report.plots.style import LITERAL, wrapped
 
 MAX_PANELS = 36
@@ -29,12 +31,16 @@ class Canvas:
         panels: int = 1,
         size: tuple[float, float] | None = None,
         share_y: bool = True,
+        columns: int | None = None,
     ) -> None:
         """``ax`` is None, one Axes for everything, or one for each panel."""
         self.is_new = ax is None
-        self.axes = _new_axes(panels, size, share_y) if ax is None else _given_axes(ax, panels)
+        columns = columns or (panels if panels <= 3 else int(np.ceil(np.sqrt(panels))))
+        self.axes = (
+            _new_axes(panels, columns, size, share_y) if ax is None else _given_axes(ax, panels)
+        )
         self.figure: Figure = self.axes[0].figure.figure
-        self._columns = _grid(panels)[1] if self.is_new else 1
+        self._columns = columns if self.is_new else 1
 
     def label(self, x: str, y: str) -> None:
         """Name the axes; in a grid of panels, only along its edges."""
@@ -66,6 +72,8 @@ class Canvas:
         legend.get_title().set(**LITERAL)
         for text, (_, label) in zip(legend.get_texts(), entries, strict=True):
             text.set(text=wrapped(label), **LITERAL)
+        if not (self.is_new or full):
+            keep_clear(self.axes[-1], legend)
         if self.is_new:
             needed = np.array(legend.get_window_extent().size) / self.figure.dpi
             width, height = self.figure.get_size_inches()
@@ -96,18 +104,15 @@ def _close_when_shown(figure: Figure, **_: Any) -> dict[str, Any]:
     return {}
 
 
-def _grid(panels: int) -> tuple[int, int]:
-    columns = panels if panels <= 3 else int(np.ceil(np.sqrt(panels)))
-    return -(-panels // columns), columns
-
-
 def panel_size(panels: int) -> tuple[float, float]:
     """The usual width and height of one of so many panels, in inches."""
     return (5.4, 3.8) if panels == 1 else (3.1, 2.8)
 
 
-def _new_axes(panels: int, size: tuple[float, float] | None, share_y: bool) -> list[Axes]:
-    rows, columns = _grid(panels)
+def _new_axes(
+    panels: int, columns: int, size: tuple[float, float] | None, share_y: bool
+) -> list[Axes]:
+    rows = -(-panels // columns)
     width, height = size or panel_size(panels)
     inches = np.minimum([width * columns + 0.4, height * rows + 0.3], _MAX_INCHES)
     grid = plt.subplots(
@@ -152,3 +157,11 @@ def name_ticks(ax: Axes, axis: str, labels: Sequence[Any], positions: Array | No
         if len(kept) < 3 * inches:
             slant |= {"rotation": 40, "va": "top"}
     getattr(ax, f"{axis}axis").set_ticks(positions, texts, **slant, **LITERAL)
+
+
+def ratio_locator(low: float, high: float) -> ticker.Locator:
+    """Round numbers along a logarithmic axis, whatever its range."""
+    decades = np.log10(high) - np.log10(low)
+    if decades < 0.8:
+        return ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
+    return ticker.LogLocator(subs=(1, 2, 5) if decades < 2.6 else (1,), numticks=8)

@@ -1,10 +1,11 @@
 """Draws probabilities: as curves, points, stacked areas or stacked bars."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import ticker
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -12,9 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mvglm.arrays import Array
-from mvglm.errors import ModelError
-from mvglm.report.plots.canvas import MAX_PANELS, Canvas, name_ticks, panel_size
-from mvglm.report.plots.style import INK, LITERAL, Style, looks, patterned, wrapped
+from mvglm.errors import ModelError, check_option
+from mvglm.report.plots.canvas import MAX_PANELS, Canvas, name_ticks, panel_size, ratio_locator
+from mvglm.report.plots.style import GREY, INK, LITERAL, Style, looks, patterned, wrapped
 
 
 class Observed(NamedTuple):
@@ -48,6 +49,11 @@ class Chart:
     legend_title: str
     notes: list[str]
     stacked: bool = False
+    colours: tuple[int, Sequence[int]] | None = None  # so many categories, of which these are shown
+    scale: str = "linear"  # or "logit" or "log"
+    are_probabilities: bool = True
+    reference: float | None = None  # the height of no difference
+    columns: int | None = None  # of the grid of panels
 
 
 def check_panels(x: str, by: str, count: int) -> None:
@@ -63,14 +69,15 @@ def check_panels(x: str, by: str, count: int) -> None:
 
 def draw(chart: Chart, ax: Any) -> Figure:
     """A panel on each Axes; a single Axes takes them all."""
-    canvas = Canvas(ax, len(chart.panels), _size(chart))
+    count, shown = chart.colours or (len(chart.categories), range(len(chart.categories)))
+    styles = [looks(count, chart.ordered)[j] for j in shown]
+    canvas = Canvas(ax, len(chart.panels), _size(chart), columns=chart.columns)
     overlaid = len(chart.panels) if len(canvas.axes) == 1 else 1
     if overlaid > 1 and chart.stacked and chart.levels is None:
         raise ModelError(
             f"Stacked areas would hide each other on one Axes. Pass ax= a list of {overlaid}, or "
             "use kind='cumulative'."
         )
-    styles = looks(len(chart.categories), chart.ordered)
     largest = max(
         (p.observed.subjects.max(initial=0) for p in chart.panels if p.observed), default=1
     )
@@ -93,8 +100,35 @@ def draw(chart: Chart, ax: Any) -> Figure:
     for axes in canvas.axes:
         _set_axes(axes, chart, overlaid)
     canvas.label(chart.x_label, chart.y_label)
-    canvas.legend(_legend_entries(chart, styles, overlaid), chart.legend_title, chart.stacked)
+    if len(entries := _legend_entries(chart, styles, overlaid)) > 1 or chart.are_probabilities:
+        canvas.legend(entries, chart.legend_title, chart.stacked)
     return canvas.finish(*chart.notes)
+
+
+def read_scale(scale: str, are_probabilities: bool) -> str:
+    """Refuse a logit axis for what has no odds."""
+    check_option("scale", scale, ("linear", "logit"))
+    if scale == "logit" and not are_probabilities:
+        raise ModelError("scale='logit' is for curves or points of probabilities. Leave it out.")
+    return scale
+
+
+def with_only(chart: Chart, shown: list[int]) -> Chart:
+    """The chart of the chosen categories, in the colours that they had."""
+    if chart.stacked:
+        raise ModelError("A stack needs all the categories. Leave out categories=, or kind=.")
+    panels = [
+        Panel(
+            title,
+            x[shown],
+            estimate[shown],
+            limits and (limits[0][shown], limits[1][shown]),
+            seen and seen._replace(proportions=seen.proportions[shown]),
+        )
+        for title, x, estimate, limits, seen in chart.panels
+    ]
+    names = [chart.categories[j] for j in shown]
+    return replace(chart, panels=panels, categories=names, colours=(len(chart.categories), shown))
 
 
 def _size(chart: Chart) -> tuple[float, float] | None:
@@ -160,6 +194,8 @@ def _observed(
 ) -> None:
     """Open markers whose area follows the subjects; on a stack, at the boundaries."""
     heights = np.cumsum(seen.proportions, axis=0)[:-1] if chart.stacked else seen.proportions
+    if chart.scale == "logit":  # which has no place for none or all
+        heights = np.where((heights > 0) & (heights < 1), heights, np.nan)
     areas = 8 + (30 if chart.levels is None or chart.stacked else 75) * seen.subjects / largest
     for height, look, shift in zip(heights, styles, shifts, strict=False):
         face, edge = (look.colour, "white") if chart.stacked else ("none", look.colour)
@@ -168,7 +204,7 @@ def _observed(
 
 
 def _set_axes(ax: Axes, chart: Chart, overlaid: int) -> None:
-    ax.set_ylim(0, _y_limit(chart))
+    _set_heights(ax, chart)
     if chart.levels is None:
         ax.margins(x=0 if chart.stacked else 0.02)
         return
@@ -184,12 +220,29 @@ def _set_axes(ax: Axes, chart: Chart, overlaid: int) -> None:
             ax.axvspan(position - 0.5, position + 0.5, color="#f3f3f3", linewidth=0, zorder=0)
 
 
-def _y_limit(chart: Chart) -> float:
-    """The whole unit interval, unless everything would lie along the bottom."""
-    parts = [p.estimate for p in chart.panels] + [p.limits[1] for p in chart.panels if p.limits]
-    parts += [p.observed.proportions for p in chart.panels if p.observed]
-    highest = max(np.nan_to_num(part).max(initial=0) for part in parts)
-    return 1.0 if chart.stacked or not 0 < highest < 0.6 else 1.1 * highest
+def _set_heights(ax: Axes, chart: Chart) -> None:
+    """The whole unit interval for probabilities, unless everything would lie along the bottom."""
+    if chart.reference is not None:
+        ax.axhline(chart.reference, color=GREY, linewidth=0.8, zorder=1)
+    if chart.scale != "linear":
+        ax.set_yscale(chart.scale)
+        ax.yaxis.set_major_locator(_locator(chart.scale, *ax.get_ylim()))
+        ax.yaxis.set_major_formatter(ticker.StrMethodFormatter("{x:.10g}"))
+        ax.yaxis.set_minor_locator(ticker.NullLocator())
+    elif chart.are_probabilities:
+        parts = [p.estimate for p in chart.panels] + [p.limits[1] for p in chart.panels if p.limits]
+        parts += [p.observed.proportions for p in chart.panels if p.observed]
+        highest = max(np.nan_to_num(part).max(initial=0) for part in parts)
+        ax.set_ylim(0, 1.0 if chart.stacked or not 0 < highest < 0.6 else 1.1 * highest)
+
+
+def _locator(scale: str, low: float, high: float) -> ticker.Locator:
+    if scale == "log":
+        return ratio_locator(low, high)
+    tails = np.append(10.0 ** np.arange(-9, 0), 0.25)
+    ticks = np.r_[tails, 0.5, 1 - tails[::-1]]
+    ticks = ticks[(low <= ticks) & (ticks <= high)]
+    return ticker.FixedLocator(ticks.tolist(), 9) if len(ticks) > 2 else ticker.MaxNLocator(5)
 
 
 def _legend_entries(chart: Chart, styles: list[Style], overlaid: int) -> list[tuple[Artist, Any]]:

@@ -1,0 +1,222 @@
+"""Averaged predictions and marginal effects, with their contrasts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mvglm.base.frames import settings_in_words
+from mvglm.base.functions import Functions
+from mvglm.data.labels import find_labels
+from mvglm.errors import ModelError, check_option, issue, listing
+from mvglm.inference.averages import Averages, Population, Setting, where_in_words
+from mvglm.inference.contrasts import KINDS, Scale, contrasted, paired_rows
+from mvglm.inference.effects import Target
+from mvglm.inference.estimates import Estimates
+from mvglm.inference.quantities import Outcome, Quantity
+from mvglm.inference.specification import Specification
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class Margins(Functions):
+    """Predictions averaged over a population, or contrasts of them.
+
+    It has everything in `Functions` too, and holds no row of the data.
+    """
+
+    _outcome: Outcome
+
+    def contrast(
+        self,
+        variable: str | None = None,
+        kind: str = "difference",
+        method: str = "first",
+        *,
+        ref: Any = None,
+    ) -> Margins:
+        """Compare the values of one column, at each value of the others.
+
+        Parameters
+        ----------
+        variable : str, optional
+            A variable of ``at`` or ``over``, or ``"category"``. If there is just one, that.
+        kind : {"difference", "ratio", "odds_ratio"}
+        method : {"first", "pairwise", "consecutive"}
+            Each value against the first, against each earlier one, or against the one before.
+        ref : optional
+            The value to take in the place of the first.
+
+        Returns
+        -------
+        Margins
+            So a second call gives a second difference.
+        """
+        check_option("kind", kind, KINDS)
+        if variable is None:
+            varying = [n for n in self._keys if n != "category" and self._keys[n].nunique() > 1]
+            if len(varying) != 1:
+                choice = f"one of {listing(varying)}" if varying else "one that at= or over= varied"
+                raise ModelError(f"Give contrast() the variable to compare: {choice}.")
+            [variable] = varying
+        name = self._key(variable, "variable")
+        keys, later, earlier = paired_rows(self._keys, name, kind, method, ref)
+        scale, pair = self._scale.of_contrast(kind, later, earlier), self._values[[later, earlier]]
+        counts = (self._most_df, self._outcome.n_coefficients.get(variable))
+        label = KINDS[kind][1].removesuffix("s")
+        is_first = self._scale.link == "logit"
+        return replace(
+            self,
+            _keys=keys,
+            _values=contrasted(kind, *pair),
+            _scale=scale,
+            _title=f"{KINDS[kind][1]} by {name} in the {self._title[0].lower()}{self._title[1:]}",
+            # Equal probabilities are one hypothesis, whatever the kind.
+            _tested=contrasted("difference", *pair) if is_first else None,
+            _most_df=min(filter(None, counts), default=None),
+            _outcome=replace(self._outcome, axis_label=self._axis_label(label, is_first)),
+        )
+
+    def _axis_label(self, kind: str, is_first: bool) -> str:
+        before = self._outcome.axis_label.lower()
+        if kind == "Odds ratio":
+            return kind
+        return f"{kind} {'in' if kind == 'Difference' and is_first else 'of'} {before}"
+
+    def _view(self) -> dict[str, Any]:
+        keys = self._keys
+        others = [name for name in keys if name != "category"]
+        # A single category, such as the mean, needs no section of its own.
+        stub = others.pop() if others and keys["category"].nunique() == 1 else "category"
+        if stub != "category" and self._outcome.quantity.which != "mean":
+            others.append("category")
+        return {"stub": stub} | ({"group": settings_in_words(keys, others)} if others else {})
+
+    def plot(
+        self,
+        x: str | None = None,
+        *,
+        scale: str = "linear",
+        alpha: float | None = 0.05,
+        ax: Axes | Sequence[Axes] | None = None,
+    ) -> Figure:
+        """Plot the estimates with their intervals: curves for a number, points otherwise.
+
+        Each category has a colour, and each value of the other variables a panel. With one
+        category, the first of those variables has the colours instead.
+
+        Parameters
+        ----------
+        x : str, optional
+            The column on the horizontal axis; by default the one with the most values.
+        scale : {"linear", "logit"}
+            For probabilities. Ratios are always on a logarithmic axis.
+        alpha : float or None
+            One minus the level of the intervals; None for none.
+        ax : Axes or list of Axes, optional
+            One for each panel. A single one takes them all, in different styles.
+
+        Returns
+        -------
+        Figure
+        """
+        from mvglm.base.plots import margins
+
+        frame, x = self.summary_frame(alpha or 0.05), None if x is None else self._key(x, "x")
+        picture = margins.Picture(frame, list(self._keys), self._outcome, self._scale.link)
+        return picture.draw(x, scale, alpha, self._notes, ax)
+
+
+class Effects(Margins):
+    """Marginal effects, with standard errors. It has everything in `Margins` too.
+
+    Its ``summary_frame()`` begins with ``variable contrast category``, and then has any values
+    that were set or grouped by.
+    """
+
+    def _view(self) -> dict[str, Any]:
+        keys = self._keys
+        heading, given = keys["variable"] + ": " + keys["contrast"], list(keys.columns[3:])
+        if given[:1] == ["changed"]:  # in a choice model: whose attribute it is
+            heading += [f", for {whose}" for whose in keys[given.pop(0)]]
+        if given:
+            heading += [f", at {setting}" for setting in settings_in_words(keys, given)]
+        return {"stub": "category", "group": heading}
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options that `margins` and `get_margeff` share, for any model."""
+
+    estimates: Estimates[Specification]
+    population: Population[Any]
+    quantity: Quantity
+    at: Any
+    settings: list[Setting]
+    categories: Any
+
+    def margins(self, whose: Mapping[str, int], *notes: str) -> Margins:
+        """``whose`` has the alternative of any attribute that is set."""
+        found = self._chosen(self.population.margins(self.settings, whose), "Some margins")
+        scale, title = Scale("logit", *self.quantity.bounds), f"Average {self.quantity.name}"
+        outcome = self._outcome(self.quantity.axis_label)
+        covariance = self.estimates.covariance
+        return Margins(*found, covariance, scale, title, self._notes(notes), _outcome=outcome)
+
+    def effects(self, targets: list[Target], changed: list[Any]) -> Effects:
+        """``changed`` has, for a choice model, whose variable each target is."""
+        shown = not (isinstance(self.at, str) and self.at not in self._spec.variables.names)
+        found = self.population.effects(self.settings, targets, changed, shown)
+        found = self._chosen(found, "Some effects")
+        reach = np.where(found.keys["contrast"] == "dy/dx", np.inf, np.ptp(self.quantity.bounds))
+        moved = [
+            name for t in targets for name in (t.factor.columns if t.factor else [t.variable.key])
+        ]
+        return Effects(
+            *found,
+            self.estimates.covariance,
+            Scale("identity", -reach, reach),
+            f"Marginal effects on the {self.quantity.name}",
+            self._notes(()),
+            _most_df=self._n_coefficients(moved),
+            _outcome=self._outcome(f"Effect on {self.quantity.axis_label.lower()}"),
+        )
+
+    @property
+    def _spec(self) -> Specification:
+        return self.estimates.spec
+
+    def _chosen(self, found: Averages, what: str) -> Averages:
+        issue(self.population.cautions(found, what))
+        if self.categories is None:
+            return found
+        labels = self.population.labels
+        chosen = np.isin(range(len(labels)), find_labels("categories", self.categories, labels))
+        rows = np.resize(chosen, len(found.values))  # the categories run fastest
+        return Averages(found.keys[rows].reset_index(drop=True), found.values[rows])
+
+    def _notes(self, own: Sequence[str]) -> tuple[str, ...]:
+        who = self.population.words + (" in each group" if self.population.over else "")
+        where = where_in_words(self._spec.variables, self.at, self.settings, who)
+        return where, *own, self.quantity.note
+
+    def _n_coefficients(self, variables: Sequence[str]) -> int:
+        """The free ones of these variables' terms; 0 if one acts without any, as an offset."""
+        spec = self._spec
+        terms = {term for name in variables for term in spec.terms_using(name)}
+        if spec.sample.offset in variables:
+            return 0
+        rows = spec.parameters.to_public[[name.term in terms for name in spec.parameters.names]]
+        return spec.problem.space.dimension - spec.problem.space.where(rows).dimension
+
+    def _outcome(self, axis_label: str) -> Outcome:
+        meaning = self._spec.meaning()
+        counts = {name: self._n_coefficients([name]) for name in self.settings[0]}
+        labels = self.population.labels
+        return Outcome(self.quantity, labels, meaning.title, meaning.ordered, axis_label, counts)

@@ -1,0 +1,65 @@
+"""The test that no covariate tells two categories apart, so that they can be merged."""
+
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mvglm.core.subspace import span_and_complement
+from mvglm.errors import ModelError
+from mvglm.inference.capabilities import reference_of
+from mvglm.inference.estimates import Estimates
+from mvglm.inference.hypotheses import test_frame
+from mvglm.inference.terms import restriction_test
+from mvglm.progress import progress_bar
+from mvglm.regression import ratios
+from mvglm.regression.odds import modelled_position
+from mvglm.regression.specification import RegressionSpec
+from mvglm.report.tables import HypothesisTest, ResultTable
+
+
+def _merged(estimates: Estimates[RegressionSpec], pair: Any, test: str | None) -> HypothesisTest:
+    """Anderson's (1984) indistinguishability: their slopes are equal, and their intercepts free."""
+    spec, kernel = estimates.spec, estimates.spec.kernel
+    one, other = (spec.modelled_labels[position] for position in pair)
+    utilities = ratios.with_reference(np.eye(kernel.n_equations))
+    slopes = span_and_complement(spec.constant[:, None] * spec.has_constant)[1].T
+    null = spec.restricted(np.kron(utilities[pair[0]] - utilities[pair[1]], slopes))
+    words = f"no covariate changes the odds of {one} against {other}"
+    return restriction_test(estimates, null, f"of merging {one} and {other}", words, test)
+
+
+def merging_tests(
+    estimates: Estimates[RegressionSpec],
+    categories: tuple[Any, ...],
+    test: str | None,
+    progress: bool,
+) -> HypothesisTest | ResultTable:
+    """Of two categories, or a table of every pair."""
+    spec = estimates.spec
+    if not isinstance(spec.kernel.ratio, ratios.UtilityRatio) or spec.kernel.n_shared:
+        raise ModelError(
+            f"In this {spec.title.lower()}, two categories have no slopes of their own that could "
+            "be equal. Call test_merge() on a BaselineCategory fit of the same formula."
+        )
+    if spec.kernel.n_own <= spec.has_constant:
+        raise ModelError("The model has no covariate, so nothing could tell categories apart.")
+    if categories:
+        pair = sorted({modelled_position(spec, "category", label) for label in categories})
+        if len(pair) != 2:
+            raise ModelError("Give test_merge() two different categories, or none for every pair.")
+        return _merged(estimates, pair, test)
+    labels, tests = spec.modelled_labels, {}
+    for pair in progress_bar(list(combinations(range(len(labels)), 2)), "Testing pairs", progress):
+        tests[f"{labels[pair[0]]}, {labels[pair[1]]}"] = found = _merged(estimates, pair, test)
+    frame: pd.DataFrame = test_frame(
+        {name: (one.statistic, one.df) for name, one in tests.items()},
+        reference_of(estimates, found.kind),
+    )
+    return ResultTable.of(
+        frame.rename_axis("categories"),
+        f"{found.title.partition(' of merging')[0]}s of merging two categories",
+        "A small p-value says that the covariates tell the two apart.",
+        *dict.fromkeys(note for one in tests.values() for note in one.notes),
+    )
