@@ -11,7 +11,7 @@ from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec, RankedSpec
 from mvglm.data.formula import parse_formula
 from mvglm.data.source import Source
-from mvglm.errors import ModelError
+from mvglm.errors import ModelError, needs_rows
 from mvglm.inference.estimator import Estimator
 from mvglm.storage.state import Recipe
 
@@ -114,7 +114,7 @@ class ChoiceModel(Model[R]):
         recipe = super()._recipe(rows)
         if rows or not self._spec.alternatives_are_ids:
             return recipe
-        return recipe._replace(options=recipe.options | {"alternatives": None})
+        return recipe._replace(options=recipe.options | {"alternatives": None, "ref": None})
 
     def _specify_errors(self, sample: ChoiceSample, options: dict[str, Any]) -> ChoiceSpec:
         """The specification. As in `_specify`, ``options`` must be left as plain values."""
@@ -131,12 +131,14 @@ class ChoiceModel(Model[R]):
     @property
     def alternatives(self) -> list[Any]:
         """The alternatives, in order."""
+        if not self._spec.knows_alternatives:
+            raise needs_rows("Listing alternatives that are ids")
         return list(self._spec.alternatives)
 
     @property
     def ref(self) -> Any:
         """The alternative that has no constant."""
-        return self._spec.alternatives[self._spec.ref]
+        return self.alternatives[self._spec.ref]
 
 
 @public_model

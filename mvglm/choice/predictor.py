@@ -139,7 +139,7 @@ def read_market(
     column = alternatives_of(table, sample.alt)
     known = set(spec.equations if newdata is not None else spec.alternatives)
     new = sorted_levels(set(column.used()) - known)
-    labels = list(dict.fromkeys([*spec.alternatives, *new]))
+    labels = list(dict.fromkeys([*(spec.alternatives if spec.knows_alternatives else []), *new]))
     sets = group_rows(table, sample.case, column.codes_in(labels), labels)
     if weighted:
         weights = [weight_column(sets.table, name, "weights")[sets.starts] for name in roles]
@@ -177,7 +177,7 @@ def _with_proxies(spec: ChoiceSpec, market: Market, new: list[Any], like: dict[A
     proxy = np.arange(len(labels))
     for label in new:
         old = spec.equations[find_label("like", like.get(label, spec.equations[0]), spec.equations)]
-        proxy[labels.index(label)] = labels.index(old)
+        proxy[labels.index(label)] = spec.alternatives.index(old)
     sets = replace(market.sets, alt=proxy[market.shown])
     spec.check_proxies(sets)
     as_seen = replace(sample.alt_type, codes=sets.alt, levels=spec.alternatives)

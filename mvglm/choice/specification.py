@@ -27,6 +27,7 @@ from mvglm.core.separation import Recession
 from mvglm.core.subspace import Subspace
 from mvglm.data.groups import Groups, refuse_missing_ids
 from mvglm.data.labels import find_label, label_index
+from mvglm.data.learnt import is_few
 from mvglm.data.screening import whole_numbers
 from mvglm.data.table import Labels
 from mvglm.errors import Caution, DataError, counted
@@ -208,9 +209,16 @@ class ChoiceSpec(Specification):
 
     @property
     def alternatives_are_ids(self) -> bool:
-        """Whether they are mere labels of single rows, which a saved fit must not hold."""
+        """Whether they are mere labels of a few rows each, which a saved fit must not hold."""
         count, n_rows = self.sample.totals.n_alternatives, self.sample.totals.n_rows
-        return count >= 8 and count > n_rows / 2 and not self.tells_alternatives_apart
+        return (
+            not is_few(count, n_rows) and count > n_rows / 10 and not self.tells_alternatives_apart
+        )
+
+    @property
+    def knows_alternatives(self) -> bool:
+        """If not, one stand-in takes their place."""
+        return self.sample.has_rows or not self.alternatives_are_ids
 
     def learn_for_storage(self) -> None:
         super().learn_for_storage()
@@ -218,7 +226,7 @@ class ChoiceSpec(Specification):
             self.describes_chooser(name)
         plain = self.sample.plain_sets() | {"ref": self.ref}
         if self.alternatives_are_ids:  # new ones need one to be like
-            plain |= {"alternatives": ["other"], "offered": np.array([True]), "ref": 0}
+            plain |= {"alternatives": ["any alternative"], "offered": np.array([True]), "ref": 0}
         self.learnt["sets"] = plain
 
     @property

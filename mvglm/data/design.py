@@ -23,7 +23,7 @@ from mvglm.data.formula import Formula, Term
 from mvglm.data.learnt import is_few
 from mvglm.data.source import FrameSource
 from mvglm.data.table import Labels, Table, as_labels, is_missing, plain_column, stored_columns
-from mvglm.errors import DataError, ModelError, listing, suggestion
+from mvglm.errors import DataError, ModelError, listing, needs_rows, suggestion
 from mvglm.limits import check_parameter_count
 
 
@@ -37,6 +37,7 @@ class Factors:
         self.variables = list(dict.fromkeys(c for f in self for c in f.columns))
         # The computed terms' inputs of labels, without rows.
         self.labelled: dict[str, Labels] = stored_columns(scope.learnt.get("labelled", {}))
+        self._unlabelled = () if scope.source.has_rows else scope.learnt["unlabelled"]
 
     def __iter__(self) -> Any:
         return iter(self.by_code.values())
@@ -67,17 +68,24 @@ class Factors:
         return parts
 
     def plain_labelled(self, subjects: float) -> dict[str, Any]:
-        """`labelled` for a saved fit. Levels may be ids, and are kept only if they can matter."""
-
-        def matter(name: str, column: Labels) -> bool:
-            users = (f.expression for f in self if name in f.columns)
-            coded = any("cat" in words_in(ast.parse(one.body), one.names) for one in users)
-            return column.ordered or coded or is_few(len(column.levels), subjects)
-
+        """`labelled` for a saved fit. Many levels may be ids, and are left out."""
+        shown = {factor.expression.column for factor in self}
         return {
-            name: plain_column(one if one.declared and matter(name, one) else Labels(one.codes, []))
+            name: plain_column(
+                one
+                if one.declared and (name in shown or is_few(len(one.levels), subjects))
+                else Labels(one.codes, [])
+            )
             for name, one in self.labelled.items()
         }
+
+    def needs_every_level(self, name: str) -> bool:
+        """Whether some term reads this Categorical's codes or order, and not just its labels."""
+        known, users = self.labelled.get(name), [f.expression for f in self if name in f.columns]
+        if known is None or not known.declared:
+            return False
+        coded = any("cat" in words_in(ast.parse(one.body), one.names) for one in users)
+        return coded or (known.ordered and any(name in e.compared or e.may_change for e in users))
 
     def widths(self, formula: Formula) -> dict[Term, int]:
         """How many columns patsy will give each term, without building any.
@@ -109,6 +117,8 @@ class Factors:
         """The variables of new data, in the form that they had in the fit."""
         for factor in self:
             factor.refuse_row_dependence("so it would mean something else on new data")
+        for name in self._unlabelled:
+            raise needs_rows(f"A term that depends on all the levels of {name!r}")
         names = [*self.variables, *extra]
         for name in names:
             if name not in source.names:

@@ -30,6 +30,7 @@ from mvglm.errors import DataError, ModelError, suggestion
 # all numbers as float64, and no C() within I(). It must be rebuilt as it was.
 FIRST_RULES = "<first rules>"
 
+_ALIAS = re.compile(r"_(arguments|call_.*|(state|column)\d+)")  # the names of the rewritten code
 _MAKES_TEXT = re.compile(r"(?<!\.)\b(_call_)?str(ing)?\b|\.format\b")
 _FORMULA_NAMES = {name: getattr(patsy.builtins, name) for name in patsy.builtins.__all__}
 _FALLBACKS = {**vars(builtins), "np": np, "pd": pd, **_FORMULA_NAMES}
@@ -230,6 +231,11 @@ def parse_expression(code: str, scope: Scope) -> Expression:
 
 
 def _check_harmless(expression: Expression, parts: list[Any], supplied: Collection[str]) -> None:
+    if taken := [name for name in expression.captured.values() if _ALIAS.fullmatch(name)]:
+        raise DataError(
+            f"The saved formula names a variable {taken[0]}, which is not known to be harmless. If "
+            "you trust the file, pass trusted=True; eval_env= does not serve."
+        )
     names = expression.names | {state: function for state, function, _ in expression.stateful}
     given = [names[alias] for alias, name in expression.captured.items() if name in supplied]
     ours = [_unchanged, _arguments]

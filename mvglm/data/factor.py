@@ -219,10 +219,9 @@ class Factor:
         if (coding := expression.coding) is not None and not self.recalled:
             with self._explained(None):
                 args, kwargs = parts.first(lambda part: expression.evaluate(coding, part.table))
-                self.set_coding(*args, **kwargs)
+                self._set_coding(*args, **kwargs)
 
-    def set_coding(self, contrast: Any = None, levels: Any = None) -> None:
-        """Take the further arguments of C()."""
+    def _set_coding(self, contrast: Any = None, levels: Any = None) -> None:
         self.contrast = contrast
         self.listed = None if levels is None else pd.Index(levels).tolist()
 

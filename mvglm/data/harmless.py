@@ -12,6 +12,7 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 import patsy.builtins
 
 from mvglm.data.frozen import is_own_function
@@ -24,12 +25,14 @@ _FUNCTIONS = {
     "column_stack mean median average std var sum min max quantile percentile nansum nanmean "
     "nanmedian nanstd nanmin nanmax nanquantile nanpercentile cumsum arange linspace ones_like "
     "zeros_like searchsorted unique sinc float32 float64 int8 int16 int32 int64 datetime64 "
-    "timedelta64 pi e nan inf",
+    "timedelta64 bool_ stack hstack vstack concatenate fix any all dot diff cumprod prod ptp "
+    "r_ c_ pi e nan inf",
     "pandas": "cut qcut isna isnull notna notnull to_numeric to_datetime to_timedelta Categorical "
-    "Timestamp Timedelta Interval NA NaT",
+    "Timestamp Timedelta Interval get_dummies NA NaT",
+    "datetime": "date datetime timedelta",
     "patsy.builtins": _PATSY,
     "patsy": _PATSY,
-    "builtins": "abs min max round len sum sorted list tuple range int float bool str object",
+    "builtins": "abs pow min max round len sum sorted list tuple range int float bool str object",
     "math": "log log1p log2 log10 exp sqrt floor ceil sin cos pi e inf",
     "scipy.special": "",
 }
@@ -41,13 +44,16 @@ _METHOD_NAMES = (
     "diff pct_change cumsum cumcount cummax cummin groupby rolling expanding iloc T tolist "
     "cat codes categories str lower upper title strip startswith endswith contains len slice split "
     "dt year quarter month day hour minute second days weekday dayofweek day_of_week dayofyear "
-    "day_name month_name date total_seconds normalize"
+    "day_name month_name date total_seconds normalize to_period floor ceil isocalendar week "
+    "is_month_start is_month_end is_leap_year days_in_month seconds mod floordiv truediv multiply "
+    "divide subtract any all size prod loc match fullmatch casefold lstrip rstrip isdigit "
+    "reorder_categories set_categories rename_categories as_ordered"
 )
 _METHODS = _METHOD_NAMES.split()
 _APPLYING = ("apply", "transform")  # given text, they call the method of that name
 _SYNTAX = (
     ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Subscript, ast.Slice, ast.List,
-    ast.Tuple, ast.Set, ast.Dict, ast.keyword, ast.operator, ast.unaryop, ast.boolop, ast.cmpop,
+    ast.Tuple, ast.Set, ast.Dict, ast.operator, ast.unaryop, ast.boolop, ast.cmpop,
     ast.Load,
 )  # fmt: skip
 _ARITHMETIC = {
@@ -108,13 +114,18 @@ class Harmless(ast.NodeVisitor):
         raise DataError(
             f"The saved formula has the term {self.code}, and {what} is not known to be harmless. "
             "A formula is Python, so it was not run. If you trust the file, open it with "
-            "mvglm.load(path, trusted=True). Functions of your own go in eval_env={name: function}."
+            "mvglm.load(path, trusted=True). eval_env= serves only for single functions."
         )
 
     def generic_visit(self, node: ast.AST) -> None:
         if not isinstance(node, _SYNTAX):
             self._refuse("a lambda" if isinstance(node, ast.Lambda) else "such an expression")
         super().generic_visit(node)
+
+    def visit_keyword(self, node: ast.keyword) -> None:
+        if node.arg in (None, "inplace", "out"):  # a value must stay what it was when checked
+            self._refuse(f"{node.arg}=" if node.arg else "**")
+        self.visit(node.value)
 
     def visit_Constant(self, node: ast.Constant) -> None:
         """Any is harmless."""
@@ -158,6 +169,8 @@ class Harmless(ast.NodeVisitor):
             own = np.isscalar(value) or is_own_function(getattr(value, "__func__", value))
             if (listed and not isinstance(value, ModuleType)) or (given and own):
                 return
+            if isinstance(owner, pd.Series) and node.attr in owner.index and np.isscalar(value):
+                return self.visit(node.value)  # such as means.x
             if isinstance(owner, ModuleType) or callable(owner):
                 self._refuse(_spelt(node))
         if node.attr not in _METHODS:
@@ -168,8 +181,8 @@ class Harmless(ast.NodeVisitor):
         function = node.func
         if isinstance(function, ast.Attribute) and function.attr in _APPLYING:
             applied = node.args[0] if node.args else node
-            is_function = self._is_known(applied) and callable(self._value(applied))
-            if not (is_function or getattr(applied, "value", None) in _METHODS):
+            is_method = isinstance(applied, ast.Constant) and applied.value in _METHODS
+            if not (is_method or self._is_function(applied)):
                 self._refuse(f"this use of .{function.attr}")
             function = function.value
         elif not isinstance(function, ast.Name | ast.Attribute):
@@ -179,7 +192,17 @@ class Harmless(ast.NodeVisitor):
         for part in (function, *node.args, *node.keywords):
             self.visit(part)
 
+    def _is_function(self, node: ast.expr) -> bool:
+        """Whether it surely is one when the code runs, and not a part of some data."""
+        if not (self._is_known(node) and callable(self._value(node))):
+            return False
+        return not isinstance(node, ast.Attribute) or isinstance(
+            self._value(node.value), ModuleType
+        )
+
     def _check_count(self, function: str, call: ast.Call) -> None:
+        if function == "pow" and len(call.args) > 1:
+            self.visit_BinOp(ast.BinOp(call.args[0], ast.Pow(), call.args[1]))
         if function in _GENERATORS:
             numbers = map(self._number, (*call.args, *(one.value for one in call.keywords)))
             sizes = [1.0, *(abs(number) for number in numbers if number)]

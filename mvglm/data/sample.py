@@ -62,7 +62,11 @@ class Sample(ABC):
 
     def learn_for_storage(self, subjects: float) -> None:
         """Put into `learnt` what opening a saved fit needs of the factors."""
-        self.learnt.recall("labelled", lambda: self.factors.plain_labelled(subjects))
+        labelled = self.learnt.recall("labelled", lambda: self.factors.plain_labelled(subjects))
+        left_out = (name for name, stored in labelled.items() if not stored["declared"])
+        self.learnt.recall(
+            "unlabelled", lambda: [*filter(self.factors.needs_every_level, left_out)]
+        )
         self.learnt.recall(
             "factors", lambda: {f.code: state_of(f, subjects) for f in self.every_factor}
         )

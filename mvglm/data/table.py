@@ -48,6 +48,9 @@ class Labels:
         levels = list(dict.fromkeys([*self.levels, *other.used()]))
         return replace(self, codes=other.codes_in(levels), levels=levels)
 
+    def without_unused(self) -> Labels:
+        return replace(self, codes=self.codes_in(used := self.used()), levels=used)
+
 
 # Numbers (two-dimensional for a matrix), times or labels. Numbers are float64 or int64, but for
 # long integers that int64 cannot hold or that have gaps: those are Python's, with NaN in the gaps.

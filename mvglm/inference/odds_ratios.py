@@ -192,10 +192,7 @@ class Wanted(NamedTuple):
         if any(len(settings) != 1 for settings in found) or found[0] == found[1]:
             raise ModelError("between= must give each variable one value, and differ in some.")
         named = [*found[0][0], *found[1][0]]
-        first, second = (
-            variables.typical([n for n in named if all(n in s[0] for s in found)]) | base | s[0]
-            for s in found
-        )
+        first, second = (variables.typical([*base, *s[0]]) | base | s[0] for s in found)
         changed = [name for name in dict.fromkeys(named) if first[name] != second[name]]
         words = (setting_in_words({name: one[name] for name in changed}) for one in (second, first))
         return [first, second], " vs ".join(words)

@@ -86,6 +86,19 @@ class Variable:
         return [words[value] if isinstance(value, str) else value for value in values]
 
 
+class _Unknown(Sequence[Any]):
+    """Levels that a saved fit does not hold, as they could be ids."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __len__(self) -> int:
+        raise needs_rows(f"Choosing values of {self.name!r}", "Or give it one, in at= or grid().")
+
+    def __getitem__(self, position: Any) -> Any:
+        return len(self)
+
+
 def _check_grid(axes: Iterable[Any]) -> None:
     """By their lengths, before a long range is made a list."""
     listed = (axis for axis in axes if pd.api.types.is_list_like(axis) and isinstance(axis, Sized))
@@ -100,8 +113,9 @@ def _describe(sample: Sample, name: str, factor: Factor | None = None) -> Variab
     key = name if factor is None else factor.key
     if not sample.has_rows:
         if (stored := sample.learnt["variables"].get(key)) is None:
-            raise needs_rows(f"A typical value of {name!r}")
-        return Variable(name, key, **stored_columns(stored))
+            raise needs_rows(f"Describing {name!r}")
+        unknown: dict[str, Any] = {"levels": _Unknown(name), "typical": None}
+        return Variable(name, key, **unknown | stored_columns(stored))
     read = partial(_values, name, factor)
     example = sample.fitted_rows.first(lambda rows: read(rows.table.take(slice(0, 1))))
     if not isinstance(example, Labels) and example.ndim > 1:
@@ -269,7 +283,9 @@ class Variables:
 
     def typical(self, but: Sequence[str] = ()) -> dict[str, Any]:
         """The mean or commonest level of each variable."""
-        return {name: self[name].typical for name in self.names if name not in but}
+        wanted = (self[name] for name in self.names if name not in but)
+        # Without a typical value, asking for a level says why.
+        return {v.key: (v.levels or [None])[0] if v.typical is None else v.typical for v in wanted}
 
     def grid(self, at: Mapping[str, Any]) -> pd.DataFrame:
         """Every combination of the given values, with the other variables at typical ones."""
@@ -302,13 +318,14 @@ class Variables:
         # The labels of the parameters show the levels of these anyway.
         shown = {f.expression.column or f.key for f in self.sample.factors if f.levels}
         for one in described:
+            plain: dict[str, Any] = {"spread": one.spread}
             if one.key in shown or is_few(len(one.levels or ()), subjects):
-                plain = {"levels": one.levels, "typical": one.typical, "spread": one.spread}
-                if one.prototype is not None:
-                    plain["prototype"] = plain_column(
-                        replace(one.prototype, levels=one.levels or [])
-                    )
-                yield one.key, plain
+                plain |= {"levels": one.levels, "typical": one.typical}
+            if one.prototype is not None:
+                plain["prototype"] = plain_column(
+                    replace(one.prototype, levels=plain.get("levels", []))
+                )
+            yield one.key, plain
 
 
 def setting_in_words(setting: Mapping[str, Any]) -> str:

@@ -102,6 +102,12 @@ def _one_setting(variables: Variables, at: Mapping[str, Any]) -> dict[str, Any]:
     return settings[0]
 
 
+def _completed(variables: Variables, at: Mapping[str, Any]) -> dict[str, Any]:
+    setting = _one_setting(variables, at)
+    setting |= variables.typical(list(setting))
+    return {name: setting[name] for name in variables.names}
+
+
 def _profile_pair(spec: RegressionSpec, wanted: Wanted, at: Mapping[str, Any]) -> Pairs:
     settings, words = wanted.profiles(spec.variables, _one_setting(spec.variables, at))
     return Pairs([words], settings, np.array([1]), np.array([0]))
@@ -111,10 +117,7 @@ def level_pairs(
     spec: RegressionSpec, name: str, at: Mapping[str, Any], units: float | None = None
 ) -> Pairs:
     """Every two levels or bins of a variable, or else so many ``units`` more of it, or one."""
-    variable, base = (
-        spec.variables[name],
-        spec.variables.typical() | _one_setting(spec.variables, at),
-    )
+    variable, base = spec.variables[name], _completed(spec.variables, at)
     if variable.levels is not None and units is None:
         title, values = name, {str(level): level for level in variable.levels}
     elif units is None and (bins := _bins(spec, name)):
@@ -289,7 +292,7 @@ def _from_probabilities(
     if kind == "cumulative":
         sides = [(f"<= {label}", f"> {label}") for label in labels[:-1]]
     names = [(*pair, name) for pair in sides for name in terms]
-    start = spec.variables.typical() | _one_setting(spec.variables, at)
+    start = _completed(spec.variables, at)
     base = setting_in_words(start if wanted.between is None else compared_pairs[0].settings[0])
     compared = f"a variable changes as shown, from {base}. At other values the ratios differ"
     errors = estimates.std_errors(gradients).ravel()

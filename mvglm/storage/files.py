@@ -20,7 +20,9 @@ def read_file(path: Path, how: Opening) -> Any:
         stream.seek(0)
         try:
             if start == archive.MAGIC:
-                return open_stored(archive.read(stream), how)
+                fit = open_stored(archive.read(stream), how)
+                fit.summary()  # which has all that it needs, and reads nearly all that is stored
+                return fit
             if start[:1] not in (pickle.PROTO, pickle.GLOBAL):
                 raise ValueError("it is neither a ZIP file nor a pickle")
             return _unpickled(stream, how)
@@ -36,7 +38,7 @@ def read_file(path: Path, how: Opening) -> Any:
 def _unpickled(stream: BinaryIO, how: Opening) -> Any:
     own = {"mvglm.restore": partial(open_stored, how=how)}
     try:
-        return made(requests(stream), own | {"mvglm.GLMClassifier": _classifier})
+        return made(requests(stream), stream.tell(), own | {"mvglm.GLMClassifier": _classifier})
     except Foreign as foreign:
         if not how.trusted:
             raise DataError(

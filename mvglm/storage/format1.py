@@ -8,7 +8,6 @@ import numpy as np
 from mvglm.data.expression import FIRST_RULES
 from mvglm.storage.names import Names
 from mvglm.storage.unpickling import made, requests
-from mvglm.storage.values import stored_index
 
 
 def migrated(old: dict[str, Any]) -> dict[str, Any]:
@@ -23,7 +22,7 @@ def migrated(old: dict[str, Any]) -> dict[str, Any]:
         "names": names,
         "learnt": {},
         "rows": {
-            "index": stored_index(old["index"]),
+            "index": old["index"],
             "columns": old["columns"],
             "fixed_terms": old.get("fixed_terms", {}),
             "witnesses": old.get("witnesses", {}),
@@ -51,7 +50,7 @@ def _names(pickled: bytes) -> Names:
     names: Names = {}
     for name, request in requests(io.BytesIO(pickled)).items():
         try:
-            names[name] = {"value": made(request)}
+            names[name] = {"value": made(request, len(pickled))}
         except Exception:  # foreign, or of a shape that only its own class can read
             names[name] = {"pickle": pickled}
     return names

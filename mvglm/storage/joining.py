@@ -8,6 +8,7 @@ from typing import Any
 from mvglm.data import fingerprint
 from mvglm.data.groups import Groups, read_groups
 from mvglm.data.opening import is_lazy, open_source
+from mvglm.data.screening import numeric_column
 from mvglm.data.source import FrameSource, Source, as_frame
 from mvglm.data.table import Labels, as_labels
 from mvglm.errors import DataError, listing
@@ -29,7 +30,10 @@ def joined(data: Any, state: dict[str, Any]) -> tuple[Source, Groups | None]:
     source = open_source(frame)
     *found, found_together = fingerprint.of_columns(source.hold(names), names)
     if differing := [n.strip("<>") for n, a, b in zip(names, each, found, strict=True) if a != b]:
-        raise DataError(f"{_OTHER}, but the values of {listing(differing)} differ.")
+        raise DataError(
+            f"{_OTHER}, but the values of {listing(differing)} differ. From a text file, read "
+            "dates with parse_dates=, and labels such as '01' with dtype=str."
+        )
     if found_together != together:
         raise DataError(f"{_OTHER}, but here the same values are combined in other rows.")
     groups = None
@@ -40,12 +44,18 @@ def joined(data: Any, state: dict[str, Any]) -> tuple[Source, Groups | None]:
             raise DataError(f"{_OTHER}, but {name.strip('<>')!r} makes other clusters.")
         groups = read_groups(source, name)
     if isinstance(source, FrameSource):
-        _restore_types(source, state["learnt"])
+        _restore_types(source, names, state["learnt"])
     return source, groups
 
 
-def _restore_types(source: FrameSource, learnt: dict[str, Any]) -> None:
-    """A text file forgets a Categorical's order and a float's length, and terms may need them."""
+def _restore_types(source: FrameSource, names: list[str], learnt: dict[str, Any]) -> None:
+    """The fingerprint does not see whether numbers are labels, their order, or a float's length."""
+    table = source.table(names)
+    for name, column in table.columns.items():
+        if name in learnt["fingerprint"]["labels"]:
+            source.columns[name] = as_labels(column)
+        elif isinstance(column, Labels):
+            source.columns[name] = numeric_column(table, name, "numbers")
     for name, known in learnt["labelled"].items():
         if known["declared"]:
             source.columns[name] = Labels(**known).holding(as_labels(source.table([name])[name]))

@@ -1,15 +1,18 @@
 """The caller's variables and functions that a formula names.
 
 Each is stored as one of ``{"value": plain data}``, ``{"import": "module:name"}``, ``{}`` if it must
-be given again, or in pickles alone ``{"pickle": bytes}`` of a dict that has it.
+be given again, ``{"digest": text}`` if that is a long list, or in pickles alone
+ ``{"pickle": bytes}`` of a dict that has it.
 """
 
+import hashlib
 import pickle
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from itertools import islice
+from numbers import Real
 from types import ModuleType
 from typing import Any
 
@@ -57,18 +60,34 @@ def names_for_file(sample: Sample, subjects: float, rows: bool) -> Names:
         if not is_plain(value):
             stored[name] = {"import": path} if (path := _import_path(value)) else {}
             continue
-        count = len(list(islice(_entries(value), MOST_LISTED + 1)))
-        kept = rows or name not in computed_from or is_few(count, subjects)
-        stored[name] = {"value": value} if kept else {}
+        if rows or is_few(len(list(islice(_entries(value), MOST_LISTED + 1))), subjects):
+            stored[name] = {"value": value}
+        else:  # the factor's own state has its levels and contrasts
+            stored[name] = {"digest": _digest(value)} if name in computed_from else {"value": None}
     return stored
 
 
 def _entries(value: Any) -> Iterator[Any]:
-    if not pd.api.types.is_list_like(value):
+    if isinstance(value, str):  # a pattern may list ids too
+        yield from value.split("|")
+    elif not pd.api.types.is_list_like(value):
         yield value
-        return
-    for one in value.values() if isinstance(value, Mapping) else value:
-        yield from _entries(one)
+    else:
+        for one in value.values() if isinstance(value, Mapping) else value:
+            yield from _entries(one)
+
+
+def _digest(value: Any) -> str:
+    """The same for a dict and a Series, in any order, and whatever the type of the numbers."""
+
+    def text(part: Any) -> str:
+        if isinstance(part, Mapping | pd.Series):
+            return str(sorted((text(key), text(one)) for key, one in part.items()))
+        if pd.api.types.is_list_like(part):
+            return str((sorted if isinstance(part, Set) else list)(map(text, part)))
+        return f"{float(part):.9g}" if isinstance(part, Real) else str(part)
+
+    return hashlib.sha256(text(value).encode(errors="replace")).hexdigest()[:16]
 
 
 def _import_path(value: Any) -> str | None:
@@ -86,14 +105,22 @@ def resolve(
     variables = {name: how["value"] for name, how in names.items() if "value" in how}
     supplied = [name for name in names if name not in variables and name in given]
     variables |= {name: given[name] for name in supplied}
+    for name in supplied:
+        if "digest" in names[name] and _digest(given[name]) != names[name]["digest"]:
+            raise DataError(f"eval_env gives {name!r} other values than it had in the fit.")
     left = {name: how for name, how in names.items() if name not in variables}
-    if absent := [name for name, how in left.items() if not (trusted and how)]:
-        cause = "which the file does not hold"
-        remedy = "Pass " + _eval_env(absent)
-        if all(left[name] for name in absent):
-            cause = "which only code from the file could make"
-            remedy += ", or trusted=True if you trust the file"
-        raise DataError(f"The formula uses {listing(absent)}, {cause}. {remedy}.")
+    made_by_code = [name for name, how in left.items() if how.keys() & {"import", "pickle"}]
+    if absent := [name for name in left if name not in made_by_code]:
+        raise DataError(
+            f"The formula uses {listing(absent)}, which the file does not hold. Pass "
+            f"{_eval_env(absent)}."
+        )
+    if made_by_code and not trusted:
+        raise DataError(
+            f"The formula uses {listing(left)}, which only code from the file could make. For "
+            f"single functions pass {_eval_env(made_by_code)}, or trusted=True if you trust the "
+            "file."
+        )
     unpickled: dict[bytes, Any] = {}
     for name, how in left.items():
         try:

@@ -26,7 +26,7 @@ from mvglm.storage import format1
 from mvglm.storage.joining import joined
 from mvglm.storage.names import resolve
 from mvglm.storage.state import FORMAT_VERSION, computed_terms, for_pickle
-from mvglm.storage.values import decode
+from mvglm.storage.values import decode, stored_index
 
 MODELS: dict[str, Any] = {}  # by the names that files use; `public_model` enters each class
 
@@ -84,7 +84,7 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
 
 
 def _own_rows(rows: dict[str, Any]) -> FrameSource:
-    columns, index = stored_columns(rows["columns"]), rows["index"]
+    columns, index = stored_columns(rows["columns"]), rows["index"] and stored_index(rows["index"])
     [length] = {len(column) for column in columns.values()}
     numbered = pd.RangeIndex(length, name="row")
     if index is not None and len(index) != length:

@@ -7,15 +7,15 @@ import pandas as pd
 from mvglm.data import fingerprint
 from mvglm.data.factor import Factor
 from mvglm.data.formula import Formula
-from mvglm.data.learnt import plain_fields
+from mvglm.data.learnt import is_few, plain_fields
 from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
-from mvglm.data.table import plain_column
+from mvglm.data.table import Labels, plain_column
 from mvglm.errors import DataError, needs_rows
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 from mvglm.storage.names import names_for_file, names_for_pickle
-from mvglm.storage.values import encode
+from mvglm.storage.values import encode, plain_index
 
 FORMAT_VERSION = 2
 
@@ -41,9 +41,14 @@ def for_file(recipe: Recipe, estimates: Estimates[Specification], rows: bool) ->
                 "save(data=True) would bring every row of the Dask DataFrame to this process. "
                 "Leave out data=, and open the fit with mvglm.load(path, data=frame)."
             )
-        state["rows"] = _rows(sample, sample.source, estimates)
-        index = state["rows"]["index"]
-        if index is not None and not index.identical(pd.RangeIndex(len(index))):
+        state["rows"], index = _rows(sample, sample.source, estimates), sample.source.index
+        # A Categorical that was filtered still lists the ids of those who are gone.
+        for name, column in sample.source.table(sample.columns).columns.items():
+            if not isinstance(column, Labels) or sample.factors.needs_every_level(name):
+                continue
+            if not is_few(len(column.levels), len(column)):
+                state["rows"]["columns"][name] = plain_column(column.without_unused())
+        if not index.identical(pd.RangeIndex(len(index))):
             state["rows"]["index"] = None
     return encode(state)
 
@@ -76,9 +81,11 @@ def _state(
 
     def fingerprints() -> dict[str, Any]:
         totals = fingerprint.of_terms(sample.fitted_rows, sample.columns, computed)
+        tables = sample.source.read(sample.columns)
         return {
+            "labels": list(tables.first(lambda table: table.label_types(sample.columns))),
             "n_rows": sample.missing_counts.n_rows,
-            "columns": fingerprint.of_columns(sample.source.read(sample.columns), sample.columns),
+            "columns": fingerprint.of_columns(tables, sample.columns),
             "terms": {factor.code: total for factor, total in zip(computed, totals, strict=True)},
         }
 
@@ -129,7 +136,7 @@ def _rows(
     }
     groups = estimates and estimates.variance.groups
     return {
-        "index": source.index if source.has_index else None,
+        "index": plain_index(source.index) if source.has_index else None,
         "columns": {name: plain_column(column) for name, column in columns.items()},
         "fixed_terms": {key: plain_column(column) for key, column in fixed.items()},
         "clusters": groups and groups.codes,

@@ -9,18 +9,20 @@ import datetime as dt
 import dis
 import io
 import pickle
+from collections import Counter
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from functools import cache
 from itertools import pairwise
 from types import CodeType
 from typing import Any, BinaryIO, ClassVar, Self
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
 from mvglm.data.harmless import harmless_named
-from mvglm.storage.values import NUMBER_KINDS, Foreign, object_array, timestamp
+from mvglm.storage.values import NUMBER_KINDS, Foreign, object_array, short_range, timestamp
 
 Makers = Mapping[str, Callable[..., Any]]  # by "package.name"
 
@@ -59,8 +61,35 @@ def _global(name: str) -> Any:
     return type("Request", (_Request,), {"name": name})
 
 
+def _then_weighed(load: Callable[[Any], None]) -> Callable[[Any], None]:
+    """Hashing a tuple that is nested deeply, or many times over, would crash or never end."""
+
+    def load_tuple(reader: Any) -> None:
+        load(reader)
+        made = reader.stack[-1]
+        within = [reader.weights[id(part)] for part in made if id(part) in reader.weights]
+        depth = 1 + max((depth for _, depth, _ in within), default=0)
+        count = len(made) + sum(count for _, _, count in within)
+        if depth > 50 or count > 1_000_000:
+            raise pickle.UnpicklingError("a tuple is nested too deeply")
+        reader.weights[id(made)] = made, depth, count  # held, so that its id stays its own
+
+    return load_tuple
+
+
 class _InertReader(pickle._Unpickler):
     """Python's own: the one in C allocates whatever a damaged index asks for."""
+
+    dispatch: ClassVar[Any] = dict(pickle._Unpickler.dispatch)
+    dispatch[pickle.BYTEARRAY8[0]] = dispatch[
+        pickle.BINBYTES8[0]
+    ]  # which allocates only as it reads
+    for _code in pickle.TUPLE + pickle.TUPLE1 + pickle.TUPLE2 + pickle.TUPLE3:
+        dispatch[_code] = _then_weighed(dispatch[_code])
+
+    def __init__(self, stream: BinaryIO) -> None:
+        super().__init__(stream)
+        self.weights: dict[int, tuple[Any, int, int]] = {}
 
     def find_class(self, module: str, name: str) -> Any:
         package = module.partition(".")[0].replace("__builtin__", "builtins")
@@ -72,16 +101,25 @@ def requests(stream: BinaryIO) -> Any:
     return _InertReader(stream).load()
 
 
-def made(value: Any, further: Makers | None = None) -> Any:
-    """The value that `requests` stand for; `Foreign` if any is not known here or in ``further``."""
-    makers, done = {**_MAKERS, **(further or {})}, dict[int, Any]()
+def made(value: Any, size: int, further: Makers | None = None) -> Any:
+    """The value that `requests` stand for; `Foreign` if any is not known here or in ``further``.
+
+    A part that is named many times over must not make it far larger than the pickle's ``size``.
+    """
+    makers, done, count = {**_MAKERS, **(further or {})}, dict[int, tuple[Any, int]](), 0
 
     def make(part: Any) -> Any:
+        nonlocal count
+        if (count := count + 1) > 100_000 + 20 * size:
+            raise pickle.UnpicklingError("it unfolds to far more than it holds")
         if part is None or type(part) in (str, int, float, bool, bytes, bytearray):
             return part
-        if id(part) not in done:
-            done[id(part)] = make_anew(part)
-        return done[id(part)]
+        if id(part) in done:
+            count += done[id(part)][1]
+        else:
+            before = count
+            done[id(part)] = make_anew(part), count - before
+        return done[id(part)][0]
 
     def make_anew(part: Any) -> Any:
         if type(part) in (list, tuple, set, frozenset):
@@ -94,7 +132,9 @@ def made(value: Any, further: Makers | None = None) -> Any:
             return _patsy_transform(part)
         if part.name not in makers:
             raise Foreign(part.name)
-        state = {} if part.state is None else {"state": make(part.state)}
+        state = (
+            {} if part.state is None or part.name in _WITHOUT_STATE else {"state": make(part.state)}
+        )
         return makers[part.name](*make(part.args), **state)
 
     return make(value)
@@ -139,12 +179,16 @@ def _reconstructed(*_: Any, state: tuple[Any, ...]) -> np.ndarray:
 # pandas
 
 _UNITS: dict[int, Any] = {7: "s", 8: "ms", 9: "us", 10: "ns"}
-_FREQUENCIES = "YearEnd", "QuarterEnd", "MonthEnd", "Week", "Day", "Hour", "Minute", "Second"
+_FREQUENCIES = [
+    *(span + end for span in ("Year", "Quarter", "Month") for end in ("Begin", "End")),
+    *("Week", "Day", "BusinessDay", "Hour", "Minute", "Second"),
+]
+_WITHOUT_STATE = {"dateutil.tzfile", "pandas.BusinessDay"}  # their arguments say it all
 
 
 def _index(kind: str, parts: dict[str, Any]) -> pd.Index:
     if kind == "RangeIndex":
-        return pd.RangeIndex(parts["start"], parts["stop"], parts["step"])
+        return pd.RangeIndex(short_range(parts["start"], parts["stop"], parts["step"]))
     if kind == "IntervalIndex":
         return pd.IntervalIndex.from_arrays(parts["left"], parts["right"], parts["closed"])
     return pd.Index(parts["data"], tupleize_cols=False)
@@ -190,7 +234,7 @@ _NAMES = {
 _MAKERS: Makers = {
     "builtins.set": set,
     "builtins.frozenset": frozenset,
-    "builtins.range": range,
+    "builtins.range": short_range,
     "builtins.slice": slice,
     "builtins.bytearray": lambda data=b"": data,
     "builtins.bytes": lambda: b"",
@@ -206,6 +250,10 @@ _MAKERS: Makers = {
     "pytz._UTC": lambda: dt.UTC,
     "pytz.FixedOffset": lambda minutes: dt.timezone(dt.timedelta(minutes=minutes)),
     "dateutil.tzutc": lambda: dt.UTC,
+    "dateutil.tzoffset": lambda state: dt.timezone(state["_offset"]),
+    "dateutil.tzfile": lambda _, path: path.rpartition("zoneinfo/")[2],
+    "uuid.UUID": lambda state: UUID(int=state["int"]),
+    "collections.Counter": Counter,
     "numpy.dtype": _dtype,
     "numpy._reconstruct": _reconstructed,
     "numpy._frombuffer": _array,

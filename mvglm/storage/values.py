@@ -4,11 +4,12 @@ Any other value is ``{"$": kind, "v": parts}``, so that reading needs no class t
 """
 
 import datetime as dt
-from collections import OrderedDict
-from collections.abc import Callable
+from collections import Counter, OrderedDict
+from collections.abc import Callable, KeysView, ValuesView
 from decimal import Decimal
 from math import isfinite
 from typing import Any, NamedTuple
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -21,6 +22,7 @@ from mvglm.data.source import clean
 from mvglm.data.table import Labels, as_series, plain_column
 
 NUMBER_KINDS = "biufmM"  # of the arrays that stay arrays
+_LONGEST_RANGE = 1_000_000
 
 
 class Foreign(Exception):
@@ -57,6 +59,18 @@ def stored_index(stored: dict[str, Any]) -> pd.Index:
             levels.append(pd.Index(level["values"], level["dtype"], tupleize_cols=False))
     index = levels[0] if len(levels) == 1 else pd.MultiIndex.from_arrays(levels)
     return index.set_names(stored["names"])
+
+
+def short_range(*ends: int) -> range:
+    """A few bytes must not stand for more values than memory holds."""
+    if (values := range(*ends))[_LONGEST_RANGE:]:
+        raise ValueError(f"{values} is too long")
+    return values
+
+
+def _short_index(stored: dict[str, Any]) -> pd.Index:
+    short_range(*stored.get("range", [0]))
+    return stored_index(stored)
 
 
 def object_array(values: list[Any], shape: Any) -> np.ndarray:
@@ -115,10 +129,17 @@ _KINDS = {
     "tuple": _collection(tuple),
     "set": _collection(set),
     "frozenset": _collection(frozenset),
+    "keys": _Kind(_any(KeysView | ValuesView), list, lambda *parts: list(parts)),
     "dict": _Kind(
         _exactly(dict, OrderedDict), lambda d: [[*item] for item in d.items()], lambda *i: dict(i)
     ),
-    "range": _Kind(_exactly(range), lambda r: [r.start, r.stop, r.step], range),
+    "counter": _Kind(_exactly(Counter), lambda counts: [dict(counts)], Counter),
+    "range": _Kind(
+        lambda value: type(value) is range and not value[_LONGEST_RANGE:],
+        lambda r: [r.start, r.stop, r.step],
+        short_range,
+    ),
+    "uuid": _as_text(UUID, UUID),
     "bytes": _Kind(_exactly(bytes), lambda value: [value.hex()], bytes.fromhex),
     "decimal": _as_text(Decimal, Decimal),
     "date": _as_text(dt.date, dt.date.fromisoformat),
@@ -154,7 +175,10 @@ _KINDS = {
         lambda array: [array.ravel().tolist(), array.shape],
         object_array,
     ),
-    "index": _Kind(_any(pd.Index), lambda index: [plain_index(index)], stored_index),
+    "index": _Kind(_any(pd.Index), lambda index: [plain_index(index)], _short_index),
+    "categories": _Kind(
+        _any(pd.CategoricalDtype), lambda kind: [kind.categories, kind.ordered], pd.CategoricalDtype
+    ),
     "extension": _Kind(_any(ExtensionArray), lambda a: [pd.Index(a)], lambda index: index.array),
     "series": _Kind(
         _exactly(pd.Series), lambda s: [pd.Index(s.array, tupleize_cols=False), s.index], pd.Series

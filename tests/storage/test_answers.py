@@ -37,6 +37,9 @@ def without_rows(fit, frame):
         "anova": lambda f: f.anova("wald"),
         "odds ratios": lambda f: f.odds_ratios(),
         "forest": lambda f: drawn(f.plot_coefficients()),
+        "standardized": lambda f: f.standardized_params(),
+        "delta method": lambda f: f.delta_method(lambda b: b[last] ** 2),
+        "margins": lambda f: f.margins(newdata=new),
         "predict": lambda f: f.predict(new),
         "linear": lambda f: f.predict(new, "linear"),
         "intervals": lambda f: f.get_prediction(new).summary_frame(),
@@ -65,6 +68,7 @@ def with_rows(fit):
         "own rows": lambda f: f.predict(),
         "residuals": lambda f: f.residuals() if hasattr(f, "shares") else f.residuals("pearson"),
         "simulate": lambda f: f.simulate(0),
+        "own margins": lambda f: f.margins(which="cumulative"),
         "table": lambda f: f.pred_table(),
     }
     if hasattr(fit, "integration"):  # these take long

@@ -6,6 +6,7 @@ import os
 import pickle
 import stat
 import zipfile
+from functools import reduce
 from pathlib import Path
 
 import numpy as np
@@ -91,7 +92,8 @@ def test_an_edited_document(source, scratch, seed):
     (node, key), (other, other_key) = (every[i] for i in rng.integers(len(every), size=2))
     values = [None, -1, 10**12, 0.5, "x", [], {}, json.loads(json.dumps(other[other_key]))]
     node[key] = values[rng.integers(len(values))]
-    opened(scratch, zipped(contents | {"fit.json": json.dumps(document)}))
+    fit = opened(scratch, zipped(contents | {"fit.json": json.dumps(document)}))
+    assert fit is None or fit.summary().title in str(fit)
 
 
 def array_file(array, shape=None):
@@ -115,6 +117,11 @@ def with_first_array(content):
         (lambda: FILES[0].read_bytes()[:100], "cut short"),
         (lambda: ARCHIVES[0].read_bytes()[:-100], "cut short"),
         (lambda: b"\x80\x04Nr\xff\xff\xff\x7f.", "holds a NoneType"),  # an index of two billion
+        (lambda: b"\x80\x04})" + b"\x85" * 10**6 + b"Ns.", "nested too deeply"),
+        (lambda: b"\x80\x04})" + b"2\x86" * 60 + b"Ns.", "nested too deeply"),
+        (lambda: pickle.dumps(reduce(lambda inner, _: [inner, inner], range(60), [])), "unfolds"),
+        (lambda: pickle.dumps(range(10**10)), "too long"),
+        (lambda: b"\x80\x05\x96" + (3 * 10**9).to_bytes(8, "little") + b".", "cut short"),
         (lambda: zipped({"fit.json": '{"format_version": 3}'}), "Upgrade mvglm"),
         (lambda: zipped({"fit.json": "[" * 10**5}), "damaged"),
         (lambda: zipped({"fit.json": " " * 10**7}, compression=8), "unpacks to more"),

@@ -64,6 +64,12 @@ def test_other_rows_are_refused(fit, change, cause, tmp_path):
         reopened(fit, tmp_path, data=change(FRAME))
 
 
+def test_numbers_stay_numbers(tmp_path):
+    fit = Cumulative.from_formula("y ~ k", FRAME).fit()
+    joined = reopened(fit, tmp_path, data=FRAME.astype({"k": "category"}))
+    assert str(joined.get_margeff()) == str(fit.get_margeff())
+
+
 def test_a_lag_needs_the_order_of_the_rows(tmp_path):
     fit, frame = fit_of("rows")
     with pytest.raises(mvglm.DataError, match=r"has other values.*the order"):

@@ -51,6 +51,12 @@ def by_id(frame):
     return Cumulative.from_formula("y ~ id.map(ages) + age_of(id)", frame, eval_env=names).fit()
 
 
+def by_lists(frame):
+    names = {"some": "|".join(frame["id"][::3]), "order": [*"abc", *frame["id"]]}
+    formula = "y ~ id.str.fullmatch(some) + C(g, levels=order)"
+    return Cumulative.from_formula(formula, frame, eval_env=names).fit()
+
+
 def ordinal(formula, **options):
     return lambda frame: Cumulative.from_formula(formula, frame).fit(**options)
 
@@ -62,6 +68,8 @@ FITS = {
     "ranks": (patients, ordinal("y ~ I(x - x.mean()) + z.rank()")),
     "parts of ids": (patients, ordinal("y ~ x + C(id.str[-1]) + coded.str.len()")),
     "lookups": (patients, by_id),
+    "codes of ids": (patients, ordinal("y ~ x + I(coded.cat.codes % 2)")),
+    "lists of ids": (patients, by_lists),
     "separated": (
         lambda n: patients(n).assign(y=lambda d: np.digitize(d["x"] + d["z"], [-1, 1])),
         lambda frame: BaselineCategory.from_formula("y ~ x + z", frame).fit(),
@@ -110,7 +118,9 @@ def test_alternatives_that_are_ids_are_not_needed_to_predict(tmp_path):
     fit = conditional(frame := choices(40), "chosen ~ 0 + x0 + x1", "offer")
     loaded, expected = reopened(fit, tmp_path), fit.predict(frame[:6])
     assert str(loaded) == str(fit)
-    assert_allclose(loaded.predict(frame[:6])[frame["offer"][:6]], expected[frame["offer"][:6]])
+    pd.testing.assert_frame_equal(
+        loaded.predict(frame[:6]), expected[frame["offer"][:6]], check_names=False
+    )
     assert reopened(fit, tmp_path, data=frame).predict().equals(fit.predict())
 
 
@@ -128,6 +138,25 @@ def test_with_data_it_has_the_models_columns_alone(tmp_path):
         loaded.model.fit(cov_type="cluster", cov_kwds={"groups": frame["site"]})
     with pytest.raises(mvglm.DataError, match="Open it with data= for the others"):
         loaded.model.fit(**CLUSTERS)
+
+
+def test_with_data_it_has_no_id_of_those_who_were_filtered_out(tmp_path):
+    frame = choices(200).astype({"case": "category"})
+    fit = conditional(frame[:120], "chosen ~ x0", "alt")
+    assert reopened(fit, tmp_path, rows=True).predict().equals(fit.predict())
+    assert frame["case"].iloc[-1].encode() not in (tmp_path / "fit.mvglm").read_bytes()
+
+
+def test_what_depends_on_many_labels_needs_them(tmp_path):
+    frame = patients(200)
+    loaded = reopened(ordinal("y ~ I(coded.cat.codes % 2)")(frame), tmp_path)
+    with pytest.raises(mvglm.ModelError, match="all the levels of 'coded' needs the rows"):
+        loaded.predict(frame[5:9])
+    loaded = reopened(fit := ordinal("y ~ g + id.str.len()")(frame), tmp_path)
+    with pytest.raises(mvglm.ModelError, match=r"values of 'id' needs the rows.*at="):
+        loaded.odds_ratios(factor="g")
+    found = loaded.odds_ratios(factor="g", at={"id": "new"})
+    assert_allclose(found["odds_ratio"], fit.odds_ratios(factor="g")["odds_ratio"])
 
 
 class Ranks:

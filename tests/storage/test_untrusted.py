@@ -1,5 +1,6 @@
 """Opening and using a file runs no code from it."""
 
+import collections
 import datetime as dt
 import enum
 import math
@@ -41,6 +42,9 @@ NAMES = {
     "start": pd.Timestamp("2022-01-01"),
     "week": dt.timedelta(days=7),
     "column": "x",
+    "means": PEOPLE[["x", "z"]].mean(),
+    "counts": collections.Counter(PEOPLE["g"]),
+    "dt": dt,
 }
 ORDINARY = [
     "np.log(w) + I(x**2) + Q('z') + Q(column)",
@@ -50,6 +54,8 @@ ORDINARY = [
     "pd.cut(x, edges) + pd.cut(z, bins) + pd.cut(w, np.arange(0, 9, 2), labels=False)",
     "g.isin(some) + g.isin(first):x + np.where(x > 0, z, 0) + abs(z) + x.clip(-1, 1)",
     "g.map(scores) + k.astype(float) + x.apply(np.tanh) + gap.fillna(0) + h.str.upper()",
+    "I(x - means.x) + pow(z - means.loc['z'], 2) + g.map(counts)",
+    "I(day > dt.datetime(2021, 1, 1)) + day.dt.is_month_end + x.mod(2)",
     "C(g, Treatment('b'), levels=order) + C(k, levels=range(4)) + stage.cat.codes",
     "I(day > start) + I((day - start) / week) + day.dt.month + I(day < pd.Timestamp('2021'))",
 ]
@@ -112,6 +118,8 @@ ACTIVE = [
     "ses.map({'low': 'open(\"marker\", \"w\")', 'high': '0'}).map(eval)",
     f"C({X}, levels=np.save('marker', 0))",
     f"center({X}, np.save('marker', 0))",
+    f"I({X} + pow(9, 9**9))",
+    f"I({X} + {X}.where({X} > 0, 0, inplace=True))",
     f"I({X} + 9**9**9)",
     f"I({X} + len([0] * 10**12))",
     f"I({X} + sum(range(10**12)))",
@@ -126,6 +134,54 @@ def test_anything_else_is_refused_before_it_runs(term, given, tmp_path, monkeypa
     with pytest.raises(mvglm.DataError, match=r"not known to be harmless.*trusted=True.*eval_env="):
         mvglm.load("fit", eval_env=given)
     assert os.listdir() == ["fit"]
+
+
+@pytest.mark.parametrize(
+    ("call", "variables"),
+    [
+        (f"{X}.apply(_arguments, path_or_buf='marker')", {"_arguments": "to_csv"}),
+        (f"[{X}.apply(_state0, path_or_buf='marker'), center({X})]", {"_state0": "to_csv"}),
+        (f"{X}.apply(s.days, path_or_buf='marker')", {"s": pd.Series([abs], ["days"])}),
+    ],
+)
+def test_a_variable_cannot_pass_for_a_function(call, variables, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("fit").write_bytes(as_format_1(f"I({X} + len([{call}]))", variables))
+    with pytest.raises(mvglm.DataError, match="not known to be harmless"):
+        mvglm.load("fit")
+    assert os.listdir() == ["fit"]
+
+
+class Doubled:
+    def __init__(self, times):
+        self.times = times
+
+    def code_without_intercept(self, levels):
+        return patsy.ContrastMatrix(self.times * np.eye(3, 2, -1), ["b", "c"])
+
+
+REGIONS = {site: site % 7 / 2 for site in range(50)}
+
+
+@pytest.mark.parametrize(
+    ("term", "own", "other"),
+    [
+        ("site.map(f)", REGIONS, REGIONS | {3: 9}),
+        ("f(day)", lambda day: day.dt.year, lambda day: day.dt.month),
+        ("f(x)", lambda x: x.clip(-2, 2), lambda x: x),
+    ],
+)
+def test_another_function_or_lookup_is_refused(term, own, other, tmp_path):
+    fit = Cumulative.from_formula(f"y ~ {term}", PEOPLE, eval_env={"f": own}).fit()
+    assert_allclose(reopened(fit, tmp_path, eval_env={"f": own}).predict(PEOPLE), fit.predict())
+    with pytest.raises(mvglm.DataError, match=r"other values than it had|no longer gives"):
+        reopened(fit, tmp_path, eval_env={"f": other})
+
+
+def test_a_contrast_of_the_users_own_keeps_its_meaning(tmp_path):
+    fit = Cumulative.from_formula("y ~ C(g, f)", PEOPLE, eval_env={"f": Doubled(2)}).fit()
+    loaded = reopened(fit, tmp_path, eval_env={"f": Doubled(5)})
+    assert_allclose(loaded.predict(PEOPLE), fit.predict())
 
 
 def test_a_module_that_the_user_gives_is_not_thereby_trusted(tmp_path, monkeypatch):

@@ -134,6 +134,12 @@ SAVED_FITS = {
 # These are of format 2 alone.
 LATER_FITS = {
     "transforms": transforms,
+    "constrained": lambda: mvglm.Cumulative.from_formula(
+        "rating ~ contact + temperature", load("wine")
+    ).fit_constrained("contact[T.yes] = -1"),
+    "quasi": lambda: mvglm.Cumulative.from_formula("rating ~ contact", load("wine")).fit(
+        cov_type="quasi", cov_kwds={"by": "judge"}
+    ),
     "nominal_probit": lambda: mvglm.MultinomialProbit.from_formula(
         "rating ~ contact", load("wine")
     ).fit(),

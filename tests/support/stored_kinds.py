@@ -63,6 +63,12 @@ def from_arrays():
     return model.fit(), frame
 
 
+def constrained():
+    return Cumulative.from_formula("y ~ x + g", PEOPLE).fit_constrained(
+        "x = 0.5, g[T.b] = g[T.c]"
+    ), PEOPLE
+
+
 EMPTY_CELL = PEOPLE[(PEOPLE["g"] != "b") | (PEOPLE["y"] != "mild")]
 KINDS = {
     "baseline": partial(regression, BaselineCategory, "y ~ x * g", ref="mild"),
@@ -88,6 +94,10 @@ KINDS = {
         regression, BaselineCategory, "none + mild + severe ~ g", count_columns(PEOPLE, ["g", "h"])
     ),
     "arrays": from_arrays,
+    "constrained": constrained,
+    "quasi": partial(
+        regression, Cumulative, "y ~ g + h", fit={"cov_type": "quasi", "cov_kwds": {"by": "k"}}
+    ),
     "conditional": partial(choice, "conditional"),
     "ranked": partial(choice, "ranked"),
     "nested, clusters": partial(choice, "nested", fit=CLUSTERS),
