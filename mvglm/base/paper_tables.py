@@ -6,8 +6,22 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from mvglm.errors import ModelError
+from mvglm.report.digits import number
 
 _ATTRIBUTES = {"N": "nobs", "ll": "llf", "pseudo_r2": "prsquared", "se_type": "cov_type"}
+
+
+class _InUnits(float):
+    """A value whose size depends on the units of its covariate.
+
+    maketables takes numbers and formats them itself, by default with three decimals. Only that
+    format is overruled, and only where it would say too little or too much.
+    """
+
+    def __format__(self, spec: str) -> str:
+        if spec == ".3f" and self and not 0.01 <= abs(self) < 1e4:
+            return number(float(self))
+        return super().__format__(spec)
 
 
 @dataclass(frozen=True)
@@ -25,6 +39,8 @@ class TableColumn:
         table = pd.DataFrame({"b": fit.params, "se": fit.bse, "t": fit.tvalues, "p": fit.pvalues})
         table[["ci95l", "ci95u"]] = fit.conf_int(0.05)
         table[["ci90l", "ci90u"]] = fit.conf_int(0.10)
+        for name in table.columns.drop(["t", "p"]):
+            table[name] = pd.Series(map(_InUnits, table[name]), table.index, dtype=object)
         return table
 
     @property

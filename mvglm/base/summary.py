@@ -10,7 +10,8 @@ from mvglm.inference.distributions import reference_note
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 from mvglm.inference.terms import lr_against_null, test_against_null
-from mvglm.report.document import Facts, Grid, Part, Summary, number, p_value, paragraphs
+from mvglm.report.digits import count, number, p_value
+from mvglm.report.document import Facts, Grid, Part, Summary, paragraphs
 from mvglm.report.tables import HypothesisTest
 
 
@@ -59,17 +60,17 @@ def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], un
     ]
     if groups is not None:
         left.append(("Clusters", f"{estimates.n_clusters:,} ({groups.name})"))
-    right = [(unit, f"{spec.nobs:,.10g}"), ("Parameters", str(optimum.rank))]
+    right = [(unit, count(spec.nobs)), ("Parameters", str(optimum.rank))]
     if not has(estimates, Need.UNWEIGHTED):
-        return Facts(left, [*right, ("Pseudo-log-likelihood", f"{optimum.llf:.3f}")])
+        return Facts(left, [*right, ("Pseudo-log-likelihood", number(optimum.llf, 3))])
     (aic, bic), llnull = information_criteria(estimates), estimates.null_fit[0]
     right += [
-        ("Log-likelihood", f"{optimum.llf:.3f}"),
-        ("Null log-likelihood", f"{llnull:.3f}"),
-        ("AIC", f"{aic:.2f}"),
-        ("BIC", f"{bic:.2f}"),
+        ("Log-likelihood", number(optimum.llf, 3)),
+        ("Null log-likelihood", number(llnull, 3)),
+        ("AIC", number(aic, 2)),
+        ("BIC", number(bic, 2)),
     ]
-    left.append(("Pseudo R² (McFadden)", f"{pseudo_rsquared(optimum.llf, llnull):z.4f}"))
+    left.append(("Pseudo R² (McFadden)", number(pseudo_rsquared(optimum.llf, llnull), 4)))
     return Facts(left, right)
 
 
@@ -107,7 +108,7 @@ def _overall_test(
 def statistic_row(name: str, statistic: float, df: float, pvalue: float) -> list[str]:
     """A row of the table of tests; an absent p-value is left blank."""
     shown = "" if np.isnan(pvalue) else p_value(pvalue)
-    return [name, f"{statistic:.2f}", f"{df:,.10g}", shown]
+    return [name, number(statistic, 2), count(df), shown]
 
 
 def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
@@ -118,7 +119,7 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
     for name, (estimate, std_err, z, pvalue, lower, upper) in zip(
         spec.parameters.names, values, strict=True
     ):
-        cells = [number(std_err), f"{z:.3f}", f"{pvalue:.3f}", number(lower), number(upper)]
+        cells = [number(std_err), number(z, 3), number(pvalue, 3), number(lower), number(upper)]
         if np.isnan(std_err):
             cells = ["(aliased)" if name.aliased else "", "", "", "", ""]
         heading, stub = spec.placement(name)

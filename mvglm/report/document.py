@@ -6,7 +6,6 @@ Content is always plain text. Each renderer escapes it, so users' labels never b
 from __future__ import annotations
 
 import html
-import math
 import textwrap
 import unicodedata
 from abc import ABC, abstractmethod
@@ -17,27 +16,6 @@ from typing import Any
 
 WIDTH = 80
 _TABLE = '<table class="dataframe">'  # so that notebooks style it as they do pandas' tables
-
-
-def number(value: float, small: bool = False) -> str:
-    """Four decimals, or as many digits in another form if those would say too little.
-
-    ``small`` says that others in the column need six decimals, so that this should match them.
-    """
-    if not math.isfinite(value):
-        return str(value)
-    if small and (value == 0 or 0.01 <= abs(value) < 1):
-        return f"{value + 0.0:.6f}"
-    if value == 0 or 0.01 <= abs(value) < 1e4:
-        return f"{value + 0.0:.4f}"
-    if 1e4 <= abs(value) < 1e7:
-        return f"{value:.1f}"
-    return f"{value:.6f}" if 1e-4 <= abs(value) < 1 else f"{value:.2e}"
-
-
-def p_value(value: float) -> str:
-    """Four decimals, down to <0.0001."""
-    return "<0.0001" if value < 0.00005 else f"{value:.4f}"
 
 
 def _width(text: str) -> int:

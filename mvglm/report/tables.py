@@ -1,27 +1,47 @@
 """Tables and tests that print with the words needed to read them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from mvglm.report.document import Grid, Part, Printable, Summary, number, p_value, paragraphs
+from mvglm.report.digits import count, label, number, p_value, ratio
+from mvglm.report.document import Grid, Part, Printable, Summary, latex_text, paragraphs
 
 TESTS = {"lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
 MOST_ROWS = 120
 _COUNTS = ("df", "df_denom", "lr_df", "n_params")
+_STATISTICS = ("llf", "aic", "bic", "g2", "x2", "lr", "statistic", "fvalue")
+_RATIOS = ("odds_ratio", "lower", "upper")
 
 
-def _cell(column: Any, value: Any, blank: str, small: bool) -> str:
-    if value is None or (isinstance(value, float) and np.isnan(value)):
-        return blank
-    if not isinstance(value, float):
-        return str(value)
-    if column in _COUNTS:
-        return f"{value:.10g}"
-    return p_value(value) if str(column).endswith("pvalue") else number(value, small)
+def _is_float(value: Any) -> bool:
+    return isinstance(value, float | np.floating)
+
+
+def _float_format(column: pd.Series, frame: pd.DataFrame) -> Callable[[float], str]:
+    """How to print the floats of a column, whatever its dtype."""
+    if column.name in _COUNTS:
+        return partial(count, separator="")
+    if column.name in _STATISTICS:
+        return partial(number, decimals=4)
+    if str(column.name).endswith("pvalue"):
+        return p_value
+    sizes = np.abs([value for value in column if _is_float(value)])
+    small = bool(((sizes >= 1e-4) & (sizes < 0.01)).any() and not (sizes >= 1).any())
+    is_ratio = column.name in _RATIOS and _RATIOS[0] in frame.columns
+    return partial(ratio if is_ratio else number, small=small)
+
+
+def _cells(column: pd.Series, frame: pd.DataFrame, blank: str) -> list[str]:
+    written = _float_format(column, frame)
+    return [
+        blank if absent else written(float(value)) if _is_float(value) else label(value)
+        for value, absent in zip(column, column.isna(), strict=True)
+    ]
 
 
 def grid_of(frame: pd.DataFrame, group: Sequence[str] = (), blank: str = "nan") -> Grid:
@@ -29,21 +49,19 @@ def grid_of(frame: pd.DataFrame, group: Sequence[str] = (), blank: str = "nan") 
     half = MOST_ROWS // 2
     cut = len(frame) > MOST_ROWS
     shown = pd.DataFrame(frame).iloc[np.r_[:half, -half:0]] if cut else frame
-    columns = [column for column in shown.columns if column not in group]
-    sizes = shown.select_dtypes("float").abs()
-    small = set(sizes.columns[((sizes >= 1e-4) & (sizes < 0.01)).any() & ~(sizes >= 1).any()])
+    body = shown.drop(columns=list(group))
+    columns = [_cells(column, body, blank) for _, column in body.items()]
     rows: list[list[str]] = []
     section = None
-    for i, (label, row) in enumerate(zip(shown.index, shown.to_dict("records"), strict=True)):
+    for i, name in enumerate(shown.index):
         if cut and i == half:
             rows.append([f"... {len(frame) - MOST_ROWS:,} more rows ..."])
-        heading = ", ".join(str(row[column]) for column in group)
+        heading = label(tuple(shown[column].iloc[i] for column in group))
         if group and heading != section:
             rows.append([section := heading])
-        stub = ", ".join(map(str, label)) if isinstance(label, tuple) else str(label)
-        rows.append([stub, *(_cell(c, row[c], blank, c in small) for c in columns)])
+        rows.append([label(name), *(column[i] for column in columns)])
     corner = ", ".join(str(name) for name in shown.index.names if name is not None)
-    return Grid([corner, *map(str, columns)], rows)
+    return Grid([corner, *map(label, body.columns)], rows)
 
 
 class ResultTable(Printable, pd.DataFrame):
@@ -83,6 +101,29 @@ class ResultTable(Printable, pd.DataFrame):
         table = cls(frame)
         table.title, table.notes, table._view = title, [note for note in notes if note], view
         return table
+
+    def to_latex(self, *args: Any, **kwargs: Any) -> Any:
+        """As pandas' method, but by default with the printed digits and with escaped labels.
+
+        It gives every row and column in one table, and needs booktabs. `as_latex` gives what
+        is printed, fitted to the page.
+
+        Parameters
+        ----------
+        *args, **kwargs
+            Those of ``DataFrame.to_latex``.
+
+        Returns
+        -------
+        str or None
+        """
+
+        def escaped(written: Callable[[float], str]) -> Callable[[Any], str]:
+            return lambda value: latex_text(written(value)) if _is_float(value) else str(value)
+
+        formats = {name: escaped(_float_format(column, self)) for name, column in self.items()}
+        defaults = {"formatters": None if "float_format" in kwargs else formats, "escape": True}
+        return pd.DataFrame(self).to_latex(*args, **defaults | kwargs)
 
     def _document(self) -> Summary:
         view, frame = dict(self._view), pd.DataFrame(self)
@@ -135,10 +176,13 @@ class HypothesisTest(Printable):
         return 3
 
     def _document(self) -> Summary:
-        verdict = "no p-value" if np.isnan(self.pvalue) else f"p = {self.pvalue:.4g}"
-        result = f"Chi-squared = {self.statistic:.4f} on {self.df} df"
+        shown = p_value(self.pvalue)
+        verdict = f"p < {shown[1:]}" if shown.startswith("<") else f"p = {shown}"
+        if np.isnan(self.pvalue):
+            verdict = "no p-value"
+        result = f"Chi-squared = {number(self.statistic, 4)} on {self.df} df"
         if np.isfinite(self.df_denom):
-            result = f"F = {self.fvalue:.4f} on {self.df} and {self.df_denom:,} df"
+            result = f"F = {number(self.fvalue, 4)} on {self.df} and {count(self.df_denom)} df"
         parts: list[Part] = paragraphs(f"Null hypothesis: {self.null}.", f"{result}, {verdict}")
         if self.table is not None:
             parts.append(grid_of(self.table))

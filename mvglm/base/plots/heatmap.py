@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from mvglm.base.plots.scales import Coefficient, axis_label, nonfinite_label, ratio_locator
 from mvglm.inference.specification import Meaning
+from mvglm.report.digits import number
 from mvglm.report.plots.canvas import Canvas, name_ticks
 from mvglm.report.plots.style import INK, level
 
@@ -99,13 +100,18 @@ def _label_cells(
 
 
 def _short(value: float, largest: float) -> str:
-    """A term's cells share their decimals, which its ``largest`` value sets."""
-    if not 1e-3 <= largest < 1000:
-        return f"{value:.1g}".replace("e-0", "e-").replace("e+0", "e").replace("-", "−")
-    decimals = int(np.searchsorted([-100, -10, -0.1, -0.01], -largest))
-    return f"{value:z.{decimals}f}".replace("-", "−")
+    """A term's cells share their decimals, which its ``largest`` value sets.
+
+    A cell has no room for a table's digits, but as there, only zero is printed as zero.
+    """
+    text = number(value, int(np.searchsorted([-100, -10, -0.1, -0.01], -largest)))
+    if not 1e-3 <= largest < 1000 or (value and not float(text)):
+        text = f"{value:.1g}".replace("e-0", "e-").replace("e+0", "e")
+    return text.replace("-", "−")
 
 
 def _ratio(logarithm: float, largest: float) -> str:
+    if logarithm and largest < 1e-3:
+        return ("1+" if logarithm > 0 else "1−") + _short(abs(logarithm), largest)
     ratio = np.exp(logarithm)
-    return f"{ratio:.3f}" if largest < 0.1 else _short(ratio, ratio)
+    return number(ratio, 3) if largest < 0.1 else _short(ratio, ratio)

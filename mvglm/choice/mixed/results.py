@@ -20,7 +20,8 @@ from mvglm.errors import Caution, ModelError, listing
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.integration import Integration
-from mvglm.report.document import Grid, Part, number, paragraphs
+from mvglm.report.digits import number
+from mvglm.report.document import Grid, Part, paragraphs
 from mvglm.report.tables import ResultTable, grid_of
 
 if TYPE_CHECKING:

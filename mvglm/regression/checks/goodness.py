@@ -23,7 +23,8 @@ from mvglm.regression.data.cells import Cells, cells_of_counts, stack_cells
 from mvglm.regression.data.sample import saturated_terms
 from mvglm.regression.predictor import RegressionPredictor
 from mvglm.regression.specification import RegressionSpec
-from mvglm.report.document import Grid, Printable, Summary, p_value, paragraphs
+from mvglm.report.digits import count, number, p_value
+from mvglm.report.document import Grid, Printable, Summary, paragraphs
 
 # The largest table that is brought from a Dask cluster to the client.
 MAX_GATHERED_CELLS = 500_000
@@ -213,7 +214,7 @@ class GoodnessOfFit(Printable):
             ("X² (Pearson)", self.x2, self.x2_pvalue, self.x2_simulated_pvalue),
         ]
         width = 5 if self.n_simulated else 4
-        cells = [[n, f"{s:.4f}", f"{self.df:,}", p_value(p), p_value(b)] for n, s, p, b in rows]
+        cells = [[n, number(s, 4), count(self.df), p_value(p), p_value(b)] for n, s, p, b in rows]
         header = ["", "statistic", "df", "p-value", "simulated p"]
         grid = Grid(header[:width], [row[:width] for row in cells])
         simulated = (
