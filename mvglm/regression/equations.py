@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mvglm.report.document import WIDTH, Printable, Summary, Text, latex_text
+from mvglm.report.document import WIDTH, Printable, Summary, Text
+from mvglm.report.latex import escape
 
 # A coefficient and its column; the intercept's column is empty.
 Product = tuple[float, str]
@@ -39,7 +40,7 @@ def _sum(terms: Sequence[Product], digits: int, latex: bool) -> list[str]:
         if latex:
             mantissa, _, exponent = size.replace("inf", r"\infty").partition("e")
             size = mantissa + (rf" \times 10^{{{int(exponent)}}}" if exponent else "")
-            column = column and rf"\,\textrm{{{latex_text(column)}}}"
+            column = column and rf"\,\textrm{{{escape(column)}}}"
         plus, minus = ("+ ", "- ") if pieces else ("", "-")
         pieces.append(f"{minus if value < 0 else plus}{size} {column}".strip())
     return pieces or ["0"]
@@ -85,6 +86,6 @@ class Equations(Printable):
         for equation in self.equations:
             pieces = equation.pieces(self.digits, True)
             rows = [" ".join(pieces[i : i + 2]) for i in range(0, len(pieces), 2)]
-            left = latex_text(equation.left.replace("<=", "≤").replace(">=", "≥"))
+            left = escape(equation.left.replace("<=", "≤").replace(">=", "≥"))
             lines.append(rf"&\textrm{{{left}}} \\ &\quad = " + " \\\\\n&\\qquad ".join(rows))
         return "\\begin{align*}\n" + " \\\\\n".join(lines) + "\n\\end{align*}\n"

@@ -14,6 +14,9 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+from mvglm.report import latex
+from mvglm.report.panels import panels
+
 WIDTH = 80
 _TABLE = '<table class="dataframe">'  # so that notebooks style it as they do pandas' tables
 
@@ -38,29 +41,6 @@ def _wrap(text: str, hanging: str = "") -> list[str]:
 
 def _wrap_heading(text: str) -> list[str]:
     return textwrap.wrap(text, 24) or [""]
-
-
-def _greek(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    return f"$\\{name.capitalize() if letter.isupper() else name}$"
-
-
-_LATEX = {
-    **{c: "\\" + c for c in "&%$#_{}"},
-    **{c: f"{{{c}}}" for c in "[]*"},  # after \\, these would be read as its arguments
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': "''",
-    "²": "$^2$", "≤": r"$\le$", "≥": r"$\ge$", "\n": " ",
-    "−": "$-$", "≈": r"$\approx$", "≠": r"$\ne$", "∞": r"$\infty$",
-    # pdflatex has Greek letters only as mathematics, and none for those that look Latin.
-    **dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True)),
-    **{c: _greek(c) for c in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"},
-}  # fmt: skip
-
-
-def latex_text(text: str) -> str:
-    """Text that LaTeX prints as it is."""
-    return "".join(_LATEX.get(character, character) for character in text)
 
 
 class Part(ABC):
@@ -96,8 +76,7 @@ class Text(Part):
         return "".join(f'<p style="{style}">{html.escape(text)}</p>' for text in self.paragraphs)
 
     def as_latex(self) -> str:
-        body = "\\par\n".join(map(latex_text, self.paragraphs))
-        return f"\\begin{{flushleft}}\\small\n{body}\n\\end{{flushleft}}"
+        return latex.paragraphs(self.paragraphs)
 
 
 @dataclass(frozen=True)
@@ -127,7 +106,7 @@ class Facts(Part):
         return _TABLE + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
     def as_latex(self) -> str:
-        return _tabular("lrlr", [_latex_row(row) for row in self._rows()])
+        return latex.facts(list(self._rows()))
 
 
 @dataclass(frozen=True)
@@ -144,12 +123,8 @@ class Grid(Part):
         widths = [max(map(_width, [*lines, *cells])) + 2 for lines, *cells in columns]
         indent = "  " if len(body) < len(self.rows) else ""
         stub = widths[0] - 2 + len(indent)
-        panels: list[list[int]] = [[]]
-        for column in range(1, len(widths)):
-            if panels[-1] and min(stub, 16) + sum(widths[c] for c in [*panels[-1], column]) > WIDTH:
-                panels.append([])
-            panels[-1].append(column)
-        return "\n\n".join(self._panel(panel, widths, stub, indent) for panel in panels)
+        split = panels(widths, WIDTH - min(stub, 16))
+        return "\n\n".join(self._panel(panel, widths, stub, indent) for panel in split)
 
     def _panel(self, columns: list[int], widths: list[int], stub: int, indent: str) -> str:
         used = sum(widths[c] for c in columns)
@@ -184,14 +159,7 @@ class Grid(Part):
         return f"{_TABLE}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
     def as_latex(self) -> str:
-        n = len(self.header)
-        rows = [
-            f"\\multicolumn{{{n}}}{{l}}{{\\textbf{{{latex_text(row[0])}}}}} \\\\"
-            if len(row) == 1
-            else _latex_row(row)
-            for row in self.rows
-        ]
-        return _tabular("l" + "r" * (n - 1), [_latex_row(self.header), "\\hline", *rows])
+        return latex.grid(self.header, self.rows)
 
 
 def _html_row(row: Sequence[str], tag: str = "td") -> str:
@@ -199,15 +167,6 @@ def _html_row(row: Sequence[str], tag: str = "td") -> str:
         f'<{tag} style="text-align:{"right" if i else "left"}">{html.escape(cell)}</{tag}>'
         for i, cell in enumerate(row)
     )
-
-
-def _latex_row(row: Sequence[str]) -> str:
-    return " & ".join(map(latex_text, row)) + " \\\\"
-
-
-def _tabular(columns: str, lines: list[str]) -> str:
-    opening = f"\\begin{{center}}\n\\begin{{tabular}}{{{columns}}}\n\\hline"
-    return "\n".join([opening, *lines, "\\hline\n\\end{tabular}\n\\end{center}"])
 
 
 class Printable(ABC):
@@ -246,15 +205,15 @@ class Printable(ABC):
         )
 
     def as_latex(self) -> str:
-        """The result as a LaTeX fragment that needs no package.
+        """The result as a LaTeX fragment that needs no package and fits an A4 page.
 
         Returns
         -------
         str
         """
         document = self._document()
-        title = f"\\begin{{center}}\\textbf{{{latex_text(document.title)}}}\\end{{center}}"
-        return "\n".join([title, *(part.as_latex() for part in document.parts)]) + "\n"
+        parts = (part.as_latex() for part in document.parts)
+        return "\n".join([latex.title(document.title), *parts, "\\medskip\n"])
 
     def __repr__(self) -> str:
         return self.as_text()

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from mvglm.report.digits import count, label, number, p_value, ratio
-from mvglm.report.document import Grid, Part, Printable, Summary, latex_text, paragraphs
+from mvglm.report.document import Grid, Part, Printable, Summary, paragraphs
+from mvglm.report.latex import escape
 
 TESTS = {"lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
 MOST_ROWS = 120
@@ -119,7 +120,7 @@ class ResultTable(Printable, pd.DataFrame):
         """
 
         def escaped(written: Callable[[float], str]) -> Callable[[Any], str]:
-            return lambda value: latex_text(written(value)) if _is_float(value) else str(value)
+            return lambda value: escape(written(value)) if _is_float(value) else str(value)
 
         formats = {name: escaped(_float_format(column, self)) for name, column in self.items()}
         defaults = {"formatters": None if "float_format" in kwargs else formats, "escape": True}
