@@ -115,6 +115,7 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
     """The coefficients under the heading of their equation."""
     spec = estimates.spec
     sections: dict[str, list[list[str]]] = {}
+    flat = []
     values = np.transpose(list(estimates.wald_columns(*estimates.public, alpha).values())).tolist()
     for name, (estimate, std_err, z, pvalue, lower, upper) in zip(
         spec.parameters.names, values, strict=True
@@ -124,9 +125,11 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
             cells = ["(aliased)" if name.aliased else "", "", "", "", ""]
         heading, stub = spec.placement(name)
         sections.setdefault(heading, []).append([stub, number(estimate), *cells])
+        flat.append([name.label, number(estimate), *cells])
     letter = "z" if np.isinf(estimates.df_inference) else "t"
     header = ["", "coef", "std err", letter, f"P>|{letter}|", *limit_headings(alpha)]
-    return Grid(header, [row for heading, rows in sections.items() for row in [[heading], *rows]])
+    shown = [row for heading, rows in sections.items() for row in [[heading], *rows]]
+    return Grid(header, shown, flat)
 
 
 def limit_headings(alpha: float) -> list[str]:

@@ -5,11 +5,13 @@ Content is always plain text. Each renderer escapes it, so users' labels never b
 
 from __future__ import annotations
 
+import csv
 import html
+import io
 import textwrap
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
@@ -48,21 +50,72 @@ class Part(ABC):
 
     @abstractmethod
     def as_text(self) -> str:
-        """At most `WIDTH` columns."""
+        """Plain text, at most 80 columns wide.
+
+        Returns
+        -------
+        str
+        """
 
     @abstractmethod
     def as_html(self) -> str:
-        """An HTML fragment."""
+        """An HTML fragment. That of a table holds its `data`, for ``pd.read_html``.
+
+        Returns
+        -------
+        str
+        """
 
     @abstractmethod
     def as_latex(self) -> str:
-        """A LaTeX fragment that needs no package."""
+        """A LaTeX fragment that needs no package and fits an A4 page.
 
-    def __str__(self) -> str:
+        Returns
+        -------
+        str
+        """
+
+    def _displayed(self) -> str:
+        """The HTML that a reader sees."""
+        return self.as_html()
+
+    def __repr__(self) -> str:
         return self.as_text()
 
+    def _repr_html_(self) -> str:
+        return _without_mathematics(self._displayed())
 
-@dataclass(frozen=True)
+
+class Table(Part):
+    """One of a summary's ``tables``. It prints alone, and exports as statsmodels' tables do."""
+
+    @property
+    @abstractmethod
+    def data(self) -> list[list[str]]:
+        """The rows as printed, after any header. They have full labels instead of sections."""
+
+    @abstractmethod
+    def as_latex_tabular(self) -> str:
+        """The table for a float of your own: unlike `as_latex`, it is not fitted to the page.
+
+        Returns
+        -------
+        str
+            One ``tabular`` environment.
+        """
+
+    def as_csv(self) -> str:
+        """The rows of `data` as comma-separated values.
+
+        Returns
+        -------
+        str
+        """
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(self.data)
+        return text.getvalue()
+
+
+@dataclass(frozen=True, repr=False)
 class Text(Part):
     """Paragraphs."""
 
@@ -79,20 +132,21 @@ class Text(Part):
         return latex.paragraphs(self.paragraphs)
 
 
-@dataclass(frozen=True)
-class Facts(Part):
+@dataclass(frozen=True, repr=False)
+class Facts(Table):
     """Named values in two columns."""
 
     left: Sequence[tuple[str, str]]
     right: Sequence[tuple[str, str]]
 
-    def _rows(self) -> Iterator[tuple[str, ...]]:
-        for one, other in zip_longest(self.left, self.right, fillvalue=("", "")):
-            yield (one[0] and one[0] + ":", one[1], other[0] and other[0] + ":", other[1])
+    @property
+    def data(self) -> list[list[str]]:
+        pairs = zip_longest(self.left, self.right, fillvalue=("", ""))
+        return [[a[0] and a[0] + ":", a[1], b[0] and b[0] + ":", b[1]] for a, b in pairs]
 
     def as_text(self) -> str:
         lines = []
-        for row in self._rows():
+        for row in self.data:
             left = row[0] + " " + _pad(row[1], 40 - len(row[0]), right=True)
             right = row[2] + " " + _pad(row[3], 35 - len(row[2]), right=True)
             if _width(left + right) + 3 > WIDTH:
@@ -102,19 +156,31 @@ class Facts(Part):
         return "\n".join(filter(None, lines))
 
     def as_html(self) -> str:
-        rows = (_html_row(row[:2]) + _html_row(row[2:]) for row in self._rows())
+        rows = (_html_row(row[:2]) + _html_row(row[2:]) for row in self.data)
         return _TABLE + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
     def as_latex(self) -> str:
-        return latex.facts(list(self._rows()))
+        return latex.facts(self.data)
+
+    def as_latex_tabular(self) -> str:
+        return latex.tabular("lrlr", [], self.data)
 
 
-@dataclass(frozen=True)
-class Grid(Part):
-    """A table whose first column holds labels. A row of one cell heads those below it."""
+@dataclass(frozen=True, repr=False)
+class Grid(Table):
+    """A table whose first column holds labels. A row of one cell heads those below it.
+
+    ``flat`` has the same rows for a program to read: each with its full label, and no headings.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    flat: Sequence[Sequence[str]] = ()
+
+    @property
+    def data(self) -> list[list[str]]:
+        rows = [self.header, *(self.flat or self.rows)]
+        return [[*row, *[""] * (len(self.header) - len(row))] for row in rows]
 
     def as_text(self) -> str:
         body = [row for row in self.rows if len(row) > 1]
@@ -149,6 +215,9 @@ class Grid(Part):
         return "\n".join(line.rstrip() for line in lines)
 
     def as_html(self) -> str:
+        return Grid(self.header, self.data[1:])._displayed()
+
+    def _displayed(self) -> str:
         head = _html_row(self.header, "th")
         span = f'<th colspan="{len(self.header)}" style="text-align:left">'
         rows = (
@@ -160,6 +229,14 @@ class Grid(Part):
 
     def as_latex(self) -> str:
         return latex.grid(self.header, self.rows)
+
+    def as_latex_tabular(self) -> str:
+        return latex.tabular("l" + "r" * (len(self.header) - 1), self.header, self.rows)
+
+
+def _without_mathematics(fragment: str) -> str:
+    """Keep MathJax from typesetting labels that hold dollar signs."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{fragment}</div>'
 
 
 def _html_row(row: Sequence[str], tag: str = "td") -> str:
@@ -197,12 +274,8 @@ class Printable(ABC):
         str
         """
         document = self._document()
-        parts = "".join(part.as_html() for part in document.parts)
-        # The classes keep MathJax from typesetting labels that hold dollar signs.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{html.escape(document.title)}</strong></p>{parts}</div>"
-        )
+        parts = "".join(part._displayed() for part in document.parts)
+        return _without_mathematics(f"<p><strong>{html.escape(document.title)}</strong></p>{parts}")
 
     def as_latex(self) -> str:
         """The result as a LaTeX fragment that needs no package and fits an A4 page.
@@ -237,9 +310,18 @@ class Summary(Printable):
     parts: list[Part] = field(default_factory=list)
 
     @property
-    def tables(self) -> list[Part]:
-        """The parts that are tables; each has ``as_text``, ``as_html`` and ``as_latex``."""
-        return [part for part in self.parts if not isinstance(part, Text)]
+    def tables(self) -> list[Table]:
+        """The parts that are tables. In a fit's summary, ``tables[1]`` has the coefficients."""
+        return [part for part in self.parts if isinstance(part, Table)]
+
+    def as_csv(self) -> str:
+        """The tables as comma-separated values, with an empty line between them.
+
+        Returns
+        -------
+        str
+        """
+        return "\n".join(table.as_csv() for table in self.tables)
 
     def _document(self) -> Summary:
         return self

@@ -53,16 +53,19 @@ def grid_of(frame: pd.DataFrame, group: Sequence[str] = (), blank: str = "nan") 
     body = shown.drop(columns=list(group))
     columns = [_cells(column, body, blank) for _, column in body.items()]
     rows: list[list[str]] = []
+    flat: list[list[str]] = []
     section = None
     for i, name in enumerate(shown.index):
         if cut and i == half:
             rows.append([f"... {len(frame) - MOST_ROWS:,} more rows ..."])
+            flat.append(rows[-1])
         heading = label(tuple(shown[column].iloc[i] for column in group))
         if group and heading != section:
             rows.append([section := heading])
         rows.append([label(name), *(column[i] for column in columns)])
+        flat.append([f"{heading}: {label(name)}", *rows[-1][1:]] if heading else rows[-1])
     corner = ", ".join(str(name) for name in shown.index.names if name is not None)
-    return Grid([corner, *map(label, body.columns)], rows)
+    return Grid([corner, *map(label, body.columns)], rows, flat)
 
 
 class ResultTable(Printable, pd.DataFrame):

@@ -11,13 +11,22 @@ from mvglm.base.frames import Effects, Elasticities, Prediction
 from mvglm.base.model import Model
 from mvglm.inference.integration import Integration
 from mvglm.regression.checks.goodness import GoodnessOfFit
-from mvglm.report.document import Summary
+from mvglm.report.document import Summary, Table
 from mvglm.sklearn import GLMClassifier
 
 EXPORTED = [getattr(mvglm, name) for name in mvglm.__all__]
 MODELS = [one for one in EXPORTED if inspect.isclass(one) and issubclass(one, Model)]
 FITS = [one for one in EXPORTED if inspect.isclass(one) and issubclass(one, mvglm.Results)]
-RETURNED = [Effects, Elasticities, Prediction, Integration, GoodnessOfFit, Summary, GLMClassifier]
+RETURNED = [
+    Effects,
+    Elasticities,
+    Prediction,
+    Integration,
+    GoodnessOfFit,
+    Summary,
+    Table,
+    GLMClassifier,
+]
 FUNCTIONS = {
     function.__qualname__: function
     for owner in (*MODELS, *FITS, *RETURNED, mvglm, mvglm.datasets)
