@@ -5,39 +5,22 @@ Content is always plain text. Each renderer escapes it, so users' labels never b
 
 from __future__ import annotations
 
+import csv
 import html
-import math
+import io
 import textwrap
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+from mvglm.report import latex
+from mvglm.report.panels import panels
+
 WIDTH = 80
 _TABLE = '<table class="dataframe">'  # so that notebooks style it as they do pandas' tables
-
-
-def number(value: float, small: bool = False) -> str:
-    """Four decimals, or as many digits in another form if those would say too little.
-
-    ``small`` says that others in the column need six decimals, so that this should match them.
-    """
-    if not math.isfinite(value):
-        return str(value)
-    if small and (value == 0 or 0.01 <= abs(value) < 1):
-        return f"{value + 0.0:.6f}"
-    if value == 0 or 0.01 <= abs(value) < 1e4:
-        return f"{value + 0.0:.4f}"
-    if 1e4 <= abs(value) < 1e7:
-        return f"{value:.1f}"
-    return f"{value:.6f}" if 1e-4 <= abs(value) < 1 else f"{value:.2e}"
-
-
-def p_value(value: float) -> str:
-    """Four decimals, down to <0.0001."""
-    return "<0.0001" if value < 0.00005 else f"{value:.4f}"
 
 
 def _width(text: str) -> int:
@@ -62,49 +45,77 @@ def _wrap_heading(text: str) -> list[str]:
     return textwrap.wrap(text, 24) or [""]
 
 
-def _greek(letter: str) -> str:
-    name = unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
-    return f"$\\{name.capitalize() if letter.isupper() else name}$"
-
-
-_LATEX = {
-    **{c: "\\" + c for c in "&%$#_{}"},
-    **{c: f"{{{c}}}" for c in "[]*"},  # after \\, these would be read as its arguments
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}",
-    "<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': "''",
-    "²": "$^2$", "≤": r"$\le$", "≥": r"$\ge$", "\n": " ",
-    "−": "$-$", "≈": r"$\approx$", "≠": r"$\ne$", "∞": r"$\infty$",
-    # pdflatex has Greek letters only as mathematics, and none for those that look Latin.
-    **dict(zip("οΑΒΕΖΗΙΚΜΝΟΡΤΧ", "oABEZHIKMNOPTX", strict=True)),
-    **{c: _greek(c) for c in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"},
-}  # fmt: skip
-
-
-def latex_text(text: str) -> str:
-    """Text that LaTeX prints as it is."""
-    return "".join(_LATEX.get(character, character) for character in text)
-
-
 class Part(ABC):
     """A section of a document."""
 
     @abstractmethod
     def as_text(self) -> str:
-        """At most `WIDTH` columns."""
+        """Plain text, at most 80 columns wide.
+
+        Returns
+        -------
+        str
+        """
 
     @abstractmethod
     def as_html(self) -> str:
-        """An HTML fragment."""
+        """An HTML fragment. That of a table holds its `data`, for ``pd.read_html``.
+
+        Returns
+        -------
+        str
+        """
 
     @abstractmethod
     def as_latex(self) -> str:
-        """A LaTeX fragment that needs no package."""
+        """A LaTeX fragment that needs no package and fits an A4 page.
 
-    def __str__(self) -> str:
+        Returns
+        -------
+        str
+        """
+
+    def _displayed(self) -> str:
+        """The HTML that a reader sees."""
+        return self.as_html()
+
+    def __repr__(self) -> str:
         return self.as_text()
 
+    def _repr_html_(self) -> str:
+        return _without_mathematics(self._displayed())
 
-@dataclass(frozen=True)
+
+class Table(Part):
+    """One of a summary's ``tables``. It prints alone, and exports as statsmodels' tables do."""
+
+    @property
+    @abstractmethod
+    def data(self) -> list[list[str]]:
+        """The rows as printed, after any header. They have full labels instead of sections."""
+
+    @abstractmethod
+    def as_latex_tabular(self) -> str:
+        """The table for a float of your own: unlike `as_latex`, it is not fitted to the page.
+
+        Returns
+        -------
+        str
+            One ``tabular`` environment.
+        """
+
+    def as_csv(self) -> str:
+        """The rows of `data` as comma-separated values.
+
+        Returns
+        -------
+        str
+        """
+        csv.writer(text := io.StringIO(), lineterminator="\n").writerows(self.data)
+        return text.getvalue()
+
+
+@dataclass(frozen=True, repr=False)
 class Text(Part):
     """Paragraphs."""
 
@@ -118,24 +129,24 @@ class Text(Part):
         return "".join(f'<p style="{style}">{html.escape(text)}</p>' for text in self.paragraphs)
 
     def as_latex(self) -> str:
-        body = "\\par\n".join(map(latex_text, self.paragraphs))
-        return f"\\begin{{flushleft}}\\small\n{body}\n\\end{{flushleft}}"
+        return latex.paragraphs(self.paragraphs)
 
 
-@dataclass(frozen=True)
-class Facts(Part):
+@dataclass(frozen=True, repr=False)
+class Facts(Table):
     """Named values in two columns."""
 
     left: Sequence[tuple[str, str]]
     right: Sequence[tuple[str, str]]
 
-    def _rows(self) -> Iterator[tuple[str, ...]]:
-        for one, other in zip_longest(self.left, self.right, fillvalue=("", "")):
-            yield (one[0] and one[0] + ":", one[1], other[0] and other[0] + ":", other[1])
+    @property
+    def data(self) -> list[list[str]]:
+        pairs = zip_longest(self.left, self.right, fillvalue=("", ""))
+        return [[a[0] and a[0] + ":", a[1], b[0] and b[0] + ":", b[1]] for a, b in pairs]
 
     def as_text(self) -> str:
         lines = []
-        for row in self._rows():
+        for row in self.data:
             left = row[0] + " " + _pad(row[1], 40 - len(row[0]), right=True)
             right = row[2] + " " + _pad(row[3], 35 - len(row[2]), right=True)
             if _width(left + right) + 3 > WIDTH:
@@ -145,19 +156,31 @@ class Facts(Part):
         return "\n".join(filter(None, lines))
 
     def as_html(self) -> str:
-        rows = (_html_row(row[:2]) + _html_row(row[2:]) for row in self._rows())
+        rows = (_html_row(row[:2]) + _html_row(row[2:]) for row in self.data)
         return _TABLE + "".join(f"<tr>{row}</tr>" for row in rows) + "</table>"
 
     def as_latex(self) -> str:
-        return _tabular("lrlr", [_latex_row(row) for row in self._rows()])
+        return latex.facts(self.data)
+
+    def as_latex_tabular(self) -> str:
+        return latex.tabular("lrlr", [], self.data)
 
 
-@dataclass(frozen=True)
-class Grid(Part):
-    """A table whose first column holds labels. A row of one cell heads those below it."""
+@dataclass(frozen=True, repr=False)
+class Grid(Table):
+    """A table whose first column holds labels. A row of one cell heads those below it.
+
+    ``flat`` has the same rows for a program to read: each with its full label, and no headings.
+    """
 
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
+    flat: Sequence[Sequence[str]] = ()
+
+    @property
+    def data(self) -> list[list[str]]:
+        rows = [self.header, *(self.flat or self.rows)]
+        return [[*row, *[""] * (len(self.header) - len(row))] for row in rows]
 
     def as_text(self) -> str:
         body = [row for row in self.rows if len(row) > 1]
@@ -166,12 +189,8 @@ class Grid(Part):
         widths = [max(map(_width, [*lines, *cells])) + 2 for lines, *cells in columns]
         indent = "  " if len(body) < len(self.rows) else ""
         stub = widths[0] - 2 + len(indent)
-        panels: list[list[int]] = [[]]
-        for column in range(1, len(widths)):
-            if panels[-1] and min(stub, 16) + sum(widths[c] for c in [*panels[-1], column]) > WIDTH:
-                panels.append([])
-            panels[-1].append(column)
-        return "\n\n".join(self._panel(panel, widths, stub, indent) for panel in panels)
+        split = panels(widths, WIDTH - min(stub, 16))
+        return "\n\n".join(self._panel(panel, widths, stub, indent) for panel in split)
 
     def _panel(self, columns: list[int], widths: list[int], stub: int, indent: str) -> str:
         used = sum(widths[c] for c in columns)
@@ -196,6 +215,9 @@ class Grid(Part):
         return "\n".join(line.rstrip() for line in lines)
 
     def as_html(self) -> str:
+        return Grid(self.header, self.data[1:])._displayed()
+
+    def _displayed(self) -> str:
         head = _html_row(self.header, "th")
         span = f'<th colspan="{len(self.header)}" style="text-align:left">'
         rows = (
@@ -206,14 +228,15 @@ class Grid(Part):
         return f"{_TABLE}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
 
     def as_latex(self) -> str:
-        n = len(self.header)
-        rows = [
-            f"\\multicolumn{{{n}}}{{l}}{{\\textbf{{{latex_text(row[0])}}}}} \\\\"
-            if len(row) == 1
-            else _latex_row(row)
-            for row in self.rows
-        ]
-        return _tabular("l" + "r" * (n - 1), [_latex_row(self.header), "\\hline", *rows])
+        return latex.grid(self.header, self.rows)
+
+    def as_latex_tabular(self) -> str:
+        return latex.tabular("l" + "r" * (len(self.header) - 1), self.header, self.rows)
+
+
+def _without_mathematics(fragment: str) -> str:
+    """Keep MathJax from typesetting labels that hold dollar signs."""
+    return f'<div class="tex2jax_ignore mathjax_ignore">{fragment}</div>'
 
 
 def _html_row(row: Sequence[str], tag: str = "td") -> str:
@@ -221,15 +244,6 @@ def _html_row(row: Sequence[str], tag: str = "td") -> str:
         f'<{tag} style="text-align:{"right" if i else "left"}">{html.escape(cell)}</{tag}>'
         for i, cell in enumerate(row)
     )
-
-
-def _latex_row(row: Sequence[str]) -> str:
-    return " & ".join(map(latex_text, row)) + " \\\\"
-
-
-def _tabular(columns: str, lines: list[str]) -> str:
-    opening = f"\\begin{{center}}\n\\begin{{tabular}}{{{columns}}}\n\\hline"
-    return "\n".join([opening, *lines, "\\hline\n\\end{tabular}\n\\end{center}"])
 
 
 class Printable(ABC):
@@ -260,23 +274,19 @@ class Printable(ABC):
         str
         """
         document = self._document()
-        parts = "".join(part.as_html() for part in document.parts)
-        # The classes keep MathJax from typesetting labels that hold dollar signs.
-        return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p><strong>{html.escape(document.title)}</strong></p>{parts}</div>"
-        )
+        parts = "".join(part._displayed() for part in document.parts)
+        return _without_mathematics(f"<p><strong>{html.escape(document.title)}</strong></p>{parts}")
 
     def as_latex(self) -> str:
-        """The result as a LaTeX fragment that needs no package.
+        """The result as a LaTeX fragment that needs no package and fits an A4 page.
 
         Returns
         -------
         str
         """
         document = self._document()
-        title = f"\\begin{{center}}\\textbf{{{latex_text(document.title)}}}\\end{{center}}"
-        return "\n".join([title, *(part.as_latex() for part in document.parts)]) + "\n"
+        parts = (part.as_latex() for part in document.parts)
+        return "\n".join([latex.title(document.title), *parts, "\\medskip\n"])
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -300,9 +310,18 @@ class Summary(Printable):
     parts: list[Part] = field(default_factory=list)
 
     @property
-    def tables(self) -> list[Part]:
-        """The parts that are tables; each has ``as_text``, ``as_html`` and ``as_latex``."""
-        return [part for part in self.parts if not isinstance(part, Text)]
+    def tables(self) -> list[Table]:
+        """The parts that are tables. In a fit's summary, ``tables[1]`` has the coefficients."""
+        return [part for part in self.parts if isinstance(part, Table)]
+
+    def as_csv(self) -> str:
+        """The tables as comma-separated values, with an empty line between them.
+
+        Returns
+        -------
+        str
+        """
+        return "\n".join(table.as_csv() for table in self.tables)
 
     def _document(self) -> Summary:
         return self
