@@ -4,10 +4,11 @@ import ast
 import builtins
 import re
 import unicodedata
-from collections.abc import Collection, Mapping
+from collections import ChainMap
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ import patsy.builtins
 
 from mvglm.arrays import Array
 from mvglm.data.filling import filling_parts, works_with_na
+from mvglm.data.formula import Formula
 from mvglm.data.frozen import is_constant
 from mvglm.data.harmless import Harmless
 from mvglm.data.learnt import Learnt
 from mvglm.data.precision import in_both_types, is_arithmetic, own_type
-from mvglm.data.source import Source, clean
+from mvglm.data.source import FrameSource, Source, clean
 from mvglm.data.table import Column, Labels, Table, as_series, is_missing, widened
 from mvglm.data.text import quoted_name
 from mvglm.errors import DataError, ModelError, suggestion
@@ -46,12 +48,64 @@ _FROM_R = {
 
 
 class Scope:
-    """What the names in a model's formulas mean: columns first, then the caller's variables."""
+    """What the names in a model's formulas mean: columns, the caller's variables, index levels."""
 
-    def __init__(self, source: Source, variables: Mapping[str, Any]) -> None:
+    def __init__(
+        self, source: Source, variables: Mapping[str, Any], formulas: Iterable[Formula]
+    ) -> None:
         self.source, self.variables = source, variables
         self.first_rules = FIRST_RULES in variables
         self.learnt = Learnt(source.learnt)
+        if source.levels:
+            codes = {code for f in formulas for term in (f.response, *f.terms) for code in term}
+            source.hide_levels(self._levels_that_yield(codes))
+
+    def _levels_that_yield(self, codes: Iterable[str]) -> set[str]:
+        """The index levels whose names the formulas use for something of the caller's.
+
+        A variable that cannot be meant keeps no level out: notebooks are full of those, such as
+        the Series that a crosstab was made of, or what a loop left behind.
+        """
+        yielding: set[str] = set()
+        needed: set[str] = set()
+        for code in codes:
+            try:
+                nodes = list(ast.walk(ast.parse(code, mode="eval")))
+            except SyntaxError:
+                continue
+            rivals, has_rows = self._rivals(nodes)
+            operands = {
+                operand.id
+                for node in nodes
+                if isinstance(node, ast.BinOp | ast.UnaryOp | ast.Compare)
+                for operand in ast.iter_child_nodes(node)
+                if isinstance(operand, ast.Name)
+            }
+            for name, (level, value) in rivals.items():
+                is_code = callable(value) or isinstance(value, ModuleType)
+                unfit = not has_rows or (is_code and name in operands)
+                (needed if unfit else yielding).add(level)
+        return yielding - needed
+
+    def _rivals(self, nodes: list[ast.AST]) -> tuple[dict[str, tuple[str, Any]], bool]:
+        """A factor's levels that are variables too, and whether it has rows without them."""
+        called = {node.func for node in nodes if isinstance(node, ast.Call)}
+        known: Mapping[str, Any] = ChainMap(self.variables, _FALLBACKS)  # type: ignore[arg-type]
+        rivals, has_rows = {}, False
+        for node in nodes:
+            if isinstance(node, ast.Name) and node not in called:
+                column = self.column(node.id)
+                if column and not (column in self.source.levels and node.id in known):
+                    has_rows = True
+                    continue
+                has_rows |= self.source.can_add(known.get(node.id))
+                if column:
+                    rivals[node.id] = column, known[node.id]
+            elif isinstance(node, ast.Attribute):
+                has_rows |= bool(self.column(ast.unparse(node)))
+            elif isinstance(node, ast.expr):
+                has_rows |= _calls(node, "Q")
+        return rivals, has_rows
 
     def column(self, name: str) -> str | None:
         """The column of this name. Python normalises accents in names, and files need not."""
@@ -69,6 +123,15 @@ class Scope:
         for separator in (";", "\t"):
             if any(name in header.split(separator) for header in self.source.names):
                 hint = f"It is part of a longer name: read the file with sep={separator!r}."
+        if isinstance(self.source, FrameSource):
+            index, across = self.source.frame.axes
+            if name in across.names:
+                hint = (
+                    "It runs across the table's columns: fit mvglm.table_to_long(data) with "
+                    "freq_weights='count'."
+                )
+            elif hint.startswith("Choose") and None in index.names and index.dtype.kind not in "iu":
+                hint += " If it is in the index, name the levels with .rename_axis."
         where = "" if code == name else f" in {code}"
         return DataError(f"The data have no column {name!r}{where}. {hint}")
 

@@ -18,7 +18,7 @@ import dask.dataframe as dd
 import pandas as pd
 
 from mvglm.core.parts import Parts
-from mvglm.data.source import Source, read_columns
+from mvglm.data.source import Source, level_names, read_columns
 from mvglm.data.table import Table, row_hashes
 from mvglm.errors import DataError, listing
 
@@ -38,7 +38,8 @@ class DaskSource(Source):
         if not isinstance(frame, dd.DataFrame):
             raise DataError(f"data must be a Dask DataFrame, not a Dask {type(frame).__name__}.")
         self.lazy_frame = frame.copy()
-        self.names = list(dict.fromkeys(map(str, frame.columns)))
+        self.levels = level_names(frame._meta)  # every partition comes with its index
+        self.names = list(dict.fromkeys([*map(str, frame.columns), *self.levels]))
         # The model's columns, and their fingerprint.
         self._held: tuple[list[str], int] | None = None
 
@@ -85,7 +86,7 @@ class DaskSource(Source):
                 f"Series, not {type(values).__name__}: the partitions cannot be matched to it."
             )
         self.lazy_frame = self.lazy_frame.assign(**{name: values})
-        self.names = list(dict.fromkeys([*self.names, name]))
+        self._note_added(name)
 
 
 def _table(names: list[str], frame: pd.DataFrame) -> Table:

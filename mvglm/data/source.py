@@ -2,7 +2,7 @@
 
 import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
@@ -15,7 +15,7 @@ from pandas.api.extensions import ExtensionArray
 from mvglm.arrays import Array
 from mvglm.core.parts import InMemory, NoRows, Parts
 from mvglm.data.table import LONG, Column, Labels, Table, code_type, has_long_integers
-from mvglm.errors import DataError, listing, needs_rows, plain, suggestion
+from mvglm.errors import DataError, listing, needs_rows, plain, suggestion, warn
 
 # A model copies a frame of up to this many bytes. Of a larger one it copies what it reads.
 _MOST_COPIED = 2**26
@@ -146,14 +146,43 @@ def as_frame(data: Any, argument: str = "data") -> pd.DataFrame:
     )
 
 
+def level_values(index: pd.Index, position: int) -> pd.Series:
+    """A level of an index, under its name."""
+    numbered = index.set_names(list(range(index.nlevels)))  # pandas would take 0 for a name first
+    return pd.Series(numbered.get_level_values(position)).rename(index.names[position])
+
+
+def level_names(frame: pd.DataFrame) -> list[str]:
+    """The named levels of the index, but for those that a column hides."""
+    names = [str(name) for name in frame.index.names if name is not None]
+    columns = set(map(str, frame.columns)) if names else set()
+    return [name for name in dict.fromkeys(names) if name not in columns]
+
+
+def _level(index: pd.Index, name: str) -> pd.Series:
+    names = [None if one is None else str(one) for one in index.names]
+    if names.count(name) > 1:
+        raise DataError(
+            f"The index has {names.count(name)} levels {name!r}. Rename them with .rename_axis."
+        )
+    return level_values(index, names.index(name))
+
+
+def with_levels(frame: pd.DataFrame, names: Collection[Any]) -> pd.DataFrame:
+    """The frame, with those of these names that are index levels as columns too."""
+    wanted = [name for name in level_names(frame) if name in names]
+    return frame.assign(**{name: _level(frame.index, name).array for name in wanted})
+
+
 def read_columns(frame: pd.DataFrame, names: Iterable[str]) -> dict[str, Column]:
-    """Clean the columns whose names read as these."""
+    """Clean the columns, or else the index levels, whose names read as these."""
     labels = [str(label) for label in frame.columns]
     columns = {}
     for name in names:
         if labels.count(name) > 1:
             raise DataError(f"The data have {labels.count(name)} columns {name!r}. Rename them.")
-        columns[name] = clean(frame.iloc[:, labels.index(name)], name)
+        values = frame.iloc[:, labels.index(name)] if name in labels else _level(frame.index, name)
+        columns[name] = clean(values, name)
     return columns
 
 
@@ -190,6 +219,8 @@ class Source(ABC):
     """Named columns that can be read."""
 
     names: list[str]
+    levels: Sequence[str] = ()  # those of the names that are levels of the index
+    _hidden: Collection[str] = ()
     note = ""  # why a column that the user expects may be absent
     has_rows = True
     # For a saved fit: what was learnt from its rows, and unless it is trusted, which of the
@@ -217,9 +248,28 @@ class Source(ABC):
     def is_vector(self, value: Any) -> bool:
         """Whether a variable of the caller's has a value for each row."""
 
+    def can_add(self, value: Any) -> bool:
+        """Whether it is such a variable, and its values can be matched to the rows."""
+        return self.is_vector(value)
+
+    def _note_added(self, name: str) -> None:
+        self.names = list(dict.fromkeys([*self.names, name]))
+        self.levels = [level for level in self.levels if level != name]
+
+    def hide_levels(self, names: Collection[str]) -> None:
+        """Leave these names to the caller's variables, so that each means one thing in a model."""
+        self.names = [name for name in self.names if name not in names]
+        self.levels = [name for name in self.levels if name not in names]
+        self._hidden = {*self._hidden, *names}
+
     def require(self, name: str, purpose: str) -> str:
         """The name, if it is a column."""
         if name not in self.names:
+            if name in self._hidden:
+                raise DataError(
+                    f"{purpose}: {name!r} is a level of the index, but the formula uses your "
+                    "variable of that name. Rename the variable."
+                )
             hint = self.note or suggestion(name, self.names)
             raise DataError(f"{purpose}: the data have no column {name!r}. {hint}")
         return name
@@ -266,13 +316,25 @@ class AbsentSource(Source):
 class FrameSource(Source):
     """A frame in memory."""
 
-    has_index = True  # False if its rows are only numbered, in the place of their own labels
+    _has_index = True
 
     def __init__(self, frame: pd.DataFrame, added: Mapping[str, Column] | None = None) -> None:
         self.frame = frame.copy(deep=False)
         self.columns = dict(added or {})  # those already cleaned
-        self.names = list(dict.fromkeys([*map(str, frame.columns), *self.columns]))
+        self.levels = [name for name in level_names(frame) if name not in self.columns]
+        self.names = list(dict.fromkeys([*map(str, frame.columns), *self.levels, *self.columns]))
         self._checksums: dict[str, int] = {}  # of the columns that are still the user's
+
+    @property
+    def has_index(self) -> bool:
+        """False if its rows are only numbered, in the place of their own labels."""
+        return self._has_index
+
+    @has_index.setter
+    def has_index(self, value: bool) -> None:
+        self._has_index = value
+        if not value:  # the name of the numbering is none of the user's
+            self.names, self.levels = [n for n in self.names if n not in self.levels], ()
 
     @property
     def index(self) -> pd.Index:
@@ -293,7 +355,8 @@ class FrameSource(Source):
     def hold(self, names: Iterable[str]) -> Parts[Table]:
         tables, frame = self.read(names), self.frame
         # Cluster ids and by= are read later, and may be any column.
-        large = 8 * len(frame) * (len(self.names) - len(self.columns)) > _MOST_COPIED
+        unread = set(self.names).difference(self.columns, self.levels)
+        large = 8 * len(frame) * len(unread) > _MOST_COPIED
         kept = []
         for label, series in frame.items():
             name = str(label)
@@ -319,9 +382,29 @@ class FrameSource(Source):
             np.shape(value)[:1] == (len(self.frame),)
         )
 
+    def can_add(self, value: Any) -> bool:
+        if not self.is_vector(value):
+            return False
+        if not isinstance(value, pd.Series) or value.index.equals(self.index):
+            return True
+        return value.index.is_unique and not len(self._absent_from(value.index))
+
+    def _absent_from(self, other: pd.Index) -> pd.Index:
+        """The labels of the rows that another index lacks."""
+        flat = self.index.nlevels != other.nlevels  # or pandas raises
+        return self.index[~(self.index.to_flat_index() if flat else self.index).isin(other)]
+
     def add(self, name: str, values: Any) -> None:
         self.columns[name] = self.aligned(name.strip("<>"), values)
-        self.names = list(dict.fromkeys([*self.names, name]))
+        moved = isinstance(values, pd.Series) and not values.index.equals(self.index)
+        if moved and self.index.names == [name] and pd.Index(values).equals(self.index):
+            warn(
+                "DataWarning",
+                f"{name!r} is your Series of that name, not the index of the data. It was aligned "
+                "with that index, which looks up its own values as row labels. To use the index, "
+                "pass data.reset_index().",
+            )
+        self._note_added(name)
 
     def aligned(self, name: str, values: Any, partial: bool = False) -> Column:
         """One value for each row. With ``partial``, a Series may lack rows."""
@@ -338,7 +421,7 @@ class FrameSource(Source):
                     f"{name} is a Series whose index has repeats and differs from the data's, so "
                     "it cannot be aligned. Make it a column, or pass .to_numpy() to go by position."
                 )
-            absent = self.index[~self.index.isin(values.index)]
+            absent = self._absent_from(values.index)
             if len(absent) and not partial:
                 raise DataError(
                     f"{name} is a Series whose index lacks the rows {listing(absent)}. "

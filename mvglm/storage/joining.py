@@ -66,10 +66,15 @@ def _with_column(frame: Any, name: str, matches: Callable[[Source, str], bool]) 
     """Weights or ids that were given as values have no name, so they are known by their values."""
     if name in map(str, frame.columns):
         return frame
+    is_level = name in (source := open_source(frame)).levels
+    if is_level and matches(source, name):
+        return frame
     for label in sorted(frame.columns, key=lambda label: label != name.strip("<>")):
         with suppress(DataError):  # a column that no model could read
             if matches(open_source(frame), str(label)):
                 return frame.assign(**{name: frame[label]})
+    if is_level:  # the caller says that its values differ
+        return frame
     raise DataError(
         f"{_OTHER}, but no column has the values of {name.strip('<>')!r}. If they were given as an "
         "array or a Series, add them to the frame as a column."

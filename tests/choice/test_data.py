@@ -42,7 +42,6 @@ REFUSALS = {
     r"'air' and 'Air '": {"data": edited("alt", [4], "Air ")},
     r"case='case' is missing in 1 row": {"data": edited("case", [4], np.nan)},
     r"gc: 1": {"data": edited("gc", [5], np.nan), "missing": "raise"},
-    r"'case', 'alt': in the index.*reset_index": {"data": trips().set_index(["case", "alt"])},
     r"Dask.*different partitions.*compute": {"data": dd.from_pandas(trips(), 2)},
     r"case=.*wide_to_long": {"case": None},
     r"one row.*wide_to_long": {"data": trips().query("chosen == 1")},

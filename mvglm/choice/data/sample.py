@@ -99,17 +99,12 @@ class ChoiceSample(Sample):
             )
         if len(formulas[""].response) != 1:
             raise ModelError("The response of a choice model is one column. Use long data.")
-        scope = Scope(source, variables)
+        scope = Scope(source, variables, formulas.values())
         self.formulas, self.ranked = formulas, ranked
         self.response = read_factor(formulas[""].response[0], scope)
         super().__init__(scope, list(formulas.values()), roles)
         several = isinstance(case, list | tuple) and not source.is_vector(case)
         ids = list(case) if several else [case]
-        levels = (
-            set(source.index.names) - set(source.names) if isinstance(source, FrameSource) else ()
-        )
-        if indexed := [one for one in (*ids, alt) if isinstance(one, str) and one in levels]:
-            raise DataError(f"{listing(indexed)}: in the index, not a column. Use reset_index().")
         self.case = [source.column_for("case", one) for one in ids]
         self.alt = source.column_for("alt", alt)
         needed = [self.alt, *self.variables, *self.roles.values()]

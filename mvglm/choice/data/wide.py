@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.data.labels import label_list
-from mvglm.data.source import FrameSource, as_frame
+from mvglm.data.source import FrameSource, as_frame, with_levels
 from mvglm.data.table import as_labels
 from mvglm.errors import DataError, listing
 
@@ -50,7 +50,9 @@ def wide_to_long(
     DataFrame
         With the columns ``case`` (or the one named), ``alt``, ``chosen``, and the rest.
     """
-    frame = as_frame(data).rename(columns=str).reset_index(drop=True)
+    named = [column for by_label in (attributes or {}).values() for column in by_label.values()]
+    frame = with_levels(as_frame(data).rename(columns=str), [choice, case, *named])
+    frame = frame.reset_index(drop=True)
     source, labels = FrameSource(frame), label_list("alternatives", alternatives)
     if any(pd.isna(label) is True for label in labels):
         raise DataError("alternatives has a missing value. Leave it out, as with .dropna().")

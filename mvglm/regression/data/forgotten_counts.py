@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from mvglm.arrays import Array
 from mvglm.data.counts import (
     COUNT_NAMES,
     LARGEST_TABLE,
@@ -91,7 +92,8 @@ def _forgotten_counts(sample: RegressionSample) -> str | None:
     classifying = _classifying(sample, columns)
     for name in sorted(unused, key=lambda name: name.casefold() not in names):
         named = name.casefold() in names
-        if name not in columns or not (named or balanced) or not could_be_counts(columns[name]):
+        suspect = named or (balanced and name not in source.levels)  # an index holds ids
+        if name not in columns or not suspect or not could_be_counts(columns[name]):
             continue
         table = classifying | {name: columns[name]}
         if not _is_numbering(columns[name]) and _counts_cells(sample, table, name, named):
@@ -124,8 +126,12 @@ def _shares_total(sample: RegressionSample) -> int | None:
     if not sample.response.is_counts:
         return None
     found = np.array(sample.rows.collect(partial(_row_totals, sample.response)))
-    low, high, fractions = found[:, 0].min(), found[:, 1].max(), found[:, 2].any()
-    return next((n for n in (1, 100) if fractions and 0.97 * n < low <= high < 1.03 * n), None)
+    return whole_of_shares(found[:, :2]) if found[:, 2].any() else None
+
+
+def whole_of_shares(totals: Array) -> int | None:
+    """1 or 100, if all these totals are about that."""
+    return next((n for n in (1, 100) if (np.abs(totals - n) < 0.03 * n).all()), None)
 
 
 def _row_totals(response: Response, rows: Weighted) -> tuple[float, float, bool]:

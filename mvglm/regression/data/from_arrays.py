@@ -65,7 +65,7 @@ def source_of_arrays(endog: Any, exog: Any) -> tuple[FrameSource, Formula, int |
         covariates = covariates.set_axis(response.index)
     source = FrameSource(covariates)
     for name, column in response.items():
-        if name in source.names:
+        if name in covariates.columns:
             raise DataError(f"{name!r} is in both endog and exog. Take it out of exog.")
         source.add(str(name), column if indexed[0] else column.set_axis(source.index))
     terms = ((), *((name,) for name in covariates.columns))

@@ -100,7 +100,7 @@ class RegressionSample(Sample):
         nonparallel: bool | Sequence[str] = False,
     ) -> None:
         check_option("missing", missing, ("drop", "raise"))
-        scope = Scope(source, variables)
+        scope = Scope(source, variables, formulas)
         self.response = Response(formulas[0].response, scope)
         super().__init__(scope, formulas, roles)
         self.columns = list(

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.factor import Weighted
@@ -16,6 +17,7 @@ from mvglm.regression.data.response import Response
 from mvglm.regression.data.sample import RegressionSample
 
 _TOTAL = re.compile(r"\b(all|(sub)?totals?|sum|overall|margins?)\b", re.IGNORECASE)
+_WHICH_TOTAL = re.compile(r"^\s*(grand|row|col(umn)?)\b", re.IGNORECASE)
 _MOST_CELLS = 200_000
 # Without such a name, a sum is a total if it would agree by chance less often than this.
 _CHANCE = 0.005
@@ -87,7 +89,7 @@ def _check_categories(sample: RegressionSample, meant: bool, counts: Array) -> N
     crosstab = response.is_counts and not meant
     if (at := _total_row(counts.T, sample.categories, False, crosstab)) is None:
         return
-    named = _is_named(sample.categories[at])
+    named = is_named(sample.categories[at])
     if response.listed and not named:
         return
     what = "count column" if response.is_counts else f"category of {response.name!r} called"
@@ -98,8 +100,19 @@ def _check_categories(sample: RegressionSample, meant: bool, counts: Array) -> N
     )
 
 
-def _is_named(label: Any) -> bool:
+def is_named(label: Any) -> bool:
+    """Whether a label has a word for a total, as "All ages" and "Not at all" both do."""
     return bool(_TOTAL.search(str(label).replace("_", " ")))
+
+
+def is_plainly_named(label: Any) -> bool:
+    """Whether a label says nothing but that it is a total."""
+    return bool(_TOTAL.fullmatch(_WHICH_TOTAL.sub("", str(label).replace("_", " ")).strip(" .:")))
+
+
+def rounding_of(total: Array, n_parts: int, named: bool) -> Array:
+    """How far a total may be from the sum of its parts: weighted counts are rounded one by one."""
+    return 1e-6 * total + (np.minimum(0.02 * total, (n_parts + 1) / 2) if named else 0)
 
 
 def _total_row(counts: Array, labels: Sequence[Any], groups: bool, crosstab: bool) -> int | None:
@@ -108,26 +121,29 @@ def _total_row(counts: Array, labels: Sequence[Any], groups: bool, crosstab: boo
     In a ``crosstab``, pandas' margin may exceed that sum, if some of its parts were left out.
     """
     sizes = counts.sum(axis=1)
-    at, n_parts = int(sizes.argmax()), np.count_nonzero(sizes) - 1
+    at, n_parts = int(sizes.argmax()), int(np.count_nonzero(sizes)) - 1
     row = counts[at]
     if n_parts < 2:
         return None
-    excess, named = 2 * row - counts.sum(axis=0), _is_named(labels[at])
-    # Weighted counts are rounded one by one.
-    rounding = 1e-6 * row + (np.minimum(0.02 * row, (n_parts + 1) / 2) if named else 0)
-    if crosstab and labels[at] == "All" and at == len(counts) - 1:
+    excess, named = 2 * row - counts.sum(axis=0), is_named(labels[at])
+    outermost = labels[at][0] if isinstance(labels, pd.MultiIndex) else labels[at]
+    if crosstab and str(outermost) == "All" and at == len(counts) - 1:
         excess = np.minimum(excess, 0)
-    if (np.abs(excess) > rounding).any():
+    if (np.abs(excess) > rounding_of(row, n_parts, named)).any():
         return None
-    if named:
-        return at
+    by_design, at_edge = groups and n_parts <= 3, at in (0, len(counts) - 1)
+    return at if named or is_beyond_chance(row, counts, by_design, at_edge) else None
+
+
+def is_beyond_chance(row: Array, counts: Array, by_design: bool, at_edge: bool) -> bool:
+    """Whether it is no accident that this row of the counts is the sum of the others."""
     if not (counts % 1).any():  # a textbook's round numbers agree as easily as small ones
         row = row / np.gcd.reduce(counts.astype(np.int64), axis=None)
     if row.sum() < _FEWEST_SUBJECTS:
-        return None
+        return False
     # Two Poisson counts of mean m agree with chance 1 / √(4πm).
     cells = np.sort(row[row > 0])
-    if len(cells) == 1 or (groups and n_parts <= 3):
+    if len(cells) == 1 or by_design:
         cells = cells[:-1]  # the sizes may agree by design, as with a doubled control group
-    limit = _CHANCE if at in (0, len(counts) - 1) else _CHANCE**4  # totals stand at the edge
-    return at if -np.log(4 * np.pi * cells).sum() / 2 < np.log(limit) else None
+    limit = _CHANCE if at_edge else _CHANCE**4  # totals stand at the edge
+    return bool(-np.log(4 * np.pi * cells).sum() / 2 < np.log(limit))
