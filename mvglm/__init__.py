@@ -14,6 +14,7 @@ from mvglm.choice.results import ChoiceResults
 from mvglm.errors import DataError, ModelError
 from mvglm.probit.model import ConditionalProbit, MultinomialProbit
 from mvglm.probit.results import ProbitResults
+from mvglm.regression.data.tables import table_to_long
 from mvglm.regression.logit_models import (
     AdjacentCategory,
     BaselineCategory,
@@ -59,6 +60,7 @@ __all__ = [
     "compare",
     "datasets",
     "load",
+    "table_to_long",
     "wide_to_long",
 ]
 
