@@ -12,7 +12,7 @@ from mvglm.arrays import Array
 from mvglm.core.parts import Parts
 from mvglm.data.factor import sorted_levels
 from mvglm.data.labels import column_names
-from mvglm.data.source import as_frame
+from mvglm.data.source import as_frame, with_levels
 from mvglm.data.table import Column, Labels, as_labels, patterns
 from mvglm.errors import Caution, DataError, ModelError, check_option, counted
 from mvglm.inference.effects import Changes, Target, with_level
@@ -193,7 +193,7 @@ def read_settings(variables: Variables, at: Any) -> list[Setting]:
     if isinstance(at, Mapping):
         settings = variables.settings(at)
     else:
-        frame = as_frame(at, "at")
+        frame = with_levels(as_frame(at, "at"), variables.names)
         rows = frame[[name for name in frame if name in variables.names]].to_dict("records")
         settings = [variables.settings(row)[0] for row in rows]
     if not settings or not settings[0]:

@@ -62,9 +62,8 @@ averages <- list(
   log_odds_ratio = rows(avg_comparisons(mental, variables = "ses", comparison = "lnoravg")),
   step = rows(avg_comparisons(mental, variables = list(life_events = 2))),
   slope_over_ses = rows(avg_slopes(mental, variables = "life_events", by = "ses"), "ses"),
-  nominal_over_gender = rows(
-    avg_predictions(diet, newdata = gators, variables = "size", by = c("size", "gender")),
-    c("size", "gender")
+  nominal_over_lake = rows(
+    avg_predictions(diet, variables = "size", by = c("size", "lake")), c("size", "lake")
   ),
   exceedance = from_emmeans(grid(~ cut | influence | contact, "exc.prob")),
   mean_score = from_emmeans(scores),
@@ -111,7 +110,7 @@ mice <- load_data("toxicity")
 mice <- data.frame(concentration = unique(mice$concentration), matrix(mice$count, ncol = 3, byrow = TRUE))
 names(mice)[-1] <- levels(load_data("toxicity")$outcome)
 binomial <- glm(cbind(dead, malformation + normal) ~ concentration, quasibinomial, mice,
-                control = glm.control(1e-14))
+                control = glm.control(1e-12))
 f_test <- anova(binomial, test = "F")
 multinomial <- vglm(cbind(dead, malformation, normal) ~ concentration, multinomial, mice, control = precise)
 dispersion <- sum(residuals(multinomial, "pearson")^2) / df.residual(multinomial)

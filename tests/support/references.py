@@ -9,6 +9,7 @@ import mvglm
 FOLDER = Path(__file__).parents[1] / "reference"
 FITS = {case["id"]: case for case in json.loads((FOLDER / "fits.json").read_bytes())["cases"]}
 AFTER_FIT = json.loads((FOLDER / "after_fit.json").read_bytes())
+MARGINS = json.loads((FOLDER / "margins.json").read_bytes())
 PUBLISHED = json.loads((FOLDER / "published.json").read_bytes())["values"]
 
 CLASSES = {
@@ -58,3 +59,24 @@ def column(records, key):
 
 def case_id(record):
     return record.get("id") or record.get("case") or record["dataset"]
+
+
+@cache
+def mental(formula="ses * life_events"):
+    adults = mvglm.datasets.load("mental_impairment")
+    return mvglm.Cumulative.from_formula(f"impairment ~ {formula}", adults).fit()
+
+
+@cache
+def housing():
+    formula = "satisfaction ~ influence * contact + housing_type"
+    houses = mvglm.datasets.load("housing")
+    return mvglm.Cumulative.from_formula(formula, houses, freq_weights="count").fit()
+
+
+@cache
+def diet():
+    gators = mvglm.datasets.load("alligators")
+    return mvglm.BaselineCategory.from_formula(
+        "food ~ lake + size", gators, freq_weights="count"
+    ).fit()

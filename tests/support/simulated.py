@@ -91,3 +91,15 @@ def assert_rate(events, rate):
     low, high = stats.binom.interval(0.999, len(events), rate)
     counts = np.sum(events, axis=0)
     assert np.all((low <= counts) & (counts <= high)), counts
+
+
+def litters(rng, count=30, size=12, correlation=0.2):
+    """Dirichlet-multinomial counts about a proportional-odds model; g has no effect."""
+    frame = pd.DataFrame({"dose": np.arange(count) % 5, "g": np.arange(count) % 3}).astype(
+        {"g": str}
+    )
+    frame["g"] = "g" + frame["g"]
+    below = special.expit(np.array([-1.2, 0.2]) + 0.3 * frame[["dose"]].to_numpy())
+    means = np.diff(below, prepend=0, append=1)
+    counts = [rng.multinomial(size, rng.dirichlet(p * (1 / correlation - 1))) for p in means]
+    return frame.join(pd.DataFrame(counts, columns=list("abc")))

@@ -331,7 +331,12 @@ def with_bootstrap(
             found.append((0.0, 0.0))
             continue
         cells = InMemory([cells_of_counts(fit._table, counts)])
-        drawn = estimates.spec.variant(cells, ref=None)  # the reference may not have been drawn
+        if estimates.spec.constraints is None:
+            drawn = estimates.spec.variant(cells, ref=None)  # which may not have been drawn
+        elif counts.any(axis=0)[probabilities.any(axis=0)].all():
+            drawn = estimates.spec.variant(cells)
+        else:  # the constraints may be on the parameters of a category that is lost
+            continue
         optimum = estimates.estimator.estimate(drawn, (), MAXITER, False)
         expected = RegressionPredictor.at(drawn, optimum).fitted(fit._table) * totals
         if optimum.converged and not np.isnan(expected).any():
