@@ -34,16 +34,20 @@ def _fit(family: Any, frame: pd.DataFrame) -> Any:
     return fit
 
 
+def _peak_bytes(call: Callable[[], Any]) -> int:
+    tracemalloc.start()
+    call()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 def _memory_over_design(call: Callable[[], Any], frame: pd.DataFrame) -> float:
     """The design has as many columns as the frame: the intercept stands for the response.
 
     A model holds it twice: the columns, safe from later edits, and their working form.
     """
-    tracemalloc.start()
-    call()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / (8 * frame.size)
+    return _peak_bytes(call) / (8 * frame.size)
 
 
 def _two_core_ratio(call: Callable[[], Any]) -> float:
@@ -138,4 +142,23 @@ def imports() -> bool:
     met = ours <= 0.3 * base
     print_head("Import", "numpy, pandas, patsy, scipy", "mvglm adds", "Share (≤ 30%)")
     print_row("Time", f"{base:.3g} s", f"{ours:.3g} s", f"{ours / base:.0%}{verdict(met)}")
+    return met
+
+
+def margins() -> bool:
+    """Averages with standard errors, against the fit, with 10 variables and 5 categories."""
+    numbers = data.ordinal(1_000_000, 10, 5)
+    first, *names = numbers.columns.drop("y")
+    mixed = numbers.assign(**{name: pd.qcut(numbers[name], 3, labels=list("abc")) for name in names[:5]})
+    print_head("1,000,000 rows", "Factors", "Fit", "`get_margeff` (≤ 3 fits)", "`margins` (≤ 3 fits)", "Peak MB")
+    met = True
+    for family in dict.fromkeys(_LARGE_FITS.values()):
+        for factors, frame in ((0, numbers), (5, mixed)):
+            seconds, fit = fastest(partial(_fit, family, frame))
+            calls = fit.get_margeff, partial(fit.margins, {first: [-1, 0, 1]})
+            ratios = [fastest(call)[0] / seconds for call in calls]
+            met &= max(ratios) <= 3
+            peak = max(map(_peak_bytes, calls)) / 1e6
+            cells = (f"{ratio:.2f}{verdict(ratio <= 3)}" for ratio in ratios)
+            print_row(family.__name__, str(factors), f"{seconds:.3g} s", *cells, f"{peak:.1f}")
     return met

@@ -48,13 +48,20 @@ class _ClosedForm(Changes[Subjects]):
         return self.predictor.encoder.points(self.units.table, self.units.strict)[0]
 
     @cached_property
-    def _here(self) -> Derivatives | None:
-        return self._derivatives(self._block)
+    def _observed(self) -> Array:
+        return self.predictor.encoder.location.design.matrix(self.units.table)
 
-    def _derivatives(self, block: RowBlock) -> Derivatives | None:
+    @cached_property
+    def _eta(self) -> Array:
+        return self.predictor.kernel.numerators(self.predictor.theta, self._block)
+
+    @cached_property
+    def _here(self) -> Derivatives | None:
+        return self._derivatives(self._eta)
+
+    def _derivatives(self, eta: Array) -> Derivatives | None:
         """None where cumulative curves cross."""
         kernel = self.predictor.kernel
-        eta = kernel.numerators(self.predictor.theta, block)
         may_cross = isinstance(kernel.ratio, ratios.Cumulative) and kernel.n_own > 1
         crossed = may_cross and (eta[1:] < eta[:-1]).any()
         return None if crossed else derivatives_of(kernel.ratio, eta)
@@ -78,26 +85,36 @@ class _ClosedForm(Changes[Subjects]):
         encoder = self.predictor.encoder
         location = encoder.location
         used = location.design.using(keys)
-        raw = location.design.matrix(one, only=used) - location.design.matrix(other, only=used)
+        raw = location.design.matrix(one, only=used)
+        is_observed = other is self.units.table
+        raw -= self._observed[used] if is_observed else location.design.matrix(other, only=used)
         offset = np.zeros(1)
         if encoder.offset is not None and encoder.offset in keys:
             ends = (numeric_column(table, encoder.offset, "offsets") for table in (one, other))
             offset = encoder.offset_sign * np.subtract(*ends)
         return raw, location.whitening.transform[np.argsort(location.order)[used]].T, offset
 
+    def _moved(self, raw: Array, to_working: Array, offset: Array) -> Array:
+        """The change of the predictors (q, n), for a `_difference`."""
+        kernel, columns = self.predictor.kernel, replace(self._block, x=to_working, offset=None)
+        per_column = kernel.numerators(self.predictor.theta, columns)
+        # BLAS is slow on an inner dimension of one.
+        change = per_column * raw if len(raw) == 1 else per_column @ raw
+        return change + kernel.loadings[:, None] * offset if offset.any() else change
+
     @np.errstate(all="ignore")
     def totals(self, columns: Mapping[str, Column], strict: bool = False) -> Array:
-        block, weights, table = self._block, self.units.weights, self.units.table
+        weights, table = self.units.weights, self.units.table
         if columns:
             raw, to_working, offset = self._difference(table.joined(columns), table, columns)
-            # BLAS is slow on an inner dimension of one.
-            x = to_working * raw if len(raw) == 1 else to_working @ raw
-            x += block.x
-            block = replace(
-                block, x=x, offset=None if block.offset is None else block.offset + offset
-            )
-        if found := (self._derivatives(block) if columns else self._here):
-            sums = (found.distinct * weights) @ block.x.T
+            found = self._derivatives(self._eta + self._moved(raw, to_working, offset))
+        else:
+            found = self._here
+        if found:
+            weighted = found.distinct * weights
+            sums = weighted @ self._block.x.T
+            if columns:
+                sums += weighted @ raw.T @ to_working.T
             result = self._result(found.total(weights), self._by_theta(found, sums))
             if result is not None:
                 return result
@@ -163,11 +180,10 @@ class _ClosedForm(Changes[Subjects]):
 
     def _general(self, found: Derivatives, target: Target) -> tuple[Array, Array, Array]:
         units, ends, _ = self.nudged(target, relative=False)
-        key, kernel = target.variable.key, self.predictor.kernel
+        key = target.variable.key
         above, below = (units.table.joined({key: end}) for end in ends)
         raw, to_working, offset = self._difference(above, below, [key])
         per_unit = np.nan_to_num(1 / (ends[0] - ends[1]), posinf=0.0)
         raw, offset = raw * per_unit, offset * per_unit
-        moved = replace(self._block, x=to_working @ raw, offset=offset)
-        bends = self._along(found, kernel.numerators(self.predictor.theta, moved))
+        bends = self._along(found, self._moved(raw, to_working, offset))
         return self._weighted @ raw.T @ to_working.T, self._weighted @ offset, bends
