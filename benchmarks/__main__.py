@@ -10,7 +10,14 @@ from benchmarks.works import WORKS
 
 OWN = {
     table.__name__: table
-    for table in (growth.floor, growth.rows, growth.margins, growth.categories, growth.imports, cluster.dask)
+    for table in (
+        growth.floor,
+        growth.rows,
+        growth.margins,
+        growth.categories,
+        growth.imports,
+        cluster.dask,
+    )
 }
 
 if __name__ == "__main__":

@@ -149,8 +149,17 @@ def margins() -> bool:
     """Averages with standard errors, against the fit, with 10 variables and 5 categories."""
     numbers = data.ordinal(1_000_000, 10, 5)
     first, *names = numbers.columns.drop("y")
-    mixed = numbers.assign(**{name: pd.qcut(numbers[name], 3, labels=list("abc")) for name in names[:5]})
-    print_head("1,000,000 rows", "Factors", "Fit", "`get_margeff` (≤ 3 fits)", "`margins` (≤ 3 fits)", "Peak MB")
+    mixed = numbers.assign(
+        **{name: pd.qcut(numbers[name], 3, labels=list("abc")) for name in names[:5]}
+    )
+    print_head(
+        "1,000,000 rows",
+        "Factors",
+        "Fit",
+        "`get_margeff` (≤ 3 fits)",
+        "`margins` (≤ 3 fits)",
+        "Peak MB",
+    )
     met = True
     for family in dict.fromkeys(_LARGE_FITS.values()):
         for factors, frame in ((0, numbers), (5, mixed)):

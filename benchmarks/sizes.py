@@ -1,30 +1,49 @@
-"""How often the default tests reject a true hypothesis at 5%: ``python -m benchmarks.sizes``.
+"""How often the default tests and intervals err at the 5% level: ``python -m benchmarks.sizes``.
 
-It prints the table in docs/tests.md. The designs are those of the tests, with more samples.
+It prints the tables in docs/tests.md. The designs are those of the tests, with more samples.
 """
 
 import sys
 import warnings
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from benchmarks.timing import print_head, print_row
 
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
+
+import margin_designs as margins
 from null_designs import DESIGNS, TESTS, pvalues
 
 RUNS = 1000
 
 
+def _print(rates: Mapping[str, pd.Series], columns: Iterable[str]) -> None:
+    print_head("Design", *columns)
+    for design, row in rates.items():
+        print_row(design, *(f"{100 * row[name]:.1f}" if name in row else "" for name in columns))
+
+
 def main() -> None:
     warnings.simplefilter("ignore")
-    print("| Design | " + " | ".join(f"`{name}`" for name in TESTS) + " |")
-    print("|---" * (1 + len(TESTS)) + "|")
-    for design in DESIGNS:
-        found = pvalues(design, RUNS, np.random.default_rng(1))
-        rates = (found < 0.05).sum() / found.count()
-        cells = (f"{100 * rates[name]:.1f}" if name in rates else "" for name in TESTS)
-        print(f"| {design} | {' | '.join(cells)} |", flush=True)
+    found = {design: pvalues(design, RUNS, np.random.default_rng(1)) for design in DESIGNS}
+    _print(
+        {
+            design: ((p < 0.05).sum() / p.count()).rename("`{}`".format)
+            for design, p in found.items()
+        },
+        [f"`{name}`" for name in TESTS],
+    )
+    for of, designs in (
+        (margins.of_margins, margins.DESIGNS),
+        (margins.of_named_tests, margins.DESIGNS),
+        (margins.of_quasi, margins.LITTERS),
+    ):
+        rates = {d: margins.errors(of, d, RUNS, np.random.default_rng(1)).mean() for d in designs}
+        _print(rates, next(iter(rates.values())).index)
 
 
 if __name__ == "__main__":

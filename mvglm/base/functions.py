@@ -1,6 +1,7 @@
 """Estimates of functions of the parameters, with a covariance by the delta method."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from mvglm.data.labels import column_names
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.contrasts import Scale, joint_statistic
 from mvglm.inference.distributions import holm, reference_note
+from mvglm.inference.freedom import Freedom
 from mvglm.inference.hypotheses import hypothesis_test, test_frame
 from mvglm.inference.variance import Covariance
 from mvglm.report.document import Printable, Summary
@@ -34,9 +36,9 @@ class Functions(Printable):
     _scale: Scale
     _title: str
     _notes: tuple[str, ...] = ()
-    # For the joint test: the functions that are zero under it, and the most df that it can have.
+    # For the joint test: the functions that are zero under it, and what limits its df.
     _tested: Array | None = None
-    _most_df: int | None = None
+    _freedoms: tuple[Freedom, ...] = ()
 
     def summary_frame(self, alpha: float = 0.05, adjust: str | None = None) -> pd.DataFrame:
         """A row for each estimate.
@@ -95,18 +97,16 @@ class Functions(Printable):
         """
         self._require_tests("A joint test")
         tested = self._scale.against_null(self._values) if self._tested is None else self._tested
-        most, reference = self._most_df or len(tested), self._covariance.reference
+        statistic = partial(joint_statistic, tested, self._covariance, self._freedoms)
+        reference = self._covariance.reference
         table, notes = None, []
         if by := [self._key(name, "by") for name in column_names("by", by)]:
             groups = self._keys.groupby(by, sort=False).ngroup().to_numpy()
             first = np.unique(groups, return_index=True)[1]
             names = (settings_in_words(self._keys.iloc[[row]], by)[0] for row in first)
-            each = {
-                name: joint_statistic(tested[groups == group], self._covariance, most)
-                for group, name in enumerate(names)
-            }
+            each = {name: statistic(groups == group) for group, name in enumerate(names)}
             table = test_frame(each, reference).rename_axis(None)
-        found = joint_statistic(tested, self._covariance, most)
+        found = statistic(np.ones(len(tested), bool))
         if np.isnan(found[0]):
             notes.append("NaN: some of the rows have no estimate or no standard error.")
         elif found[1] > reference.df:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mvglm.arrays import Array
 from mvglm.base.frames import settings_in_words
 from mvglm.base.functions import Functions
 from mvglm.data.labels import find_labels
@@ -16,12 +17,18 @@ from mvglm.inference.averages import Averages, Population, Setting, where_in_wor
 from mvglm.inference.contrasts import KINDS, Scale, contrasted, paired_rows
 from mvglm.inference.effects import Target
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.freedom import Freedom, Reach, Reaches
 from mvglm.inference.quantities import Outcome, Quantity
 from mvglm.inference.specification import Specification
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+_GROUPS_NOTE = (
+    "The groups of {} also differ in their other variables, which are taken as fixed. For the "
+    "effect of a variable alone, give it in at=."
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -32,6 +39,8 @@ class Margins(Functions):
     """
 
     _outcome: Outcome
+    _reaches: Mapping[str, Reach]  # of the columns that can be contrasted
+    _groups: list[str]  # the columns of over=
 
     def contrast(
         self,
@@ -68,7 +77,11 @@ class Margins(Functions):
         name = self._key(variable, "variable")
         keys, later, earlier = paired_rows(self._keys, name, kind, method, ref)
         scale, pair = self._scale.of_contrast(kind, later, earlier), self._values[[later, earlier]]
-        counts = (self._most_df, self._outcome.n_coefficients.get(variable))
+        freedoms = [freedom.take(later) for freedom in self._freedoms]
+        if name in self._reaches:
+            independent = self._keys[name].nunique() - 1
+            freedoms.append(Freedom(self._reaches[name].rows(keys, name, name, independent)))
+        notes = [_GROUPS_NOTE.format(name)] if name in self._groups else []
         label = KINDS[kind][1].removesuffix("s")
         is_first = self._scale.link == "logit"
         return replace(
@@ -77,11 +90,17 @@ class Margins(Functions):
             _values=contrasted(kind, *pair),
             _scale=scale,
             _title=f"{KINDS[kind][1]} by {name} in the {self._title[0].lower()}{self._title[1:]}",
-            # Equal probabilities are one hypothesis, whatever the kind.
-            _tested=contrasted("difference", *pair) if is_first else None,
-            _most_df=min(filter(None, counts), default=None),
+            _notes=(*self._notes, *notes),
+            _tested=self._equality(pair, name) if is_first else None,
+            _freedoms=tuple(freedoms),
             _outcome=replace(self._outcome, axis_label=self._axis_label(label, is_first)),
         )
+
+    def _equality(self, pair: Array, name: str) -> Array:
+        """Equal probabilities are one hypothesis, whatever the kind. Logits are most normal."""
+        logits = Scale("log").against_null(contrasted("odds_ratio", *pair))
+        has_logits = self._scale[1:] == (0, 1) and name != "category" and np.isfinite(logits).all()
+        return logits if has_logits else contrasted("difference", *pair)
 
     def _axis_label(self, kind: str, is_first: bool) -> str:
         before = self._outcome.axis_label.lower()
@@ -165,9 +184,8 @@ class Request:
         """``whose`` has the alternative of any attribute that is set."""
         found = self._chosen(self.population.margins(self.settings, whose), "Some margins")
         scale, title = Scale("logit", *self.quantity.bounds), f"Average {self.quantity.name}"
-        outcome = self._outcome(self.quantity.axis_label)
-        covariance = self.estimates.covariance
-        return Margins(*found, covariance, scale, title, self._notes(notes), _outcome=outcome)
+        about = self._about(self.quantity.axis_label)
+        return Margins(*found, self.estimates.covariance, scale, title, self._notes(notes), **about)
 
     def effects(self, targets: list[Target], changed: list[Any]) -> Effects:
         """``changed`` has, for a choice model, whose variable each target is."""
@@ -175,17 +193,14 @@ class Request:
         found = self.population.effects(self.settings, targets, changed, shown)
         found = self._chosen(found, "Some effects")
         reach = np.where(found.keys["contrast"] == "dy/dx", np.inf, np.ptp(self.quantity.bounds))
-        moved = [
-            name for t in targets for name in (t.factor.columns if t.factor else [t.variable.key])
-        ]
         return Effects(
             *found,
             self.estimates.covariance,
             Scale("identity", -reach, reach),
             f"Marginal effects on the {self.quantity.name}",
             self._notes(()),
-            _most_df=self._n_coefficients(moved),
-            _outcome=self._outcome(f"Effect on {self.quantity.axis_label.lower()}"),
+            _freedoms=(self._reaches.of_effects(targets, found.keys),),
+            **self._about(f"Effect on {self.quantity.axis_label.lower()}"),
         )
 
     @property
@@ -206,17 +221,18 @@ class Request:
         where = where_in_words(self._spec.variables, self.at, self.settings, who)
         return where, *own, self.quantity.note
 
-    def _n_coefficients(self, variables: Sequence[str]) -> int:
-        """The free ones of these variables' terms; 0 if one acts without any, as an offset."""
-        spec = self._spec
-        terms = {term for name in variables for term in spec.terms_using(name)}
-        if spec.sample.offset in variables:
-            return 0
-        rows = spec.parameters.to_public[[name.term in terms for name in spec.parameters.names]]
-        return spec.problem.space.dimension - spec.problem.space.where(rows).dimension
-
-    def _outcome(self, axis_label: str) -> Outcome:
-        meaning = self._spec.meaning()
-        counts = {name: self._n_coefficients([name]) for name in self.settings[0]}
+    @property
+    def _reaches(self) -> Reaches:
         labels = self.population.labels
-        return Outcome(self.quantity, labels, meaning.title, meaning.ordered, axis_label, counts)
+        free = len(labels) - (self.quantity.which == "prob")
+        return Reaches(self._spec, list(self.settings[0]), self.population.over, free)
+
+    def _about(self, axis_label: str) -> dict[str, Any]:
+        """What contrasts and plots need to know."""
+        meaning, reaches = self._spec.meaning(), self._reaches
+        labels = self.population.labels
+        return {
+            "_outcome": Outcome(self.quantity, labels, meaning.title, meaning.ordered, axis_label),
+            "_reaches": reaches.of_columns(),
+            "_groups": reaches.groups,
+        }

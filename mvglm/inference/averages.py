@@ -1,6 +1,6 @@
 """Averages over a population, in groups and with variables set: margins and marginal effects."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, NamedTuple
@@ -57,7 +57,7 @@ class Population(Generic[U]):
             for group in groups
             for label in self.labels
         ]
-        names = [*_column_names(settings[0], self.over), "category"]
+        names = [*key_names(settings[0], self.over), "category"]
         return Averages(pd.DataFrame(rows, columns=names), _flat(means.swapaxes(0, 1)))
 
     def effects(
@@ -82,7 +82,7 @@ class Population(Generic[U]):
             for label in self.labels
         ]
         names = ["variable", "contrast", "category", *(["changed"] if changed else [])]
-        names += _column_names(settings[0] if shown else {}, self.over, names)
+        names += key_names(settings[0] if shown else {}, self.over, names)
         return Averages(pd.DataFrame(rows, columns=names), _flat(means.swapaxes(0, 1)))
 
     def _means(self, sums: Callable[[U], Array]) -> tuple[list[tuple[Any, ...]], Array]:
@@ -106,7 +106,8 @@ def _flat(means: Array) -> Array:
     return means.reshape(-1, means.shape[-1])
 
 
-def _column_names(setting: Setting, over: list[str], taken: Sequence[str] = ()) -> list[str]:
+def key_names(setting: Collection[str], over: list[str], taken: Sequence[str] = ()) -> list[str]:
+    """The results' columns for the variables that are set, and then for the groups."""
     groups = [f"observed {name}" if name in setting else name for name in over]
     names = (name.strip("<>") for name in (*setting, *groups))
     return [f"{name}_" if name in _TAKEN or name in taken else name for name in names]
@@ -188,6 +189,8 @@ def read_settings(variables: Variables, at: Any) -> list[Setting]:
         return [{}]
     if isinstance(at, str) and at not in variables.names and at in ("overall", "mean"):
         return [variables.typical() if at == "mean" else {}]
+    if isinstance(at, list | tuple) and all(isinstance(one, Mapping) for one in at):
+        at = pd.DataFrame(at)
     if isinstance(at, str | list | tuple):
         at = {name: _levels_of(variables, name) for name in column_names("at", at)}
     if isinstance(at, Mapping):

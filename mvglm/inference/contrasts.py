@@ -3,6 +3,7 @@
 Values come with their gradients by the working parameters, as rows (m, 1 + k).
 """
 
+from collections.abc import Sequence
 from itertools import combinations, pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from mvglm.arrays import Array
 from mvglm.data.labels import find_label
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.distributions import wald_columns
+from mvglm.inference.freedom import Freedom
 from mvglm.inference.hypotheses import Statistic
 from mvglm.inference.predictor import difference, probability_intervals
 from mvglm.inference.variance import Covariance
@@ -129,21 +131,31 @@ def _operand(level: Any) -> str:
     return f"({text})" if " - " in text or " / " in text or text.startswith("-") else text
 
 
-def joint_statistic(values: Array, covariance: Covariance, most_df: int) -> Statistic:
-    """Wald's, that all these functions are zero.
+def joint_statistic(
+    values: Array, covariance: Covariance, freedoms: Sequence[Freedom], chosen: Array
+) -> Statistic:
+    """Wald's, that all the chosen functions are zero.
 
     If a few coefficients make them all vanish, the functions span only so many directions there,
-    though more at the estimates. Only the ``most_df`` with the largest variance are tested, as by
-    Lütkepohl and Burda (1997); the others would add degrees of freedom and no evidence.
+    though more at the estimates. Only those with the largest variance are tested, as by Lütkepohl
+    and Burda (1997); the others would add degrees of freedom and no evidence.
     """
+    values = values[chosen]
+    most_df = int(min([len(values), *(freedom.of(chosen) for freedom in freedoms)]))
     errors = covariance.std_errors(values[:, 1:])
     if not (np.isfinite(values).all() and np.isfinite(errors).all()):
-        return np.nan, min(len(values), most_df)
-    standardised = values[errors > 0] / errors[errors > 0, None]
+        return np.nan, most_df
     variances, axes = np.linalg.eigh(covariance.matrix)
-    left, spread, _ = np.linalg.svd(standardised[:, 1:] @ axes * np.sqrt(variances.clip(0)), False)
-    df = min(int((spread > 1e-6 * spread.max(initial=0)).sum()), most_df)
+    root = axes * np.sqrt(variances.clip(0))
+    varying = errors > 0
+    spread = np.linalg.svd(values[varying, 1:] / errors[varying, None] @ root, compute_uv=False)
+    df = int((spread > 1e-6 * spread.max(initial=0)).sum())
+    if most_df < df:
+        # A category that barely changes is far from linear in the coefficients. Let it count less.
+        contrasts = [freedoms[-1].rows[chosen][key].to_numpy() for key in ("variable", "contrast")]
+        df, errors = most_df, pd.Series(errors).groupby(contrasts).transform("max").to_numpy()
+    standardised = values[varying] / errors[varying, None]
+    left, spread, _ = np.linalg.svd(standardised[:, 1:] @ root, full_matrices=False)
     tested = left[:, :df].T @ standardised / spread[:df, None]
-    return np.nan if covariance.misses_any(tested[:, 1:]) else float(
-        tested[:, 0] @ tested[:, 0]
-    ), df
+    statistic = float(tested[:, 0] @ tested[:, 0])
+    return np.nan if covariance.misses_any(tested[:, 1:]) else statistic, df

@@ -56,4 +56,10 @@ def _as_series(function: Callable[[pd.Series], Any], params: pd.Series) -> pd.Se
         index = pd.MultiIndex.from_product([found.index, found.columns])
         return pd.Series(found.to_numpy(float).ravel(), index)
     labelled = isinstance(found, pd.Series | Mapping)
-    return pd.Series(found if labelled else np.ravel(np.asarray(found, float)), dtype=float)
+    try:
+        return pd.Series(found if labelled else np.ravel(np.asarray(found, float)), dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ModelError(
+            "The function must return numbers: one, an array, or a Series or dict with one for "
+            "each label."
+        ) from error

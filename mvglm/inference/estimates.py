@@ -189,8 +189,8 @@ def _check_constraints(spec: Specification, optimum: Optimum) -> None:
     if not np.isfinite(optimum.llf):
         raise ModelError(
             f"Given {spec.constraints}, no start was found at which every observation has a "
-            "positive probability. Any thresholds must still increase; if they can, pass "
-            "start_params= at which they do."
+            "positive probability. Any thresholds must still increase, and any λ be positive. If "
+            "that is possible, pass such start_params=."
         )
     if not spec.problem.space.holds(point):
         raise ModelError(

@@ -143,6 +143,8 @@ def _no_statistic(estimates: Estimates[Specification], test: str, df: int) -> st
 def wald_test(estimates: Estimates[Specification], hypothesis: Any) -> HypothesisTest:
     """The joint test of linear hypotheses on the public parameters."""
     rows, constants, names = estimates.spec.parameters.read_hypothesis(hypothesis)
+    if estimates.spec.constraints is not None:
+        estimates.spec.constraints.check_hypothesis(rows, constants)
     values = rows @ estimates.spec.parameters.public(estimates.theta) - constants
     found = wald_statistic(estimates, values, rows @ estimates.jacobian)
     null = "; ".join(f"{name} = {value:g}" for name, value in zip(names, constants, strict=True))

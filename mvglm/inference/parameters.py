@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,14 +94,21 @@ class Parameters:
     def read_hypothesis(self, given: Any) -> tuple[Array, Array, list[str]]:
         """R, r and the rows' names. A term's name, unless it is a label, means all its own."""
         if isinstance(given, Mapping):
-            for label in given:
+            for label, value in given.items():
                 self.position("A constraint", label)
+                if not isinstance(value, Real) or not np.isfinite(float(value)):
+                    raise ModelError(
+                        f"{label!r} must be given a finite number, not {value!r}. Write an "
+                        "equation of two parameters as text, such as 'x = z'."
+                    )
             given = [f"{label} = {float(value)!r}" for label, value in given.items()]
         texts = [given] if isinstance(given, str) else given
         if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
             given = [
                 one for text in texts for part in split_list(text) for one in self._spelt_out(part)
             ]
+            if not "".join(given).strip():
+                raise ModelError(f"Give an equation, such as {self.labels[-1] + ' = 0'!r}.")
         rows, constants, names = parse_hypothesis(given, list(self.labels))
         if (aliased := rows.any(axis=0) & self.aliased).any():
             raise ModelError(f"{listing(self.labels[aliased])} is aliased, and has no estimate.")

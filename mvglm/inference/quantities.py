@@ -1,7 +1,7 @@
 """What ``which=`` asks for: the probabilities of the outcomes, or a function of them in order."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -159,5 +159,3 @@ class Outcome:
     name: str  # of the response
     ordered: bool
     axis_label: str
-    # For each variable that was set, the coefficients without which it would change nothing.
-    n_coefficients: Mapping[str, int] = field(default_factory=dict)

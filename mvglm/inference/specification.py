@@ -81,8 +81,8 @@ class Specification(ABC):
             return self
         problem, spec = self.problem, copy(self)
         space = constraints.space(self.parameters, problem.space)
-        start = constraints.start(self.parameters, problem.starts[0])
-        vars(spec).update(problem=problem.within(space, (start,)), unconstrained=self)
+        starts = constraints.starts(self.parameters, problem.starts[0])
+        vars(spec).update(problem=problem.within(space, starts), unconstrained=self)
         spec.constraints = constraints
         try:
             spec.null_space()
@@ -161,10 +161,7 @@ class Specification(ABC):
         """The parameters for which ``rows @ θ`` is zero, unless the constraints allow none."""
         space = self.problem.space.where(rows)
         if self.constraints is not None and not space.satisfies(rows):
-            raise ModelError(
-                f"The constraints ({self.constraints}) rule out this hypothesis. Test it in a fit "
-                "without them."
-            )
+            raise self.constraints.conflict()
         return space
 
     def zero_variances(self, kept: Collection[str]) -> Array:
@@ -194,6 +191,10 @@ class Specification(ABC):
     @cached_property
     def variables(self) -> Variables:
         return Variables(self.sample)
+
+    def predictors(self) -> list[tuple[Design, list[tuple[Any, ...]]]]:
+        """Each design, and for each predictor that it makes, the equations of its parameters."""
+        return [(design, [(None, one) for one in self.equations]) for design in self.designs]
 
     def terms_using(self, variable: str) -> list[str]:
         """The terms that a variable enters."""

@@ -284,7 +284,7 @@ class RegressionResults(Results):
         newdata: Any,
     ) -> Request:
         quantity = Quantity.read(which, scores, self._spec.categories)
-        settings, over = read_settings(self._spec.variables, at), column_names("over", over)
+        settings = read_settings(self._spec.variables, at)
         newdata = self.model._as_data(newdata)
         population = population_of(self._estimates, quantity, settings, over, weights, newdata)
         return Request(self._estimates, population, quantity, at, settings, categories)
@@ -292,7 +292,7 @@ class RegressionResults(Results):
     def margins(
         self,
         at: Any = None,
-        over: str | Sequence[str] | None = None,
+        over: Any = None,
         which: str = "prob",
         *,
         scores: Any = None,
@@ -308,8 +308,9 @@ class RegressionResults(Results):
             Values that every subject is given, while keeping their other variables: each
             combination in a dict, every level of the named variables, or each row of a frame.
             ``"mean"`` takes the typical values of `grid`.
-        over : str or list of str, optional
-            Average within the groups of these columns, which need not be in the model.
+        over : str, Series or list of them, optional
+            Average within the groups of these columns, which need not be in the model, or of a
+            Series such as ``pd.cut(frame["age"], 3)``.
         which : {"prob", "cumulative", "exceedance", "conditional", "mean"}
             What is averaged; see `predict`.
         scores : list or dict, optional
@@ -339,7 +340,7 @@ class RegressionResults(Results):
         *,
         variables: str | Sequence[str] | None = None,
         step: Mapping[str, Any] | str | None = None,
-        over: str | Sequence[str] | None = None,
+        over: Any = None,
         which: str = "prob",
         scores: Any = None,
         categories: Any = None,

@@ -243,6 +243,10 @@ class RegressionSpec(Specification):
     def fewest_events(self) -> float:
         return float(self.totals[self.totals > 0].min()) if self.kernel.n_own > 1 else np.inf
 
+    def predictors(self) -> list[tuple[Design, list[tuple[Any, ...]]]]:
+        scale = self.encoder.scale
+        return super().predictors() + ([] if scale is None else [(scale.design, [(SCALE,)])])
+
     def following(self, equation: Any) -> Any:
         """The category that an equation's own is set against: the next, or the reference."""
         position = self.equations.index(equation) + 1 if self.family.ordinal else -1

@@ -68,6 +68,36 @@ def test_equal_slopes_are_the_parallel_model(family):
     )
 
 
+def test_thresholds_can_be_fixed_far_from_their_estimates():
+    values = pd.Series({"none ~ Intercept": -3.0, "mild ~ Intercept": 3.0})
+    fit = Cumulative.from_formula("y ~ x", FRAME).fit_constrained(values)
+    assert fit.converged
+    assert_allclose(fit.params[values.index], values)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fit: fit.wald_test("x = 0, z = 0"),
+        lambda fit: fit.test_terms(["x", "z"]),
+        lambda fit: fit.test_variable("x"),
+    ],
+)
+def test_a_hypothesis_must_agree_with_the_constraints(call):
+    model = Cumulative.from_formula("y ~ x + z", FRAME)
+    with pytest.raises(mvglm.ModelError, match="rule out this hypothesis"):
+        call(model.fit_constrained("x = 0.3"))
+
+
+@pytest.mark.parametrize(
+    ("given", "cause"),
+    [("", "Give an equation"), ({"x": "z"}, "a finite number"), ({"x": np.nan}, "a finite number")],
+)
+def test_constraints_that_say_nothing(given, cause):
+    with pytest.raises(mvglm.ModelError, match=cause):
+        Cumulative.from_formula("y ~ x + z", FRAME).fit_constrained(given)
+
+
 @every_family
 def test_constrained_fits_are_nested_by_their_constraints(family):
     model, prefix = (

@@ -12,7 +12,7 @@ from choices import every_variant, market, model_of, travel_fit, trips
 from numpy.testing import assert_allclose
 from references import MARGINS, column, diet, housing, mental
 from scipy import stats
-from simulated import LEVELS, by_site, long_table, survey
+from simulated import LEVELS, by_site, count_columns, long_table, sites, survey
 from statsmodels.tools.numdiff import approx_fprime
 
 import mvglm
@@ -225,6 +225,63 @@ def test_a_joint_test_has_the_df_of_the_coefficients_behind_it():
         assert tuple(tests[0]) == tuple(tests[1])
     one = mental().margins("ses", which="mean").contrast()
     assert one.wald_test().pvalue == pytest.approx(one.summary_frame()["pvalue"][0])
+
+
+def test_a_joint_test_of_some_contrasts_has_their_df():
+    fit = Cumulative.from_formula("y ~ g + bs(x, df=4)", FRAME).fit()
+    assert list(fit.margins("g").contrast(method="pairwise").wald_test("g").table["df"]) == [1] * 3
+    assert fit.margins({"g": ["b", "c"]}).contrast().wald_test().df == 1
+    assert fit.margins({"x": [-1, 0, 1]}).contrast(method="pairwise").wald_test().df == 2
+    assert fit.get_margeff(variables="g").wald_test("contrast").table["df"].tolist() == [1, 1]
+    plain = Cumulative.from_formula("y ~ g + x", FRAME).fit().get_margeff().wald_test("variable")
+    assert (plain.df, plain.table["df"].tolist()) == (3, [2, 1])
+
+
+def test_a_joint_test_in_one_stratum_is_nearly_that_of_its_coefficient():
+    fit = Cumulative.from_formula("y ~ g * h + x", FRAME).fit()
+    for contrasts in (fit.margins(["g", "h"]).contrast("h"), fit.get_margeff("g", variables="h")):
+        test = contrasts.wald_test("g")
+        assert (test.df, test.table["df"].tolist()) == (3, [1, 1, 1])
+        assert test.table["pvalue"].iloc[0] == pytest.approx(fit.pvalues["h[T.v]"], abs=0.01)
+
+
+def test_joint_tests_across_categories_and_groups_keep_their_size():
+    rng, pvalues = np.random.default_rng(0), []
+    for _ in range(100):
+        frame = sites(rng, 300, 1)
+        flat = Cumulative.from_formula("y ~ x + arm", frame).fit().margins("arm")
+        frame["y"] = np.digitize(frame["x"] + rng.logistic(size=300), [-1, 0, 1])
+        groups = Cumulative.from_formula("y ~ x + arm", frame).fit().margins(over="arm")
+        pvalues.append(
+            [one.wald_test().pvalue for one in (flat.contrast("category"), groups.contrast())]
+        )
+    assert (np.mean(np.array(pvalues) < 0.05, axis=0) < 0.15).all()
+    assert "taken as fixed" in " ".join(str(groups.contrast()).split())
+
+
+def test_counts_given_as_weights_are_not_squared():
+    table, wide = long_table(FRAME, ["g", "h"]), count_columns(FRAME, ["g", "h"])
+    expected = Cumulative.from_formula("y ~ g + h", FRAME).fit().margins().summary_frame()
+    long = Cumulative.from_formula("y ~ g + h", table, freq_weights="count").fit()
+    fit = Cumulative.from_formula("none + mild + moderate + severe ~ g + h", wide).fit()
+    totals = wide[LEVELS].sum(axis=1)
+    for found in (
+        long.margins(weights=table["count"]),
+        fit.margins(weights=totals),
+        fit.margins(newdata=wide, weights=totals),
+    ):
+        assert_allclose(found.summary_frame()["estimate"], expected["estimate"])
+    with pytest.raises(mvglm.DataError, match="have the counts"):
+        fit.margins(newdata=wide)
+
+
+def test_groups_as_a_series_and_settings_as_a_list():
+    bands = pd.cut(FRAME["x"], 3)
+    fit = Cumulative.from_formula("y ~ x + g", FRAME.assign(band=bands)).fit()
+    expected = fit.margins({"g": ["a", "b"]}, "band").summary_frame()
+    for options in ({}, {"newdata": FRAME.assign(g=np.nan)}):
+        found = fit.margins([{"g": "a"}, {"g": "b"}], bands[::-1], **options).summary_frame()
+        pd.testing.assert_frame_equal(found, expected.rename(columns={"band": "x group"}))
 
 
 def test_intervals_stay_within_their_range():

@@ -53,6 +53,31 @@ def test_the_non_linear_part_is_the_difference_from_the_line(family, variable, c
         assert_allclose(tuple(found), tuple(expected), 1e-4)
 
 
+@pytest.mark.parametrize(
+    ("family", "formula", "smaller"),
+    [
+        (Cumulative, "g / x", "x"),
+        (Cumulative, "g:x", "x"),
+        (Cumulative, "g:h", "h"),
+        (BaselineCategory, "0 + g + x", "x"),
+        (BaselineCategory, "g:center(x) + z", "x + z"),
+    ],
+)
+def test_a_variables_terms_keep_what_is_not_its_effect(family, formula, smaller):
+    big, small = (family.from_formula(f"y ~ {one}", FRAME) for one in (formula, smaller))
+    for fit in (lambda model: model.fit(), by_site):
+        with warnings.catch_warnings(action="ignore", category=mvglm.IdentificationWarning):
+            found, expected = fit(big).test_variable("g"), fit(big).compare_lr_test(fit(small))
+        assert_allclose(tuple(found), tuple(expected), 1e-5)
+
+
+def test_slopes_by_group_in_a_scale_and_in_a_choice_model():
+    big, small = (Cumulative.from_formula("y ~ x", FRAME, scale=s).fit() for s in ("~ g:z", "~ z"))
+    assert_allclose(tuple(big.test_variable("g")), tuple(big.compare_lr_test(small)), 1e-5)
+    big, small = travel_fit("chosen ~ ttme + gc:C(hinc > 30)"), travel_fit("chosen ~ ttme + gc")
+    assert_allclose(tuple(big.test_variable("hinc")), tuple(big.compare_lr_test(small)), 1e-5)
+
+
 def test_a_variable_is_tested_in_the_scale_and_in_choice_models_too():
     fit = Cumulative.from_formula("y ~ x + h", FRAME, scale="~ h").fit()
     assert_allclose(

@@ -333,7 +333,7 @@ def with_bootstrap(
         cells = InMemory([cells_of_counts(fit._table, counts)])
         if estimates.spec.constraints is None:
             drawn = estimates.spec.variant(cells, ref=None)  # which may not have been drawn
-        elif counts.any(axis=0)[probabilities.any(axis=0)].all():
+        elif counts.sum(axis=0)[probabilities.sum(axis=0) > 0].all():
             drawn = estimates.spec.variant(cells)
         else:  # the constraints may be on the parameters of a category that is lost
             continue
