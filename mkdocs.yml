@@ -33,6 +33,7 @@ nav:
   - Using it:
       - data.md
       - after-the-fit.md
+      - margins.md
       - tests.md
       - plots.md
       - saving.md
@@ -47,6 +48,7 @@ nav:
       - Alligators: notebooks/alligators.ipynb
       - Mental impairment: notebooks/mental_impairment.ipynb
       - Ideology, tonsils and toxicity: notebooks/adjacent_and_continuation.ipynb
+      - From a survey to a paper: notebooks/survey_paper.ipynb
       - Travel mode: notebooks/travel_mode.ipynb
       - An election: notebooks/election.ipynb
   - Reference:

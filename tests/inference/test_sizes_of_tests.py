@@ -22,6 +22,7 @@ def test_default_tests_keep_their_size(design):
 
 
 # With 40 subjects the delta method falls short, by as much as docs/tests.md says.
+@pytest.mark.filterwarnings("ignore:The cluster sandwich is degenerate")
 @pytest.mark.parametrize("design", list(margins.DESIGNS)[1:])
 @pytest.mark.parametrize("of", [margins.of_margins, margins.of_named_tests])
 def test_margins_and_tests_by_name_keep_their_level(of, design):

@@ -146,3 +146,14 @@ def test_a_scale_covariate_far_from_zero_only_changes_the_unit():
 def test_a_hopeless_start_does_not_reach_firths_estimates(start):
     model = Cumulative.from_formula("y ~ x", FRAME)
     assert_same_fit(model.fit("firth", start_params=start), model.fit("firth"))
+
+
+@pytest.mark.parametrize(
+    "options", [{"disp": 0}, {"method": "bfgs"}, {"method": "newton"}], ids=str
+)
+def test_the_habits_of_statsmodels_give_the_usual_fit(options):
+    model = Cumulative.from_formula("y ~ x + g", survey())
+    fit = model.fit(**options)
+    assert_same_fit(fit, model.fit())
+    assert fit.method == "ml"
+    pd.testing.assert_frame_equal(fit.fittedvalues, fit.predict())

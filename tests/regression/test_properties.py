@@ -133,3 +133,22 @@ def test_the_link_undoes_its_inverse(family, options, eta):
     model = family.from_formula("y ~ x", survey(60), **options)
     eta = np.sort(eta) + np.array([0.0, 0.01, 0.02])
     assert_allclose(model.link_function(model.inverse_link(eta)), eta, atol=1e-9)
+
+
+@over(PLAIN + EXTENDED)
+@given(seed=seeds)
+def test_margins_add_up_over_categories_and_groups(family, options, seed):
+    frame = survey(300, seed)
+    fit = family.from_formula("y ~ x + g", frame, **options).fit()
+    whole, groups = fit.margins("g"), fit.margins("g", over="h")
+    shares = np.kron(
+        np.eye(3), np.kron(frame["h"].value_counts(normalize=True)[["u", "v"]], np.eye(4))
+    )
+    assert_allclose(shares @ groups.summary_frame()["estimate"], whole.summary_frame()["estimate"])
+    assert_allclose(shares @ groups.cov().to_numpy() @ shares.T, whole.cov(), atol=1e-12)
+    differences = whole.contrast().summary_frame()
+    effects = fit.get_margeff(variables="g").summary_frame()
+    assert_allclose(
+        differences[["estimate", "std_err"]], effects[["estimate", "std_err"]], atol=1e-12
+    )
+    assert_allclose(differences.groupby("g")["estimate"].sum(), 0, atol=1e-12)

@@ -92,3 +92,10 @@ def test_what_has_no_dispersion_is_refused():
         quasi("y ~ g", survey(), nonparallel=True)
     with pytest.raises(mvglm.ModelError, match="grouped counts of a regression"):
         travel_fit().model.fit(cov_type="quasi")
+
+
+def test_goodness_of_fit_has_no_p_value_that_ignores_the_dispersion():
+    model = mvglm.Cumulative.from_formula("a + b + c ~ dose", litters(np.random.default_rng(0)))
+    found, plain = model.fit(cov_type="quasi").gof(), model.fit().gof()
+    assert (found.x2, found.valid, plain.valid) == (plain.x2, False, True)
+    assert np.isnan([found.x2_pvalue, found.g2_pvalue]).all()

@@ -10,6 +10,7 @@ import pytest
 import statsmodels.formula.api as smf
 from choices import GROUND, MODES, travel_fit, trips
 from matplotlib.collections import LineCollection, PathCollection, PolyCollection
+from matplotlib.legend import Legend
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from scipy import special
@@ -17,6 +18,7 @@ from simulated import LEVELS, every_family, every_ordinal, long_table, survey
 
 import mvglm
 from mvglm import BaselineCategory, Cumulative, ModelError
+from mvglm.report.plots.legends import covers_data
 
 
 @pytest.fixture(autouse=True)
@@ -291,3 +293,71 @@ def test_choice_residuals_are_observed_less_predicted_shares():
     shares = pd.crosstab(taken["rich"], taken["alt"], normalize=0)
     for mode, (predicted, excess) in lines(fit.plot_residuals().axes[0]).items():
         assert_allclose(np.sort(predicted + excess), np.sort(shares[mode]))
+
+
+def crossed_fit():
+    return Cumulative.from_formula("y ~ x + z + g * h", survey()).fit()
+
+
+def test_two_factors_make_a_grid_of_panels():
+    fit = crossed_fit()
+    figure = fit.plot_probabilities("x", by=["g", "h"], which="exceedance", categories=["mild"])
+    assert figure.axes[0].get_subplotspec().get_geometry()[:2] == (3, 2)
+    assert figure.axes[3].get_title() == "g = b, h = v"
+    [(x, y)] = lines(figure.axes[3]).values()
+    assert_allclose(y, fit.predict(fit.grid(x=x, g="b", h="v"), "exceedance")["mild"])
+
+
+def test_proportional_odds_are_parallel_lines_on_the_logit_scale():
+    fit = fit_of(Cumulative)
+    [ax] = fit.plot_probabilities("x", which="cumulative", scale="logit").axes
+    for x, y in lines(ax).values():
+        assert_allclose(np.diff(ax.yaxis.get_transform().transform(y), 2), 0, atol=1e-9)
+        assert_allclose(np.diff(special.logit(y)) / np.diff(x), fit.params["x"])
+
+
+@pytest.mark.parametrize("which", ["prob", "mean"])
+def test_averaged_curves_are_means_of_predictions(which):
+    fit = crossed_fit()
+    figure = fit.plot_probabilities("x", by="h", which=which, average=True)
+    x, y = figure.axes[1].lines[0].get_data()
+    expected = [
+        np.ravel(fit.predict(survey().assign(x=v, h="v"), which).mean())[0] for v in x[::10]
+    ]
+    assert_allclose(y[::10], expected)
+
+
+def test_a_plot_of_margins_shows_their_frame():
+    margins = crossed_fit().margins({"x": [-1, 0, 1, 2], "h": ["u", "v"]}, categories="severe")
+    [ax], frame = margins.plot().axes, margins.summary_frame()
+    for (name, (x, y)), band in zip(lines(ax).items(), drawn(ax, PolyCollection), strict=True):
+        wanted = frame.loc[frame["h"] == name, ["x", "estimate", "lower", "upper"]]
+        assert_allclose([x, y, *edges(band, x)], wanted.T)
+    assert margins.contrast("h", "ratio").plot().axes[0].get_yscale() == "log"
+
+
+def test_plots_of_effects_and_of_shares_name_what_they_show():
+    assert {"g: b - a", "x: dy/dx", "severe"} <= {*texts(crossed_fit().get_margeff().plot())}
+    shares = travel_fit("chosen ~ gc + ttme").margins({"gc": [50, 100]}, alt="air")
+    assert {*MODES, "gc", "100"} <= {*texts(shares.plot())}
+
+
+@pytest.mark.parametrize(
+    "plot",
+    [
+        lambda fit, **ax: fit.plot_probabilities("x", **ax),
+        lambda fit, **ax: fit.plot_probabilities("x", by="h", kind="cumulative", **ax),
+        lambda fit, **ax: fit.plot_probabilities("x", kind="stacked", **ax),
+        lambda fit, **ax: fit.plot_probabilities("g", which="cumulative", scale="logit", **ax),
+        lambda fit, **ax: fit.margins("g", over="h").plot(**ax),
+        lambda fit, **ax: fit.get_margeff().plot(**ax),
+    ],
+)
+@pytest.mark.parametrize("own_axes", [False, True])
+def test_no_legend_covers_data(plot, own_axes):
+    options = {"ax": plt.subplots(figsize=(5, 4), layout="constrained")[1]} if own_axes else {}
+    figure = plot(crossed_fit(), **options)
+    figure.draw_without_rendering()
+    legends = figure.findobj(Legend)
+    assert legends
+    assert not any(covers_data(ax, legend) for ax in figure.axes for legend in legends)

@@ -46,7 +46,7 @@ class Picture:
             (np.zeros(len(frame), int), [""]) if series == x else pd.factorize(frame[series])
         )
         groups = frame.groupby(splits, sort=False).ngroup().to_numpy() if splits else 0 * codes
-        check_panels("", listing(splits, quote=False), groups.max() + 1)
+        check_panels(x, listing(splits, quote=False), groups.max() + 1)
         at, order = np.unique(places, return_inverse=True)
         grid = np.full((3, groups.max() + 1, len(names), len(at)), np.nan)
         grid[:, groups, codes, order] = frame[["estimate", "lower", "upper"]].T

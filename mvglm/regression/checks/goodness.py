@@ -100,7 +100,8 @@ class GoodnessOfFit(Printable):
     df : int
     valid : bool
         Whether the chi-squared p-values can be trusted: no expected count is under 1 and at
-        most a fifth are under 5 (Cochran's rule), G² is not inflated, and there are no clusters.
+        most a fifth are under 5 (Cochran's rule), G² is not inflated, and there are no clusters
+        and no dispersion.
     reason : str
         Why not, if they cannot.
     by : list of str
@@ -244,9 +245,10 @@ def goodness_of_fit(
     unmodelled = expected.size - n_cells
     under_five, under_one = (np.count_nonzero(expected < n) - unmodelled for n in (5, 1))
     has_pvalues, reason = (True, True), ""
-    if not has(estimates, Need.INDEPENDENT_ROWS):
+    if not has(estimates, Need.INDEPENDENT_ROWS | Need.UNIT_DISPERSION):
         has_pvalues = False, False
-        reason = f"G² and X² have no p-values, which would ignore the clusters. {OTHER_CHECKS}"
+        ignored = "clusters" if estimates.is_clustered else "dispersion"
+        reason = f"G² and X² have no p-values, which would ignore the {ignored}. {OTHER_CHECKS}"
     elif spec.nobs < n_cells:
         has_pvalues = False, False
         reason = (

@@ -70,7 +70,8 @@ def check_panels(x: str, by: str, count: int) -> None:
 def draw(chart: Chart, ax: Any) -> Figure:
     """A panel on each Axes; a single Axes takes them all."""
     count, shown = chart.colours or (len(chart.categories), range(len(chart.categories)))
-    styles = [looks(count, chart.ordered)[j] for j in shown]
+    # A category keeps its colour among others. Alone, it could be too pale.
+    styles = [looks(count, chart.ordered)[j if len(shown) > 1 else 0] for j in shown]
     canvas = Canvas(ax, len(chart.panels), _size(chart), columns=chart.columns)
     overlaid = len(chart.panels) if len(canvas.axes) == 1 else 1
     if overlaid > 1 and chart.stacked and chart.levels is None:
