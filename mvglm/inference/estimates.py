@@ -192,7 +192,7 @@ def _check_constraints(spec: Specification, optimum: Optimum) -> None:
             "positive probability. Any thresholds must still increase, and any λ be positive. If "
             "that is possible, pass such start_params=."
         )
-    if not spec.problem.space.holds(point):
+    if not spec.problem.space.holds(point) or spec.has_negative_spread(optimum.theta):
         raise ModelError(
             f"The maximum given {spec.constraints} has a negative standard deviation or diagonal "
             "of a Cholesky factor. Constrain the variances too, or other parameters."

@@ -164,6 +164,10 @@ class Specification(ABC):
             raise self.constraints.conflict()
         return space
 
+    def has_negative_spread(self, theta: Array) -> bool:
+        """Only constraints can keep a standard deviation from changing its sign."""
+        return False
+
     def zero_variances(self, kept: Collection[str]) -> Array:
         """For each variance that a model of the ``kept`` labels lacks: if it has covariances."""
         return np.empty(0, dtype=bool)

@@ -158,6 +158,11 @@ def test_choice_models(family, options):
     assert "(fixed)" in str(fit)
 
 
+def test_a_standard_deviation_cannot_be_fixed_below_zero():
+    with pytest.raises(mvglm.ModelError, match="negative standard deviation"):
+        travel(mvglm.MixedLogit).fit_constrained("sd[ttme] = -0.1")
+
+
 def test_the_errors_own_parameters_can_be_fixed():
     logit = travel(mvglm.ConditionalLogit).fit()
     for family, constraint, mixture in (

@@ -231,6 +231,9 @@ class MixedSpec(ChoiceSpec):
             if label in other.linear.labels and label not in random
         )
 
+    def has_negative_spread(self, theta: Array) -> bool:
+        return bool((theta[self.n_columns + self.tastes.diagonal] < -1e-9).any())
+
     def zero_variances(self, kept: Collection[str]) -> Array:
         names = [{f"sd[{x}]", f"chol[{x},{x}]"} for x in self.random.labels]
         gone = [one.isdisjoint(kept) and not one.isdisjoint(self.present_labels) for one in names]
