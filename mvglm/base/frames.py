@@ -142,7 +142,6 @@ def long_frame(
 ) -> pd.DataFrame:
     """Columns (J, n) as a row for each input row and category, after the rows' own columns."""
     taken = {"category", *columns}
-    rows = rows.drop(columns=[name for name in rows if name in rows.index.names])
     frame = rows.rename(columns=lambda name: f"{name}_" if name in taken else name)
     frame = frame.iloc[np.repeat(np.arange(len(rows)), len(categories))]
     labels = label_index(categories).take(np.tile(range(len(categories)), len(rows)))
