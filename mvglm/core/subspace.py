@@ -77,14 +77,26 @@ class Subspace:
         """The sums as a function of the free parameters."""
         return sums if self.columns is None else sums.in_basis(self.columns)
 
-    def where(self, rows: Array, values: Array | None = None) -> Subspace:
-        """The part in which ``rows @ θ = values`` (by default zero)."""
-        if not len(rows):
-            return self
+    def _on_free(self, rows: Array) -> tuple[Array, Array]:
+        """Linear functions over their lengths, as those of the free parameters; and the lengths."""
         lengths = np.linalg.norm(rows, axis=1)
         lengths[lengths == 0] = 1.0
         reduced = rows / lengths[:, None] @ self.basis
         reduced[np.linalg.norm(reduced, axis=1) < _RANK_TOLERANCE] = 0.0  # already holds
+        return reduced, lengths
+
+    def rank(self, rows: Array) -> int:
+        """The dimensions that `where` would take away, without the cost of a new basis."""
+        reduced = self._on_free(rows)[0]
+        lengths = np.linalg.norm(reduced, axis=1)
+        values = np.linalg.svd(reduced[lengths > 0] / lengths[lengths > 0, None], compute_uv=False)
+        return int((values > _RANK_TOLERANCE).sum())
+
+    def where(self, rows: Array, values: Array | None = None) -> Subspace:
+        """The part in which ``rows @ θ = values`` (by default zero)."""
+        if not len(rows):
+            return self
+        reduced, lengths = self._on_free(rows)
         wanted = ((0.0 if values is None else values) - rows @ self.shift) / lengths
         move = np.linalg.lstsq(reduced, wanted, rcond=_RANK_TOLERANCE)[0]
         return Subspace(self.point(move), self.basis @ span_and_complement(reduced.T)[1])

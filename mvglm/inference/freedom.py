@@ -69,9 +69,8 @@ class Reaches:
 
     def _count(self, terms: Collection[str]) -> int:
         """Their free coefficients."""
-        parameters, space = self.spec.parameters, self.spec.problem.space
-        rows = parameters.to_public[[name.term in terms for name in parameters.names]]
-        return space.dimension - space.where(rows).dimension
+        parameters = self.spec.parameters
+        return self.spec.problem.space.rank(parameters.to_public[parameters.in_terms(terms)])
 
     def _each(self, terms: Collection[str]) -> int:
         """How many predictors they move independently. Their average shifts are what is tested."""

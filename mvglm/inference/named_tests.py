@@ -61,9 +61,10 @@ def _without(
     estimates: Estimates[Specification], terms: list[str], test: str | None, what: str, words: str
 ) -> HypothesisTest:
     spec = estimates.spec
-    kept = [name.label for name in spec.parameters.names if name.term not in terms]
+    tested = spec.parameters.in_terms(terms)
+    kept = list(spec.parameters.labels[~tested])
     if spec.constraints is not None:  # which may hold one of them away from zero
-        spec.restricted(spec.parameters.to_public[~spec.parameters.labels.isin(kept)])
+        spec.restricted(spec.parameters.to_public[tested])
     return restriction_test(estimates, spec.without_terms(set(terms)), what, words, test, kept)
 
 
@@ -93,14 +94,14 @@ def of_variable(
 
 
 def _refuse_random(spec: Specification, name: str, terms: list[str], advice: str) -> None:
-    if len(spec.zero_variances([n.label for n in spec.parameters.names if n.term not in terms])):
+    if len(spec.zero_variances(list(spec.parameters.labels[~spec.parameters.in_terms(terms)]))):
         raise ModelError(f"{name!r} has random coefficients. {advice}, and use compare_lr_test().")
 
 
 def _vanishing(spec: Specification, terms: list[str], change: _Change) -> Array:
     """Functions of θ that are zero if a change of these terms' columns moves no predictor."""
     parameters, rows = spec.parameters, []
-    in_no_design = np.array([name.term in terms for name in parameters.names])
+    in_no_design = parameters.in_terms(terms)
     for design, predictors in spec.predictors():
         changes = partial(_changes, partial(change, design))
         found = whiten(spec.sample.fitted_rows, changes, False, np.full(len(design.names), 1e-8))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -90,6 +90,10 @@ class Parameters:
     def coefficients(self, theta: Array) -> tuple[Array, Array]:
         """What multiplies each column in the linear predictor, with its gradient."""
         return self.public(theta), self.jacobian(theta)
+
+    def in_terms(self, terms: Collection[str]) -> Array:
+        """Marks the parameters of these terms."""
+        return np.array([name.term in terms for name in self.names], dtype=bool)
 
     def read_hypothesis(self, given: Any) -> tuple[Array, Array, list[str]]:
         """R, r and the rows' names. A term's name, unless it is a label, means all its own."""

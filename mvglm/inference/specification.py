@@ -149,8 +149,7 @@ class Specification(ABC):
 
     def without_terms(self, terms: set[str]) -> Subspace:
         """The parameters of the model that lacks these terms."""
-        kept = [name.term not in terms for name in self.parameters.names]
-        return self.spanned_by(self.parameters.from_public[:, kept])
+        return self.spanned_by(self.parameters.from_public[:, ~self.parameters.in_terms(terms)])
 
     def spanned_by(self, vectors: Array) -> Subspace:
         """The parameters along these directions (k, m). Fixed ones stay, as offsets would."""

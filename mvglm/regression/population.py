@@ -46,8 +46,8 @@ def population_of(
         cells = _fitted_cells(spec, over, given, weights)
     predictor = RegressionPredictor.of(estimates, portable=not cells.in_memory)
     changes = partial(changes_of, predictor, quantity, variables.steps, variables.sloped)
-    size = min(predictor.encoder.rows_per_block, 8192)  # the derivatives must stay in the cache
-    size = int(np.clip(2**21 // len(spec.modelled) ** 2, 256, size)) if size > 256 else size
+    cached = max(2**21 // len(spec.modelled) ** 2, 256)  # the derivatives must stay in the cache
+    size = min(predictor.encoder.rows_per_block, 8192, cached)
     names = list(dict.fromkeys([*predictor.variables, *over]))
     parts = cells.with_threads(False).expand(partial(_subjects, names, size, newdata is not None))
     return Population(parts, changes, predictor, quantity.labels(spec.categories), over, words)

@@ -59,7 +59,7 @@ class _NonParallel:
     def space(self, freed: list[str]) -> Subspace:
         """The fit's parameters, and a slope in each equation for these terms."""
         parameters = self.spec.parameters
-        own = parameters.from_public[:, [name.term in freed for name in parameters.names]]
+        own = parameters.from_public[:, parameters.in_terms(freed)]
         return self.spec.problem.space.within(np.hstack([self.embedding, own]))
 
     def differences(self, terms: list[str]) -> Array:
