@@ -18,7 +18,7 @@ from mvglm.data.opening import open_source
 from mvglm.data.source import Source
 from mvglm.errors import ModelError, check_option, is_whole, issue, refuse_unknown
 from mvglm.inference.constraints import Constraints
-from mvglm.inference.estimates import estimate
+from mvglm.inference.estimates import Estimates, estimate
 from mvglm.inference.estimator import Estimator, MaximumLikelihood
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import Variance, read_variance
@@ -201,7 +201,10 @@ class Model(ABC, Generic[R]):
             raise ModelError(f"maxiter={maxiter!r} must be a whole number, not negative.")
         with single_threaded_blas():
             estimates = estimate(spec, estimator, variance, starts, maxiter, progress)
-            return self._results(self, estimates)
+            return self._results_of(estimates)
+
+    def _results_of(self, estimates: Estimates[Any]) -> R:
+        return self._results(self, estimates)
 
     def _estimator(self, method: str) -> Estimator[Any]:
         estimators = {estimator.name: estimator for estimator in self._estimators}

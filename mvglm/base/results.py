@@ -102,7 +102,7 @@ class Results(Printable):
 
     @property
     def method(self) -> str:
-        """``"ml"`` or ``"firth"``."""
+        """``"ml"``, ``"firth"`` or ``"gee"``."""
         return self._estimates.estimator.name
 
     @property
@@ -266,11 +266,13 @@ class Results(Printable):
     @property
     def llf(self) -> float:
         """The log-likelihood, without multinomial coefficients."""
+        require(self._estimates, Need.LIKELIHOOD, "llf")
         return self._estimates.optimum.llf
 
     @property
     def llnull(self) -> float:
         """The log-likelihood with only the intercepts, and any offset."""
+        require(self._estimates, Need.LIKELIHOOD, "llnull")
         return self._estimates.null_fit[0]
 
     @property
@@ -558,7 +560,7 @@ class Results(Printable):
         estimates = self._estimates
         self._spec.learn_for_storage()
         self.summary()
-        _ = self.llnull, Columns(self._spec).tied, column_spreads(self._spec)
+        _ = self.df_model, Columns(self._spec).tied, column_spreads(self._spec)
         with suppress(ModelError):  # the fit may have no such test
             self.test_against_null()
         if estimates.optimum.unbounded.shape[1]:

@@ -66,6 +66,8 @@ def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], un
         df = count(estimates.df_inference)
         left.append(("Dispersion", f"{number(estimates.dispersion)} on {df} df"))
     right = [(unit, count(spec.nobs)), ("Parameters", str(optimum.rank))]
+    if not has(estimates, Need.LIKELIHOOD):
+        return Facts(left, right)
     if not has(estimates, Need.UNWEIGHTED):
         return Facts(left, [*right, ("Pseudo-log-likelihood", number(optimum.llf, 3))])
     (aic, bic), llnull = information_criteria(estimates), estimates.null_fit[0]

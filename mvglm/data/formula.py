@@ -38,6 +38,14 @@ class Formula:
     def has_intercept(self) -> bool:
         return () in self.terms
 
+    def plain(self) -> tuple[Any, ...]:
+        """As a saved fit holds it."""
+        return self.response, self.terms
+
+    @classmethod
+    def from_plain(cls, stored: Sequence[Any]) -> Formula:
+        return cls(*stored)
+
     def with_intercept(self) -> Formula:
         return Formula(self.response, ((), *filter(None, self.terms)))
 

@@ -16,6 +16,7 @@ from mvglm.inference.specification import Specification
 class Need(Flag):
     """What a result can need of a fit."""
 
+    LIKELIHOOD = auto()
     UNWEIGHTED = auto()  # sampling weights give only a pseudo-likelihood
     INDEPENDENT_ROWS = auto()
     ML_ESTIMATOR = auto()
@@ -23,20 +24,23 @@ class Need(Flag):
     INFORMATIVE_SCORE = auto()
     UNIT_DISPERSION = auto()
     UNCONSTRAINED = auto()
+    FIXED_EFFECTS_ONLY = auto()
     NULL_MODEL = auto()
     ROWS = auto()  # a saved fit may lack them
 
     # The data were drawn as the likelihood says.
-    TRUE_LIKELIHOOD = UNWEIGHTED | INDEPENDENT_ROWS | UNIT_DISPERSION
-    MAXIMUM = ML_ESTIMATOR | CONVERGENCE
+    TRUE_LIKELIHOOD = LIKELIHOOD | UNWEIGHTED | INDEPENDENT_ROWS | UNIT_DISPERSION
+    MAXIMUM = LIKELIHOOD | ML_ESTIMATOR | CONVERGENCE
+    SCORE = LIKELIHOOD | INFORMATIVE_SCORE
     CHI_SQUARED_LR = TRUE_LIKELIHOOD | ML_ESTIMATOR
     LIKELIHOOD_RATIOS = CHI_SQUARED_LR | CONVERGENCE
     # The same for code that divides them by any dispersion.
-    SCALED_LR = UNWEIGHTED | INDEPENDENT_ROWS | ML_ESTIMATOR
+    SCALED_LR = LIKELIHOOD | UNWEIGHTED | INDEPENDENT_ROWS | ML_ESTIMATOR
     SCALED_RATIOS = SCALED_LR | CONVERGENCE
 
 
 _REFUSALS = {
+    Need.LIKELIHOOD: "{what} needs a likelihood, and estimating equations have none. {instead}",
     Need.UNWEIGHTED: "{what} is not valid with sampling weights, which give a pseudo-likelihood. "
     "{instead} If the weights count subjects, pass them as freq_weights=.",
     Need.INDEPENDENT_ROWS: "{what} takes the rows as independent, and would ignore the clusters. "
@@ -44,8 +48,10 @@ _REFUSALS = {
     Need.ML_ESTIMATOR: "{what} needs the maximum of the likelihood, which method={method!r} does "
     "not give. {instead} Or use the method='ml' fit, which serves even with infinite estimates.",
     Need.CONVERGENCE: "{what} needs a fit that has converged. Raise maxiter.",
-    Need.INFORMATIVE_SCORE: "The score of a standard deviation is always 0 at 0, so a score test "
-    "cannot see it. {instead}",
+    Need.INFORMATIVE_SCORE: "A model with random effects has no score test here: the score of a "
+    "standard deviation is always 0 at 0. {instead}",
+    Need.FIXED_EFFECTS_ONLY: "{what} takes the rows as independent, and would ignore the random "
+    "effects. {instead}",
     Need.UNIT_DISPERSION: "{what} takes the counts as multinomial, and would ignore the dispersion "
     "of cov_type='quasi'. {instead}",
     Need.UNCONSTRAINED: "{what} sets the fit beside another model, in which its constraints have "
@@ -58,6 +64,8 @@ _REFUSALS = {
 
 def _lacking(estimates: Estimates[Specification], needs: Need) -> list[Need]:
     met = {
+        Need.LIKELIHOOD: estimates.estimator.has_likelihood,
+        Need.FIXED_EFFECTS_ONLY: not estimates.spec.has_random_effects,
         Need.UNWEIGHTED: not estimates.spec.has_sampling_weights,
         Need.INDEPENDENT_ROWS: not estimates.is_clustered,
         Need.ML_ESTIMATOR: estimates.estimator.maximises_likelihood,
@@ -107,7 +115,7 @@ def default_test(estimates: Estimates[Specification], df: int) -> str:
         usual, holds = "lr", spec.nobs >= _SUBJECTS_FOR_LR * df
     else:
         usual, holds = "wald", _suits_wald(estimates, df)
-    can_score = spec.is_identified_without_terms and estimates.optimum.converged
+    can_score = spec.is_identified_without_terms and has(estimates, Need.SCORE | Need.CONVERGENCE)
     return usual if holds or not can_score else "score"
 
 

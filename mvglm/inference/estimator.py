@@ -17,6 +17,7 @@ class Estimator(ABC, Generic[SpecIn]):
     name: ClassVar[str]  # the value of method=
     description: ClassVar[str]  # in the summary
     maximises_likelihood: ClassVar[bool] = False  # likelihood ratios and profiles need that
+    has_likelihood: ClassVar[bool] = True  # estimating equations have none
 
     @abstractmethod
     def estimate(

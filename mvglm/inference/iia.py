@@ -36,7 +36,7 @@ def test_iia(estimates: Estimates[Specification], drop: Any) -> HypothesisTest:
         )
     require(
         estimates,
-        Need.LIKELIHOOD_RATIOS | Need.UNCONSTRAINED,
+        Need.LIKELIHOOD_RATIOS | Need.UNCONSTRAINED | Need.FIXED_EFFECTS_ONLY,
         "The Hausman-McFadden test",
         "Fit a nested logit, and call test_against_logit().",
     )

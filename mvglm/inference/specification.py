@@ -50,6 +50,7 @@ class Specification(ABC):
     mean_weight: float  # of the sampling weights, whose unit is arbitrary; 1 without them
     runaway_remedy = "Simplify the model."
     has_score_tests = True
+    has_random_effects = False
     has_expected_information = True
     constraints: Constraints | None = None
     contains_null = True  # the model without covariates; constraints may rule it out

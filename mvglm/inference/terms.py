@@ -85,7 +85,7 @@ def _read_test(estimates: Estimates[Specification], test: str | None, df: int, i
     test = default_test(estimates, df) if test is None else test
     check_option("test", test, TESTS)
     if test != "wald":
-        needs = Need.SCALED_RATIOS if test == "lr" else Need.INFORMATIVE_SCORE
+        needs = Need.SCALED_RATIOS if test == "lr" else Need.SCORE
         require(estimates, needs, f"A {TESTS[test]} test", instead)
     return test
 

@@ -73,7 +73,7 @@ class RegressionResults(Results):
 
         For count columns this is G² of those rows. For labels it is −2·llf, which tests nothing.
         """
-        require(self._estimates, Need.UNWEIGHTED, "The deviance")
+        require(self._estimates, Need.LIKELIHOOD | Need.UNWEIGHTED, "The deviance")
         return max(2 * (self._saturated[1] - self.llf), 0.0)
 
     @property
@@ -153,15 +153,16 @@ class RegressionResults(Results):
         return grouped.lipsitz(self._estimates, groups, method)
 
     def test_parallel(
-        self, method: str = "score", *, information: str = "expected", progress: bool = True
+        self, method: str | None = None, *, information: str = "expected", progress: bool = True
     ) -> HypothesisTest:
         """Test that the slopes are the same in all equations, overall and by term.
 
         Parameters
         ----------
-        method : {"score", "lr", "brant", "wald"}
-            Brant's test compares separate binary fits; outside the cumulative model it is the
-            Wald test. The score and Wald tests allow for clusters and sampling weights.
+        method : {"score", "lr", "brant", "wald"}, optional
+            By default the score test; with random effects the likelihood-ratio test, and for GEE
+            the Wald test. Brant's test compares separate binary fits; outside the cumulative model
+            it is the Wald test. The score and Wald tests allow for clusters and sampling weights.
         information : {"expected", "observed"}
             For the score test. SAS prints that of the observed information, which rejects a true
             model far too often in small or sparse samples.
@@ -524,7 +525,8 @@ class RegressionResults(Results):
     # Showing
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        deviance = self.deviance if has(self._estimates, Need.UNWEIGHTED) else np.nan, self.df_resid
+        exists = has(self._estimates, Need.LIKELIHOOD | Need.UNWEIGHTED)
+        deviance = self.deviance if exists else np.nan, self.df_resid
         return regression_summary(self._estimates, deviance, self._cautions, alpha)
 
     def _plot_slopes(self, exponentiate: bool, alpha: float, ax: Axes | None) -> Figure:

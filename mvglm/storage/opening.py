@@ -72,7 +72,7 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
         variables |= stored_columns(rows["fixed_terms"])
     source.learnt, source.supplied = state["learnt"], None if how.trusted else supplied
     model = object.__new__(MODELS[state["model"]])
-    model._build(source, Formula(*state["formula"]), variables, state["options"])
+    model._build(source, Formula.from_plain(state["formula"]), variables, state["options"])
     model._array_layout = state["array_layout"]
     if source.has_rows:
         _check_terms(model._spec.sample, (rows or {}).get("witnesses", {}))
@@ -80,7 +80,7 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
         return model
     estimator = model._estimator(fit["method"])
     spec = model._spec.constrained(fit["constraints"] and Constraints(**fit["constraints"]))
-    return model._results(model, _estimates(spec, estimator, fit, groups))
+    return model._results_of(_estimates(spec, estimator, fit, groups))
 
 
 def _own_rows(rows: dict[str, Any]) -> FrameSource:

@@ -93,7 +93,7 @@ def _state(
     return {
         "format_version": FORMAT_VERSION,
         "model": recipe.name,
-        "formula": (recipe.formula.response, recipe.formula.terms),
+        "formula": recipe.formula.plain(),
         "options": recipe.options,
         "array_layout": recipe.array_layout,
         "columns": sample.columns,

@@ -31,6 +31,7 @@ MAX_GATHERED_CELLS = 500_000
 # In standard deviations of G². Beyond it, a test at 5% rejects a true model in over 14%.
 _MOST_EXCESS = 0.55
 OTHER_CHECKS = "Use test_lipsitz(), or add terms and test them with anova()."
+MORE_TERMS = "Add terms, and test them with anova()."
 
 
 def pattern_table(cells: Parts[Cells], names: list[str], n_categories: int) -> tuple[Table, Array]:
@@ -308,6 +309,7 @@ def _n_missing(name: str, cells: Cells) -> int:
 
 def fit_on_own_table(estimates: Estimates[RegressionSpec], by: list[str]) -> GoodnessOfFit:
     """On the patterns of ``by`` and the model's own variables."""
+    require(estimates, Need.LIKELIHOOD | Need.FIXED_EFFECTS_ONLY, "G² or X²", MORE_TERMS)
     require(estimates, Need.UNWEIGHTED, "G² or X²", OTHER_CHECKS)
     spec, sample = estimates.spec, estimates.spec.sample
     cells = sample.cells_with(by, "by=")

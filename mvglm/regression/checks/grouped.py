@@ -13,7 +13,7 @@ from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import hypothesis_test, likelihood_ratio, method_notes
 from mvglm.inference.score import ScoreTest
-from mvglm.regression.checks.goodness import OTHER_CHECKS, discrepancies
+from mvglm.regression.checks.goodness import MORE_TERMS, OTHER_CHECKS, discrepancies
 from mvglm.regression.data.sample import RegressionSample
 from mvglm.regression.predictor import RegressionPredictor
 from mvglm.regression.specification import RegressionSpec
@@ -47,7 +47,9 @@ def _groups(estimates: Estimates[RegressionSpec], wanted: int, name: str) -> tup
 
 def hosmer_lemeshow(estimates: Estimates[RegressionSpec], groups: int) -> HypothesisTest:
     """Fagerland, Hosmer and Bofin (2008) if nominal; Fagerland and Hosmer (2013) if ordinal."""
-    require(estimates, Need.LIKELIHOOD_RATIOS, "The Hosmer-Lemeshow test", OTHER_CHECKS)
+    what = "The Hosmer-Lemeshow test"
+    require(estimates, Need.LIKELIHOOD | Need.FIXED_EFFECTS_ONLY, what, MORE_TERMS)
+    require(estimates, Need.LIKELIHOOD_RATIOS, what, OTHER_CHECKS)
     spec = estimates.spec
     group, fitted = _groups(estimates, groups, "The Hosmer-Lemeshow test")
     cells, g, q = spec.sample.local_cells(""), int(group.max()) + 1, spec.kernel.n_equations
@@ -72,6 +74,7 @@ def lipsitz(
 ) -> HypothesisTest:
     """Lipsitz, Fitzmaurice and Molenberghs (1996): the test of adding the groups as a factor."""
     spec = estimates.spec
+    require(estimates, Need.LIKELIHOOD | Need.FIXED_EFFECTS_ONLY, "The Lipsitz test", MORE_TERMS)
     most = int(spec.nobs / (5 * len(spec.modelled)))  # their bound, for five subjects a cell
     # Each group costs a parameter in every equation of its own, and clusters must be left over.
     all_own = spec.family.nonparallel is True or not spec.family.ordinal

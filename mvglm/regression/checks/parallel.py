@@ -32,6 +32,11 @@ from mvglm.regression.specification import RegressionSpec
 from mvglm.report.tables import HypothesisTest
 
 _FREED_ALONE = "Each term is freed alone, with the others kept parallel."
+_NEEDS = {
+    "score": (Need.SCORE, "The score test"),
+    "lr": (Need.LIKELIHOOD_RATIOS, "The likelihood-ratio test"),
+    "brant": (Need.TRUE_LIKELIHOOD | Need.FIXED_EFFECTS_ONLY, "Brant's test"),
+}
 _Tests = dict[str, Statistic]
 
 
@@ -69,9 +74,12 @@ class _NonParallel:
 
 
 def test_parallel(
-    estimates: Estimates[RegressionSpec], method: str, information: str, progress: bool
+    estimates: Estimates[RegressionSpec], method: str | None, information: str, progress: bool
 ) -> HypothesisTest:
     """The overall test, with a table by term."""
+    if method is None:
+        otherwise = "lr" if has(estimates, Need.CHI_SQUARED_LR) else "wald"
+        method = "score" if has(estimates, Need.SCORE) else otherwise
     check_option("method", method, ("score", "lr", "brant", "wald"))
     check_option("information", information, ("expected", "observed"))
     spec = estimates.spec
@@ -86,10 +94,8 @@ def test_parallel(
             "There are no parallel slopes to test: that needs three categories, and a term "
             "fitted without nonparallel=."
         )
-    if method in ("lr", "brant"):
-        needs = Need.TRUE_LIKELIHOOD if method == "brant" else Need.LIKELIHOOD_RATIOS
-        name = "Brant's test" if method == "brant" else "The likelihood-ratio test"
-        require(estimates, needs, name, "Call test_parallel() with no argument.")
+    if method in _NEEDS:
+        require(estimates, *_NEEDS[method], "Call test_parallel() with no argument.")
     require(estimates, Need.CONVERGENCE | Need.UNCONSTRAINED, "A test of parallel slopes")
     larger = _NonParallel(estimates, shared)
     if method == "score":
