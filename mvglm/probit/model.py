@@ -22,6 +22,7 @@ class NominalProbit(Nominal):
     """The category with the highest utility, under independent standard normal errors."""
 
     adjective: ClassVar[str] = "Multinomial"
+    takes_groups: ClassVar[bool] = False
     remarks: ClassVar[tuple[str, ...]] = (
         "The response is the category with the highest V + e, where the errors e are "
         "independent N(0, 1). The coefficients are not log odds.",

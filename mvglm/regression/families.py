@@ -19,6 +19,7 @@ class Family(ABC):
 
     ordinal: ClassVar[bool] = True
     adjective: ClassVar[str]
+    takes_groups: ClassVar[bool] = True  # random effects, and GEE
     remarks: ClassVar[tuple[str, ...]] = ()  # for the summary
 
     link: str = "logit"
