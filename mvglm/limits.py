@@ -7,6 +7,8 @@ MAX_PARAMETERS = 5_000
 MAX_GRID_ROWS = 1_000_000
 MAX_AVERAGES = 10_000  # combinations of values in at=, each of which is a pass over the rows
 MAX_GROUPS = 2_000
+MAX_EFFECTS = 6  # random ones of a group, with those of any groups that it is nested in
+MAX_CROSSED_EFFECTS = 5_000  # of all the crossed groupings but the largest
 MAX_CHOICE_DESIGN = 1_000_000_000  # rows of long data times parameters
 MAX_SAVED_BYTES = 4_000_000_000
 MAX_SAVED_TEXT = 200_000_000  # the bytes of a saved fit's JSON, which takes far more once read

@@ -12,7 +12,7 @@ from mvglm.base.frames import settings_in_words
 from mvglm.data.labels import column_names
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.contrasts import Scale, joint_statistic
-from mvglm.inference.distributions import holm, reference_note
+from mvglm.inference.distributions import holm
 from mvglm.inference.freedom import Freedom
 from mvglm.inference.hypotheses import hypothesis_test, test_frame
 from mvglm.inference.variance import Covariance
@@ -98,7 +98,7 @@ class Functions(Printable):
         self._require_tests("A joint test")
         tested = self._scale.against_null(self._values) if self._tested is None else self._tested
         statistic = partial(joint_statistic, tested, self._covariance, self._freedoms)
-        reference = self._covariance.reference
+        reference = self._covariance.reference_for(tested[:, 1:])
         table, notes = None, []
         if by := [self._key(name, "by") for name in column_names("by", by)]:
             groups = self._keys.groupby(by, sort=False).ngroup().to_numpy()
@@ -109,7 +109,7 @@ class Functions(Printable):
         found = statistic(np.ones(len(tested), bool))
         if np.isnan(found[0]):
             notes.append("NaN: some of the rows have no estimate or no standard error.")
-        elif found[1] > reference.df:
+        elif found[1] > reference.df and reference.whole_matrix:
             notes.append(f"A test of {found[1]} df needs more clusters. Test fewer rows at a time.")
         null = f"all of these are {1 if self._scale.link == 'log' else 0}"
         what = f"of the {self._title[0].lower()}{self._title[1:]}"
@@ -143,7 +143,7 @@ class Functions(Printable):
             " ".join(
                 filter(None, [*self._notes, f"{100 * (1 - alpha):g}%{_SCALES[self._scale.link]}"])
             ),
-            reference_note(self._covariance.df_inference),
+            self._covariance.note,
             f"The p-values have Holm's adjustment for {len(frame):,} tests." if adjust else "",
             **view,
         )._document()

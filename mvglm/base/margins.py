@@ -219,7 +219,7 @@ class Request:
     def _notes(self, own: Sequence[str]) -> tuple[str, ...]:
         who = self.population.words + (" in each group" if self.population.over else "")
         where = where_in_words(self._spec.variables, self.at, self.settings, who)
-        return where, *own, self.quantity.note
+        return where, *own, self._spec.prediction_note, self.quantity.note
 
     @property
     def _reaches(self) -> Reaches:

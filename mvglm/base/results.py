@@ -68,7 +68,7 @@ class Results(Printable):
         return pd.Series(values, self._spec.parameters.labels.copy(), copy=True)
 
     def _wald(self, alpha: float = 0.05) -> dict[str, Any]:
-        return self._estimates.wald_columns(*self._estimates.public, alpha)
+        return self._estimates.parameter_columns(alpha)
 
     @property
     def params(self) -> pd.Series:
@@ -114,7 +114,9 @@ class Results(Printable):
     def df_inference(self) -> float:
         """The degrees of freedom of t and F references: clusters − 1, or else ``inf``.
 
-        With ``cov_type="quasi"`` they are those of the dispersion.
+        With ``cov_type="quasi"`` they are those of the dispersion. With random effects they are the
+        groups less the group-level columns, the fewest of any grouping, and hold for the
+        coefficients that are constant within groups or have a random slope.
         """
         return self._estimates.df_inference
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.comparison import information_criteria, pseudo_rsquared
-from mvglm.inference.distributions import reference_note
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 from mvglm.inference.terms import lr_against_null, test_against_null
@@ -44,7 +43,7 @@ def summarise(
             _coefficients(estimates, alpha),
             *own.tables,
             *([Grid(["", "statistic", "df", "p-value"], rows)] if rows else []),
-            *paragraphs(*cautions, reference_note(estimates.df_inference), *remarks, *own.notes),
+            *paragraphs(*cautions, estimates.covariance.note, *remarks, *own.notes),
         ],
     )
 
@@ -109,7 +108,7 @@ def _overall_test(
         against += " and the fixed"
     row = test_row(test, f"against {against}")
     if test.kind == "lr":
-        return [row], []
+        return [row], list(test.notes)
     note = "There are too few subjects for the LR test to hold its level; the score test does."
     return [statistic_row(f"LR test against {against}", statistic, df, np.nan), row], [note]
 
@@ -125,7 +124,7 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
     spec = estimates.spec
     sections: dict[str, list[list[str]]] = {}
     flat = []
-    values = np.transpose(list(estimates.wald_columns(*estimates.public, alpha).values())).tolist()
+    values = np.transpose(list(estimates.parameter_columns(alpha).values())).tolist()
     for name, (estimate, std_err, z, pvalue, lower, upper) in zip(
         spec.parameters.names, values, strict=True
     ):
@@ -133,6 +132,8 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
         if np.isnan(std_err) or std_err == 0:
             cause = "(aliased)" if name.aliased else "(fixed)" if std_err == 0 else ""
             cells = [cause, "", "", "", ""]
+        elif np.isnan(z):
+            cells[1:3] = "", ""
         heading, stub = spec.placement(name)
         sections.setdefault(heading, []).append([stub, number(estimate), *cells])
         flat.append([name.label, number(estimate), *cells])

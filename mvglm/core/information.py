@@ -46,6 +46,11 @@ class Information:
         floor = 1e-9 * np.diag(self.matrix).max(initial=0.0)
         return not Information(self.matrix - floor * np.eye(len(self.matrix))).is_definite
 
+    @property
+    def log_determinant(self) -> float:
+        factor, scale = self._cholesky
+        return np.nan if factor is None else 2 * float(np.log(np.diag(factor) / scale).sum())
+
     def solve(self, rows: Array) -> Array:
         """``rows`` times the inverse, for one row (k,) or several (m, k)."""
         factor, scale = self._cholesky

@@ -17,6 +17,7 @@ import patsy
 import patsy.builtins
 
 from mvglm.arrays import Array
+from mvglm.data.bars import BAR_ADVICE
 from mvglm.data.filling import filling_parts, works_with_na
 from mvglm.data.formula import Formula
 from mvglm.data.frozen import is_constant
@@ -256,11 +257,7 @@ def parse_expression(code: str, scope: Scope) -> Expression:
             "spaces or is a keyword as Q('my column')."
         ) from None
     if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.BitOr):
-        raise ModelError(
-            f"In {code!r}, | is R's notation. Random effects are not fitted: for grouped rows use "
-            "cov_type='cluster'. In a choice model, pass chooser= and alt_specific=. For a "
-            "logical or, write I((a > 0) | (b > 0))."
-        )
+        raise ModelError(f"In {code!r}, | is R's notation. {BAR_ADVICE}")
     expression = Expression(code, first_rules=scope.first_rules)
     expression.fixed = scope.variables.get(expression.key)
     resolver = _Resolver(expression, scope, tree)

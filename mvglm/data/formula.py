@@ -6,7 +6,7 @@ import re
 import sys
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import comb
 from typing import Any, NamedTuple
@@ -17,6 +17,7 @@ import patsy
 from patsy.parse_formula import parse_formula as parse_tree
 
 from mvglm.arrays import Array
+from mvglm.data.bars import BAR_ADVICE, STRING, split_bars, split_outside_brackets
 from mvglm.errors import ModelError, caller_depth, listing, suggestion
 from mvglm.limits import MAX_PARAMETERS
 
@@ -24,7 +25,27 @@ Term = tuple[str, ...]  # the codes of its factors; empty for the intercept
 
 # Up to this many terms are expanded, so that a refusal can count the parameters themselves.
 _MOST_EXPANDED = 20_000
-_STRING = re.compile(r"""("[^"]*"|'[^']*')""")
+
+
+class RandomTerm(NamedTuple):
+    """Effects that differ between groups."""
+
+    terms: tuple[Term, ...]
+    ids: tuple[str, ...]  # the columns whose combinations are the groups
+    correlated: bool
+
+    @property
+    def grouping(self) -> str:
+        return ":".join(self.ids)
+
+    @property
+    def formula(self) -> Formula:
+        return Formula((), self.terms)
+
+    def __str__(self) -> str:
+        terms = [":".join(term) for term in self.terms if term]
+        effects = " + ".join(["1" if () in self.terms else "0", *terms])
+        return f"({effects} {'|' if self.correlated else '||'} {self.grouping})"
 
 
 @dataclass(frozen=True)
@@ -33,6 +54,12 @@ class Formula:
 
     response: tuple[str, ...]
     terms: tuple[Term, ...]
+    random: tuple[RandomTerm, ...] = ()
+
+    @property
+    def ids(self) -> list[str]:
+        """The columns that make the groups of the random terms."""
+        return list(dict.fromkeys(name for term in self.random for name in term.ids))
 
     @property
     def has_intercept(self) -> bool:
@@ -40,18 +67,19 @@ class Formula:
 
     def plain(self) -> tuple[Any, ...]:
         """As a saved fit holds it."""
-        return self.response, self.terms
+        return self.response, self.terms, *map(tuple, self.random)
 
     @classmethod
     def from_plain(cls, stored: Sequence[Any]) -> Formula:
-        return cls(*stored)
+        return cls(stored[0], stored[1], tuple(RandomTerm(*term) for term in stored[2:]))
 
     def with_intercept(self) -> Formula:
-        return Formula(self.response, ((), *filter(None, self.terms)))
+        return replace(self, terms=((), *filter(None, self.terms)))
 
     def __str__(self) -> str:
         terms = [":".join(term) for term in self.terms if term]
-        right = " + ".join(terms if self.has_intercept else ["0", *terms]) or "1"
+        fixed = " + ".join(terms if self.has_intercept else ["0", *terms]) or "1"
+        right = " + ".join([fixed, *map(str, self.random)])
         return f"{' + '.join(self.response)} ~ {right}".strip()
 
 
@@ -77,7 +105,7 @@ def parse_formula(formula: Any, option: str | None = None) -> Formula:
             f"{option or 'The formula'} must be text such as {example}, "
             f"not {type(formula).__name__}."
         )
-    parsed = _parse(formula)
+    parsed = _parse(formula) if option else _with_random_terms(formula)
     if option and parsed.response:
         raise ModelError(f"{option}={formula!r} must have nothing before the ~.")
     if not option and not parsed.response:
@@ -85,9 +113,19 @@ def parse_formula(formula: Any, option: str | None = None) -> Formula:
     return parsed
 
 
+def _with_random_terms(formula: str) -> Formula:
+    fixed, bars = split_bars(formula)
+    spelt: dict[frozenset[str], tuple[str, ...]] = {}  # a:b and b:a are the same groups
+    random = (
+        RandomTerm(_parse(f"~ {effects}").terms, spelt.setdefault(frozenset(ids), ids), correlated)
+        for effects, ids, correlated in bars
+    )
+    return replace(_parse(fixed), random=tuple(dict.fromkeys(random)))
+
+
 @lru_cache(maxsize=256)
 def _parse(formula: str) -> Formula:
-    code = _STRING.sub("", formula)
+    code = STRING.sub("", formula)
     if "^" in code:
         raise ModelError(
             f"In {formula!r}, ^ is not a power in Python. Write I(x**2) for a square, and "
@@ -103,7 +141,7 @@ def _parse(formula: str) -> Formula:
     except Exception as error:  # besides its own, patsy lets the tokenizer's errors through
         hint = ""
         if "|" in code:
-            hint = " | is R's notation: use cov_type='cluster', chooser= or alt_specific=."
+            hint = f" {BAR_ADVICE}"
         elif "as.factor" in code:
             hint = " Write C(x) for as.factor(x)."
         elif "tokenizing" in str(error):
@@ -186,27 +224,16 @@ def find_term(option: str, given: str, terms: Mapping[str, Term]) -> Term:
     raise ModelError(f"{option}: the formula has no term {given!r}. {suggestion(given, terms)}")
 
 
-def _split(text: str, separator: str) -> list[str]:
-    """At the separators that lie outside brackets."""
-    parts, depth = [""], 0
-    for character in text:
-        depth += (character in "([") - (character in ")]")
-        if character == separator and depth <= 0:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return parts
-
-
 def split_list(text: str) -> list[str]:
     """The items of a list with commas. Joined by commas again, they give the same text."""
-    return _split(text, ",")
+    return split_outside_brackets(text, ",")
 
 
 def same_term(one: str, other: str) -> bool:
     """Whether two names of terms differ only in spaces, quotes and the order of the factors."""
     factors = (
-        sorted(_split(name.replace(" ", "").replace('"', "'"), ":")) for name in (one, other)
+        sorted(split_outside_brackets(name.replace(" ", "").replace('"', "'"), ":"))
+        for name in (one, other)
     )
     return next(factors) == next(factors)
 

@@ -56,7 +56,8 @@ class Separation(Printable):
 def _unsettled(estimates: Estimates[Specification]) -> pd.Series:
     parameters = estimates.spec.parameters
     values = pd.Series(estimates.public[0], parameters.labels)
-    return values[~np.isfinite(estimates.public[0]) & ~parameters.aliased]
+    settled = parameters.aliased | parameters.boundary(estimates.theta)[1]
+    return values[~np.isfinite(estimates.public[0]) & ~settled]
 
 
 def find_separation(estimates: Estimates[Specification]) -> Separation | None:

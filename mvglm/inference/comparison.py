@@ -1,7 +1,7 @@
 """Comparing fits of the same observations."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Generic
 
 import numpy as np
@@ -47,6 +47,10 @@ class Comparison(ABC, Generic[SpecT]):
     def restriction(self, larger: int, smaller: int) -> Subspace | None:
         """A special case as a subspace of the larger model's parameters, if it is one."""
 
+    def kept(self, larger: int, smaller: int) -> Collection[str]:
+        """The labels of the larger model's spreads that its special case has too."""
+        return self.specs[smaller].present_labels
+
     def goodness(self) -> tuple[list[tuple[float, float, float]], str]:
         """Each fit's G², X² and df on a common table, and what that table is."""
         return [(np.nan,) * 3] * len(self.fits), ""
@@ -60,7 +64,10 @@ class Comparison(ABC, Generic[SpecT]):
             instead = "Fit the larger model with that too."
             require(small, Need.UNIT_DISPERSION, "The likelihood-ratio test", instead)
         found = likelihood_ratio(big.optimum, small.optimum)
-        return lr_test(big, found, big.spec.zero_variances(small.spec.present_labels), "", null)
+        space = self.restriction(larger, smaller) if big.spec.group_levels else None
+        return lr_test(
+            big, found, big.spec.zero_variances(self.kept(larger, smaller)), "", null, space
+        )
 
     def _clustered_test(self, larger: int, smaller: int, null: str) -> HypothesisTest:
         refusal = "A likelihood-ratio test would ignore the clusters"

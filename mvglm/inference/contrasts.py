@@ -36,7 +36,7 @@ class Scale(NamedTuple):
 
     def columns(self, values: Array, covariance: Covariance, alpha: float) -> dict[str, Array]:
         """The estimates with their standard errors, tests and intervals."""
-        estimate, df = values[:, 0], covariance.df_inference
+        estimate, df = values[:, 0], covariance.df_of(values[:, 1:])
         errors = np.where(np.isfinite(estimate), covariance.std_errors(values[:, 1:]), np.nan)
         if self.link == "logit":
             distances = np.maximum([estimate - self.low, self.high - estimate], 0.0)

@@ -4,7 +4,7 @@
 """
 
 from math import comb
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -13,15 +13,14 @@ from mvglm.arrays import Array
 from mvglm.errors import check_alpha
 
 
-def critical_value(alpha: float, df: float) -> float:
-    """The multiplier of a two-sided interval."""
+def critical_value(alpha: float, df: Any) -> Any:
+    """The multiplier of a two-sided interval, for one df or an array of them."""
     check_alpha(alpha)
-    return float(-special.ndtri(alpha / 2) if np.isinf(df) else -special.stdtrit(df, alpha / 2))
-
-
-def reference_note(df: float) -> str:
-    """Says that a table's statistics are referred to t, if they are."""
-    return "" if np.isinf(df) else f"p-values and intervals are from t on {df:,} df."
+    distinct, which = np.unique(df, return_inverse=True)  # the quantile of t is slow
+    found = np.where(
+        np.isinf(distinct), special.ndtri(alpha / 2), special.stdtrit(distinct, alpha / 2)
+    )
+    return -found[which].reshape(np.shape(df))[()]
 
 
 def chi2_pvalue(statistic: float, df: float) -> float:
@@ -78,12 +77,14 @@ def holm(pvalues: Array) -> Array:
     return np.minimum(adjusted, 1.0)
 
 
-def wald_columns(estimate: Array, std_err: Array, alpha: float, df: float) -> dict[str, Array]:
+def wald_columns(
+    estimate: Array, std_err: Array, alpha: float, df: float | Array
+) -> dict[str, Array]:
     """The usual columns of a table of estimates."""
     with np.errstate(divide="ignore", invalid="ignore"):
         z = np.where(std_err == 0, np.nan, estimate / std_err)  # a fixed value has no test
     reach = critical_value(alpha, df) * std_err
-    tail = special.ndtr(-np.abs(z)) if np.isinf(df) else special.stdtr(df, -np.abs(z))
+    tail = np.where(np.isinf(df), special.ndtr(-np.abs(z)), special.stdtr(df, -np.abs(z)))
     return {
         "estimate": estimate,
         "std_err": std_err,

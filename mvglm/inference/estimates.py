@@ -66,8 +66,8 @@ class Estimates(Generic[SpecT]):
     @property
     def n_clusters(self) -> int:
         """0 if there are none, or no estimates to count them for."""
-        measured = self.is_clustered and np.isfinite(self.df_inference)
-        return int(self.df_inference) + 1 if measured else 0
+        df = self.covariance.df_inference
+        return int(df) + 1 if self.is_clustered and np.isfinite(df) else 0
 
     @property
     def theta(self) -> Array:
@@ -75,7 +75,7 @@ class Estimates(Generic[SpecT]):
 
     @property
     def df_inference(self) -> float:
-        return self.covariance.df_inference
+        return self.covariance.fewest_df
 
     @property
     def dispersion(self) -> float:
@@ -85,9 +85,17 @@ class Estimates(Generic[SpecT]):
         """The multiplier of a two-sided interval."""
         return distributions.critical_value(alpha, self.df_inference)
 
-    def wald_columns(self, values: Array, errors: Array, alpha: float) -> dict[str, Array]:
-        """The usual columns of a table of estimates."""
-        return distributions.wald_columns(values, errors, alpha, self.df_inference)
+    def wald_columns(
+        self, values: Array, errors: Array, alpha: float, gradients: Array | None = None
+    ) -> dict[str, Array]:
+        """The usual columns of a table of estimates. Without ``gradients``, on the fewest df."""
+        df = self.df_inference if gradients is None else self.covariance.df_of(gradients)
+        return distributions.wald_columns(values, errors, alpha, df)
+
+    def parameter_columns(self, alpha: float) -> dict[str, Array]:
+        """Those of the parameters."""
+        columns = self.wald_columns(*self.public, alpha, self.jacobian)
+        return self.spec.parameters.within_range(columns)
 
     @cached_property
     def problem(self) -> Problem[Kernel]:
@@ -107,7 +115,7 @@ class Estimates(Generic[SpecT]):
     @cached_property
     def cone(self) -> Cone:
         """The directions to infinity, in the coordinates of ``optimum.unbounded``."""
-        problem, basis = self.spec.problem, self.optimum.unbounded
+        problem, basis = self.spec.margin_problem, self.optimum.unbounded
         if self.spec.sample.has_rows or not basis.shape[1]:
             return Cone(problem.kernel, problem.blocks, basis)
         return RecalledCone(problem.kernel, basis, **self.learnt["cone"])
@@ -159,6 +167,8 @@ class Estimates(Generic[SpecT]):
         rounding = 1e-12 * np.abs(self.jacobian) @ np.abs(self.theta)
         values[self.spec.fixed & (np.abs(values) <= rounding)] = 0.0
         values[parameters.aliased] = errors[parameters.aliased] = np.nan
+        edge, undefined = parameters.boundary(self.theta)
+        errors[edge & ~self.spec.fixed], values[undefined] = np.nan, np.nan
         return values, errors
 
     def public_covariance(self) -> pd.DataFrame:

@@ -12,8 +12,9 @@ from mvglm.core.information import unit_diagonal
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.inference.capabilities import Need, has, reference_of
-from mvglm.inference.distributions import Reference, adjusted_f, lr_pvalue, reference_note
+from mvglm.inference.distributions import Reference, adjusted_f, lr_pvalue
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.group_level import bartlett_factor, bartlett_note
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import Sandwich
 from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
@@ -84,24 +85,39 @@ def lr_test(
     zero_variances: Array,
     what: str,
     null: str,
+    smaller: Subspace | None = None,
 ) -> HypothesisTest:
-    """A likelihood ratio within this fit: chi-squared, a mixture on a boundary, or scaled F."""
+    """A likelihood ratio within this fit: chi-squared, a mixture on a boundary, or scaled F.
+
+    With random effects, the ``smaller`` model's parameters give Bartlett's correction.
+    """
     found, reference = (found[0] / estimates.dispersion, found[1]), reference_of(estimates, "lr")
-    if not len(zero_variances):
-        notes = [] if has(estimates, Need.UNIT_DISPERSION) else method_notes(estimates, "lr", [])
-        return hypothesis_test(found, reference, "lr", what, null, notes)
-    pvalue, remarks = lr_pvalue(*found, zero_variances)
-    return replace(hypothesis_test(found, reference, "lr", what, null, remarks), pvalue=pvalue)
+    if not has(estimates, Need.UNIT_DISPERSION) and not len(zero_variances):
+        return hypothesis_test(
+            found, reference, "lr", what, null, method_notes(estimates, "lr", [])
+        )
+    spec = estimates.spec
+    factor = bartlett_factor(spec.group_levels, spec.problem.space, smaller) if smaller else 1.0
+    pvalue, remarks = lr_pvalue(found[0] / factor, found[1], zero_variances)
+    test = hypothesis_test(found, reference, "lr", what, null, [*remarks, *bartlett_note([factor])])
+    return replace(test, pvalue=pvalue)
 
 
-def test_frame(results: dict[str, Statistic], reference: Reference) -> pd.DataFrame:
-    """Statistics and degrees of freedom by term, with p-values."""
+def test_frame(
+    results: dict[str, Statistic], reference: Reference | Sequence[Reference]
+) -> pd.DataFrame:
+    """Statistics and degrees of freedom by term, with p-values from one reference or one each."""
+    references = [reference] * len(results) if isinstance(reference, Reference) else reference
     frame = pd.DataFrame(
-        [(*found, *adjusted_f(*found, reference)) for found in results.values()],
+        [
+            (*found, *adjusted_f(*found, one))
+            for found, one in zip(results.values(), references, strict=True)
+        ],
         pd.Index(list(results), name="term"),
         ["statistic", "df", "fvalue", "df_denom", "pvalue"],
     )
-    return frame.drop(columns=["fvalue", "df_denom"]) if np.isinf(reference.df) else frame
+    finite = any(np.isfinite(one.df) for one in references)
+    return frame if finite else frame.drop(columns=["fvalue", "df_denom"])
 
 
 def method_notes(
@@ -125,7 +141,7 @@ def method_notes(
 
 def _no_statistic(estimates: Estimates[Specification], test: str, df: int) -> str:
     covariance = estimates.covariance
-    if df > estimates.df_inference and covariance.reference.whole_matrix:
+    if df > covariance.df_inference and covariance.reference.whole_matrix:
         return (
             f"NaN: a test of {df:,} df needs more than {df:,} clusters. Test fewer parameters at a "
             "time."
@@ -149,15 +165,17 @@ def wald_test(estimates: Estimates[Specification], hypothesis: Any) -> Hypothesi
     found = wald_statistic(estimates, values, rows @ estimates.jacobian)
     null = "; ".join(f"{name} = {value:g}" for name, value in zip(names, constants, strict=True))
     notes = method_notes(estimates, "wald", [found])
-    return hypothesis_test(found, estimates.covariance.reference, "wald", "", null, notes)
+    reference = estimates.covariance.reference_for(rows @ estimates.jacobian)
+    return hypothesis_test(found, reference, "wald", "", null, notes)
 
 
 def z_tests(estimates: Estimates[Specification], hypothesis: Any, alpha: float) -> ResultTable:
     """Each linear hypothesis on its own."""
     rows, constants, names = estimates.spec.parameters.read_hypothesis(hypothesis)
     values, errors = estimates.combinations(rows)
-    against_null = estimates.wald_columns(values - constants, errors, alpha)
-    columns = estimates.wald_columns(values, errors, alpha) | {
+    gradients = rows @ estimates.jacobian
+    against_null = estimates.wald_columns(values - constants, errors, alpha, gradients)
+    columns = estimates.wald_columns(values, errors, alpha, gradients) | {
         c: against_null[c] for c in ("z", "pvalue")
     }
     nulls = "; ".join(f"{n} = {c:g}" for n, c in zip(names, constants, strict=True) if c)
@@ -166,5 +184,5 @@ def z_tests(estimates: Estimates[Specification], hypothesis: Any, alpha: float) 
         "Wald tests of linear combinations",
         f"Tested against zero{', except ' + nulls if nulls else ''}; "
         f"{100 * (1 - alpha):g}% intervals.",
-        reference_note(estimates.df_inference),
+        estimates.covariance.note,
     )

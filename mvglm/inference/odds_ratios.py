@@ -18,6 +18,7 @@ from mvglm.data.factor import Factor
 from mvglm.data.sample import Rows
 from mvglm.data.table import Labels
 from mvglm.errors import ModelError, check_option, listing
+from mvglm.inference.distributions import wald_columns
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.profile import Profile
 from mvglm.inference.specification import Specification
@@ -240,7 +241,8 @@ class LogOdds(NamedTuple):
         roots = np.full(len(limits), np.nan)
         for i in np.flatnonzero(limits[:, 0] < limits[:, 1]):
             roots[i] = Profile(estimates, self.rows[i]).root(-self.constants[i])
-        pvalues = estimates.wald_columns(roots, np.ones(len(roots)), wanted.alpha)["pvalue"]
+        df = estimates.covariance.df_inference
+        pvalues = wald_columns(roots, np.ones(len(roots)), wanted.alpha, df)["pvalue"]
         lower, upper = limits.T + self.constants
         return {"lower": lower, "upper": upper, "pvalue": pvalues}
 
@@ -257,7 +259,9 @@ def odds_ratio_table(
     """From the log odds ratios, or from their values and errors. ``when`` says what changes."""
     check_option("method", wanted.method, ("wald", "profile"))
     values, errors = found.estimate(estimates) if isinstance(found, LogOdds) else found
-    columns, names = estimates.wald_columns(values, errors, wanted.alpha), pd.DataFrame(rows)
+    gradients = found.rows @ estimates.jacobian if isinstance(found, LogOdds) else None
+    columns = estimates.wald_columns(values, errors, wanted.alpha, gradients)
+    names = pd.DataFrame(rows)
     if wanted.method == "profile":
         if not isinstance(found, LogOdds):
             raise ModelError(

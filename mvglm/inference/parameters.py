@@ -91,6 +91,14 @@ class Parameters:
         """What multiplies each column in the linear predictor, with its gradient."""
         return self.public(theta), self.jacobian(theta)
 
+    def boundary(self, theta: Array) -> tuple[Array, Array]:
+        """Which lie at the edge of their range, and which of those have no value there."""
+        return np.zeros(len(self.names), dtype=bool), np.zeros(len(self.names), dtype=bool)
+
+    def within_range(self, columns: dict[str, Array]) -> dict[str, Array]:
+        """The parameters' Wald tests and intervals, amended for those whose range has an edge."""
+        return columns
+
     def in_terms(self, terms: Collection[str]) -> Array:
         """Marks the parameters of these terms."""
         return np.array([name.term in terms for name in self.names], dtype=bool)

@@ -177,7 +177,7 @@ def settled_in_limit(kernel: Kernel, cone: Cone, block: Block) -> Array:
 
 
 def probability_intervals(
-    found: Array, alpha: float, df: float, bounds: tuple[float, float] = (0.0, 1.0)
+    found: Array, alpha: float, df: float | Array, bounds: tuple[float, float] = (0.0, 1.0)
 ) -> dict[str, Array]:
     """Wald intervals on the logit scale, from what `probabilities_with_errors` gives."""
     (rise, rest, std_err), low, width = found, bounds[0], bounds[1] - bounds[0]

@@ -1,11 +1,15 @@
 """Profile-likelihood intervals."""
 
+from typing import Any
+
 import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.errors import warn
 from mvglm.inference.capabilities import Need, require
+from mvglm.inference.distributions import critical_value
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.group_level import bartlett_factor
 from mvglm.inference.specification import Specification
 from mvglm.progress import progress_bar
 
@@ -22,7 +26,14 @@ class Profile:
         parameters = estimates.spec.parameters
         self.estimates, self.row = estimates, weights @ parameters.to_public
         self.estimate, self.std_err = (part[0] for part in estimates.combinations(weights[None]))
+        if estimates.spec.has_random_effects:
+            self.tolerance = 1e-3  # the accuracy that the integrals have
         self.top, self.solved = estimates.optimum.llf, [estimates.theta]
+        space = estimates.spec.problem.space
+        held = space.where(self.row[None])
+        self.inflation = estimates.dispersion * bartlett_factor(
+            estimates.spec.group_levels, space, held
+        )
         # Moving a column's coefficient in all equations at once keeps thresholds in order.
         column = parameters.names[np.abs(weights).argmax()].column
         together = parameters.from_public @ [name.column == column for name in parameters.names]
@@ -32,16 +43,22 @@ class Profile:
         ]
 
     @classmethod
+    def of(cls, estimates: Estimates[Any], weights: Array) -> "Profile":
+        """That of ``weights @ params``. A model may need several kinds."""
+        return cls(estimates, weights)
+
+    @classmethod
     def intervals(
         cls, estimates: Estimates[Specification], rows: Array, alpha: float, progress: bool
     ) -> Array:
         """(m, 2), for the combinations ``rows @ params``; NaN for a row of NaN."""
         what = "A profile-likelihood interval"
         require(estimates, Need.SCALED_RATIOS | Need.ROWS, what, "Use method='wald'.")
-        target, limits = estimates.critical_value(alpha), np.full((len(rows), 2), np.nan)
+        target = critical_value(alpha, estimates.covariance.df_inference)
+        limits = np.full((len(rows), 2), np.nan)
         known = np.flatnonzero(~np.isnan(rows).any(axis=1))
         for i in progress_bar(known.tolist(), "Profiling", progress):
-            profile = cls(estimates, rows[i])
+            profile = cls.of(estimates, rows[i])
             limits[i] = profile.limit(-1, target), profile.limit(1, target)
         if np.isnan(limits[known]).any():
             warn("ConvergenceWarning", "Some profile limits are NaN: a refit did not converge.")
@@ -69,7 +86,7 @@ class Profile:
         llf, theta = self.refit(value, starts)
         if theta is not None:
             self.solved.append(theta)
-        return float(np.sqrt(2 * np.maximum(self.top - llf, 0.0) / self.estimates.dispersion))
+        return float(np.sqrt(2 * np.maximum(self.top - llf, 0.0) / self.inflation))
 
     def limit(self, side: int, target: float) -> float:
         """Where the root is ``target``. An infinite estimate has one finite limit."""

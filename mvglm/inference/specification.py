@@ -1,7 +1,7 @@
 """What inference needs of any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from copy import copy
 from functools import cached_property
 from numbers import Real
@@ -21,6 +21,7 @@ from mvglm.data.groups import Groups, check_cluster_count, read_groups
 from mvglm.data.sample import Sample
 from mvglm.errors import Caution, ModelError, listing
 from mvglm.inference.constraints import Constraints
+from mvglm.inference.group_level import GroupLevel
 from mvglm.inference.parameters import Name, Parameters
 from mvglm.inference.variables import Variables
 
@@ -49,9 +50,11 @@ class Specification(ABC):
     nobs: float
     mean_weight: float  # of the sampling weights, whose unit is arbitrary; 1 without them
     runaway_remedy = "Simplify the model."
+    prediction_note = ""  # on what averaged predictions are of
     has_score_tests = True
     has_random_effects = False
     has_expected_information = True
+    group_levels: Sequence[GroupLevel] = ()  # of random effects, by rising df
     constraints: Constraints | None = None
     contains_null = True  # the model without covariates; constraints may rule it out
 
@@ -61,6 +64,11 @@ class Specification(ABC):
     @abstractmethod
     def problem(self) -> Problem[Kernel]:
         """The likelihood, with the usual start."""
+
+    @property
+    def margin_problem(self) -> Problem[Kernel]:
+        """The same with blocks whose units have margins: rows, and not groups of them."""
+        return self.problem
 
     def problem_at(self, optimum: Optimum) -> Problem[Kernel]:
         """The likelihood whose maximum this is."""
@@ -126,6 +134,10 @@ class Specification(ABC):
             "weight sums", lambda: self.problem.blocks.total(_weight_sums)
         )
         return float(total**2 / squares)
+
+    def check_cov_type(self, name: str) -> None:
+        """Refuse a kind of covariance that has no meaning for this model."""
+        return
 
     def read_groups(self, groups: Any) -> Groups:
         """Cluster ids from a column name, a Series or an array."""

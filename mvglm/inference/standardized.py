@@ -10,7 +10,6 @@ from mvglm.arrays import Array, slices
 from mvglm.data.design import Design
 from mvglm.data.sample import Rows
 from mvglm.errors import ModelError
-from mvglm.inference.distributions import reference_note
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 from mvglm.report.tables import ResultTable
@@ -78,11 +77,11 @@ def standardized(
     values, errors = estimates.functions(values, gradients)
     aliased = spec.parameters.aliased[shown]
     values[aliased] = errors[aliased] = np.nan
-    columns = {"sd": sd, **estimates.wald_columns(values, errors, alpha)}
+    columns = {"sd": sd, **estimates.wald_columns(values, errors, alpha, gradients)}
     return ResultTable.of(
         pd.DataFrame(columns, spec.parameters.labels[shown]),
         "Standardized coefficients",
         f"How far {units} moves when a column rises by its sd, which is taken as known. "
         f"{100 * (1 - alpha):g}% intervals.",
-        reference_note(estimates.df_inference),
+        estimates.covariance.note,
     )

@@ -11,8 +11,9 @@ from mvglm.core.subspace import Subspace
 from mvglm.data.learnt import Learnt
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.capabilities import Need, default_test, reference_of, require
-from mvglm.inference.distributions import lr_pvalue
+from mvglm.inference.distributions import Reference, lr_pvalue
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.group_level import bartlett_factor, bartlett_note
 from mvglm.inference.hypotheses import (
     Statistic,
     hypothesis_test,
@@ -46,6 +47,14 @@ def _wald_within(
     return wald_statistic(estimates, rows @ (estimates.theta - null.shift), rows)
 
 
+def _reference(
+    estimates: Estimates[Specification], test: str, larger: Subspace, null: Subspace
+) -> Reference:
+    if test == "wald" and estimates.spec.group_levels:
+        return estimates.covariance.reference_for(restrictions(larger, null))
+    return reference_of(estimates, test)
+
+
 def restriction_test(
     estimates: Estimates[Specification],
     null: Subspace,
@@ -76,9 +85,11 @@ def restriction_test(
         found = (Learnt() if learnt is None else learnt).recall(f"{test} test {what}", statistic)
     if test == "lr":
         on_boundary = spec.zero_variances(spec.present_labels if kept is None else kept)
-        return lr_test(estimates, found, on_boundary, what, words)
+        return lr_test(estimates, found, on_boundary, what, words, null)
     notes = method_notes(estimates, test, [found])
-    return hypothesis_test(found, reference_of(estimates, test), test, what, words, notes)
+    return hypothesis_test(
+        found, _reference(estimates, test, space, null), test, what, words, notes
+    )
 
 
 def _read_test(estimates: Estimates[Specification], test: str | None, df: int, instead: str) -> str:
@@ -109,10 +120,12 @@ def test_against_null(estimates: Estimates[Specification]) -> HypothesisTest:
     if spec.fixed.any():
         words += ", but for the fixed parameters"
     if (test := default_test(estimates, found[1])) != "lr":
-        null = spec.null_space()
-        return restriction_test(estimates, null, what, words, test, learnt=estimates.learnt)
+        return restriction_test(
+            estimates, spec.null_space(), what, words, test, learnt=estimates.learnt
+        )
     require(estimates, Need.SCALED_RATIOS, "The likelihood-ratio test")
-    return lr_test(estimates, found, np.empty(0, bool), what, words)
+    null = spec.null_space() if spec.group_levels else None
+    return lr_test(estimates, found, np.empty(0, bool), what, words, null)
 
 
 def anova(estimates: Estimates[Specification], test: str | None, progress: bool) -> ResultTable:
@@ -130,7 +143,8 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
             return estimates.optimum
         return spec.maximise(spec.without_terms(set(terms)), (estimates.theta,))
 
-    results = {}
+    results, factors = {}, dict.fromkeys(tested, 1.0)
+    references = dict.fromkeys(tested, reference_of(estimates, test))
     for term in progress_bar(tested, "Testing terms", progress):
         above = frozenset(other for other in tested if spec.terms[other] > spec.terms[term])
         both = above | {term}
@@ -139,7 +153,9 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
         except ModelError:  # the constraints keep it from vanishing
             results[term] = 0.0, 0
             continue
+        references[term] = _reference(estimates, test, *spaces)
         if test == "lr":
+            factors[term] = bartlett_factor(spec.group_levels, *spaces)
             gain, df = likelihood_ratio(fit_without(above), fit_without(both))
             results[term] = gain / estimates.dispersion, df
         elif test == "wald":
@@ -147,19 +163,23 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
         else:
             score_test = ScoreTest(spec, fit_without(both), estimates)
             results[term] = score_test.statistic(*spaces)
-    frame = test_frame(results, reference_of(estimates, test))
+    frame = test_frame(results, list(references.values()))
     idle = "held by the constraints" if spec.constraints else "aliased with the others"
     spreads = "A random term's mean and spread are tested together"
     if test == "lr" and len(spec.zero_variances(())):
         spreads += ", allowing for the boundary at a variance of zero"
-        for term, found in results.items():
+        for term, (gain, df) in results.items():
             kept = [name.label for name in spec.parameters.names if name.term != term]
-            frame.loc[term, "pvalue"] = lr_pvalue(*found, spec.zero_variances(kept))[0]
+            on_boundary = spec.zero_variances(kept)
+            frame.loc[term, "pvalue"] = lr_pvalue(gain / factors[term], df, on_boundary)[0]
+    if spec.has_random_effects:
+        spreads = "Every model keeps the random effects; test_random_effects() tests those"
     return ResultTable.of(
         frame,
         f"Type II {TESTS[test]} tests: {spec.response_name}",
         "Each term is tested in all equations at once, given the terms that do not contain it.",
         *method_notes(estimates, test, results.values()),
+        *bartlett_note(list(factors.values())),
         f"A term with 0 df is {idle}." if (frame["df"] == 0).any() else "",
         f"{spreads}." if len(spec.zero_variances(())) else "",
     )

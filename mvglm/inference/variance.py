@@ -1,7 +1,7 @@
 """Variances: how estimates get a covariance matrix, and its degrees of freedom."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,7 @@ from mvglm.data.groups import Groups, check_cluster_count
 from mvglm.errors import ModelError, check_option, refuse_unknown
 from mvglm.inference.distributions import Reference
 from mvglm.inference.estimator import Estimator
+from mvglm.inference.group_level import GroupLevel
 from mvglm.inference.sandwich import measured_score_variance, unseen_variance
 from mvglm.inference.specification import Specification
 
@@ -26,14 +27,48 @@ class Covariance:
     unseen: Array | None = None  # see `unseen_variance`
     dispersion: float | None = None  # of a quasi-likelihood, whose statistics it divides
     free: Array | None = None  # under constraints, an orthonormal basis of what they leave
+    levels: Sequence[GroupLevel] = ()  # they leave some functions fewer df
 
     @property
     def reference(self) -> Reference:
         return Reference(self.df_inference, whole_matrix=self.dispersion is None)
 
     def under(self, spec: Specification) -> Self:
-        """Knowing what the specification's constraints fix."""
-        return self if spec.constraints is None else replace(self, free=spec.problem.space.basis)
+        """Knowing what the specification's constraints fix, and what rests on its groups."""
+        free = None if spec.constraints is None else spec.problem.space.basis
+        return replace(self, free=free, levels=spec.group_levels)
+
+    @property
+    def fewest_df(self) -> float:
+        """Those of a function of all the parameters."""
+        return min([self.df_inference, *(level.df for level in self.levels)])
+
+    def df_of(self, gradients: Array) -> Array:
+        """For functions with these gradients, (m, k)."""
+        df = np.full(len(gradients), float(self.df_inference))
+        for level in self.levels:
+            df[level.bears_on(gradients) & (df > level.df)] = level.df
+        return df
+
+    def reference_for(self, gradients: Array) -> Reference:
+        """For the joint test of these functions."""
+        df = self.df_of(gradients).min(initial=self.df_inference)
+        if df == self.df_inference:
+            return self.reference
+        return Reference(int(df), whole_matrix=False)
+
+    @property
+    def note(self) -> str:
+        """Says that a table's statistics are referred to t, if they are."""
+        if self.levels:
+            each = (
+                f"{one.df:,} df where they rest on the groups of {one.name}" for one in self.levels
+            )
+            return (
+                f"p-values and intervals are from t on {', on '.join(each)}, and otherwise normal."
+            )
+        df = self.df_inference
+        return "" if np.isinf(df) else f"p-values and intervals are from t on {df:,} df."
 
     def std_errors(self, gradients: Array) -> Array:
         """The delta method, for gradients (..., k)."""
@@ -184,6 +219,7 @@ VARIANCES: dict[str, type[Variance]] = {
 def read_variance(spec: Specification, cov_type: str, cov_kwds: Mapping[str, Any]) -> Variance:
     """The options of ``fit()``. With sampling weights, the default is the sandwich."""
     check_option("cov_type", cov_type, VARIANCES)
+    spec.check_cov_type(cov_type)
     variance, groups = VARIANCES[cov_type], cov_kwds.get("groups")
     refuse_unknown("cov_kwds", cov_kwds, [option.name for option in fields(variance)])
     if variance.needs_groups != (groups is not None):

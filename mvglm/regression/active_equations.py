@@ -6,6 +6,7 @@ and so on for as many as are not zero.
 """
 
 from abc import ABC, abstractmethod
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -75,9 +76,13 @@ class BoundingEquations(ActiveEquations):
     """
 
     def __init__(self, y: Array, n_equations: int) -> None:
+        self.y, self.n_equations = y, n_equations
+
+    @cached_property
+    def runs(self) -> list[tuple[int, slice]]:
+        y = self.y
         edges = [0, *(np.flatnonzero(y[1:] != y[:-1]) + 1).tolist(), len(y)]
-        self.runs = [(int(y[start]), slice(start, stop)) for start, stop in pairwise(edges)]
-        self.n_equations = n_equations
+        return [(int(y[start]), slice(start, stop)) for start, stop in pairwise(edges)]
 
     def indices(self, y: Array, n_equations: int) -> Array:
         return y + np.array([[-1], [0]])

@@ -1,6 +1,6 @@
 """Comparing regression fits, in any layout of the same observations."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.core.parts import InMemory, Parts
-from mvglm.core.subspace import Subspace
+from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.data.table import Table, row_hashes
 from mvglm.errors import DataError, listing
 from mvglm.inference.comparison import Comparison, different_rows
@@ -118,13 +118,31 @@ class RegressionComparison(Comparison[RegressionSpec]):
     def __init__(self, fits: Sequence[Estimates[RegressionSpec]], by: list[str]) -> None:
         super().__init__(fits, by)
         self.cells = joint_cells(self.specs, by)
+        self.fixed_parts = [spec.fixed_part for spec in self.specs]
 
     def contains(self, larger: int, smaller: int) -> bool:
-        return next(equivalent_parameters(self.specs, self.cells, larger, smaller)) is not None
+        big, small = self.specs[larger], self.specs[smaller]
+        # The same effects mean the same only on the same scale.
+        scales = {(type(spec.family), spec.family.link) for spec in (big, small)}
+        if big.effects_of(small) is None or (small.has_random_effects and len(scales) > 1):
+            return False
+        return (
+            next(equivalent_parameters(self.fixed_parts, self.cells, larger, smaller)) is not None
+        )
 
     def restriction(self, larger: int, smaller: int) -> Subspace | None:
-        points = equivalent_parameters(self.specs, self.cells, larger, smaller)
-        return subspace_through(points, self.specs[smaller].problem.space.dimension)
+        points = equivalent_parameters(self.fixed_parts, self.cells, larger, smaller)
+        linear = subspace_through(points, self.fixed_parts[smaller].problem.space.dimension)
+        if linear is None or not self.specs[larger].has_random_effects:
+            return linear
+        big, count = self.specs[larger].problem.space, len(linear.shift)
+        rows = span_and_complement(linear.basis)[1].T
+        space = big.where(np.pad(rows, ((0, 0), (0, len(big.shift) - count))), rows @ linear.shift)
+        # Only with the same random effects.
+        return space if space.dimension == self.specs[smaller].problem.space.dimension else None
+
+    def kept(self, larger: int, smaller: int) -> Collection[str]:
+        return self.specs[larger].effects_of(self.specs[smaller]) or ()
 
     @cached_property
     def _common_table(self) -> tuple[Table, Array]:
@@ -141,6 +159,8 @@ class RegressionComparison(Comparison[RegressionSpec]):
         return goodness_of_fit(self.fits[i], own, observed, list(dict.fromkeys(shown)))
 
     def goodness(self) -> tuple[list[tuple[float, float, float]], str]:
+        if any(spec.has_random_effects for spec in self.specs):
+            return super().goodness()
         try:
             found = [self._goodness(i) for i in range(len(self.fits))]
         except DataError as too_large:  # on a cluster; the rest of the table still serves

@@ -36,7 +36,7 @@ class WorkingColumns:
     def learn(
         cls, design: Design, order: Array, cells: Parts[Cells], learnt: Learnt, name: str
     ) -> WorkingColumns:
-        columns, precision = partial(_weighted_columns, design, order), design.precision[order]
+        columns, precision = partial(weighted_columns, design, order), design.precision[order]
         learn = partial(whiten, cells, columns, design.has_intercept, precision)
         return cls(design, order, learnt.record(name, Whitening, learn))
 
@@ -52,7 +52,8 @@ def _ordered(x: Array, order: Array) -> Array:
     return x if (np.diff(order) == 1).all() else x[order]
 
 
-def _weighted_columns(design: Design, order: Array, cells: Cells) -> Iterator[tuple[Array, Array]]:
+def weighted_columns(design: Design, order: Array, cells: Cells) -> Iterator[tuple[Array, Array]]:
+    """A design's columns in this order, with the weights, a few rows at a time."""
     for piece in cells.pieces(rows_at_once(len(order))):
         yield _ordered(design.matrix(piece.table), order), piece.weights
 

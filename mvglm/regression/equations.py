@@ -41,8 +41,9 @@ def _sum(terms: Sequence[Product], digits: int, latex: bool) -> list[str]:
             mantissa, _, exponent = size.replace("inf", r"\infty").partition("e")
             size = mantissa + (rf" \times 10^{{{int(exponent)}}}" if exponent else "")
             column = column and rf"\,\textrm{{{escape(column)}}}"
+        size = "" if column and abs(value) == 1 else f"{size} "
         plus, minus = ("+ ", "- ") if pieces else ("", "-")
-        pieces.append(f"{minus if value < 0 else plus}{size} {column}".strip())
+        pieces.append(f"{minus if value < 0 else plus}{size}{column}".strip())
     return pieces or ["0"]
 
 

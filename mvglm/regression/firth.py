@@ -21,6 +21,7 @@ from mvglm.core.parts import single_threaded_blas
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.separation import find_recession
 from mvglm.core.subspace import null_space, shortfall
+from mvglm.errors import ModelError
 from mvglm.inference.estimator import Estimator
 from mvglm.inference.sandwich import expected_score_products
 from mvglm.regression.diagnosis import check_crossing
@@ -38,6 +39,11 @@ class Firth(Estimator[RegressionSpec]):
     def estimate(
         self, spec: RegressionSpec, starts: tuple[Array, ...], maxiter: int, progress: bool
     ) -> Optimum:
+        if spec.has_random_effects:
+            raise ModelError(
+                "method='firth' is not offered with random effects. Leave it out: infinite "
+                "estimates are reported, and the likelihood-ratio tests stay valid."
+            )
         problem = spec.problem.within(None, starts)
         optimum = _reduce_bias(problem, maxiter, spec.mean_weight)
         if not optimum.converged:  # the search cannot pass curves that touch, so it stalls there

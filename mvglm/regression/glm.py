@@ -51,7 +51,7 @@ class MatrixForm:
         spec, design = self.spec, self.spec.encoder.location.design
         x = dict(zip(design.names, design.matrix(self._row(row))[:, 0], strict=True))
         spans, columns = spec.spans, {}
-        for name in spec.parameters.names:
+        for name in spec.fixed_part.parameters.names:
             if name.equation != SCALE:
                 times = spans if name.equation is None else self.equations.isin([name.equation])
                 sign = 1 if name.term is None else spec.sign

@@ -230,7 +230,10 @@ class RegressionKernel(Kernel):
         by_equation[left, :, right] = by_equation[right, :, left] = pairs
 
     def scores(self, theta: Array, block: RowBlock) -> Array:
-        rows = self.derivatives(theta, block, 1)
+        return self.row_scores(self.derivatives(theta, block, 1), block)
+
+    def row_scores(self, rows: RowDerivatives, block: RowBlock) -> Array:
+        """Each row's, (n, k)."""
         own, shared, scale = self.columns(block)
         padded = np.zeros((self.n_equations + 2, len(block)))
         equations = rows.active.indices(block.y, self.n_equations)

@@ -10,6 +10,7 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError
+from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import undefined_note
 from mvglm.inference.variables import setting_in_words
@@ -36,6 +37,7 @@ def _latent_variances(
 ) -> tuple[float, Array, float]:
     """That which the covariates explain, its gradient, and that of the error."""
     spec, kernel = estimates.spec, estimates.spec.kernel
+    require(estimates, Need.FIXED_EFFECTS_ONLY, what, "icc() gives their share of the variance.")
     link = _latent_link(spec, what)
     if np.isinf(link.variance):
         raise ModelError(
@@ -92,8 +94,10 @@ def superiority(
     # The latent response is high where the predictor of P(Y ≤ j) is low.
     difference = -pairs.changes(spec.kernel.numerators(estimates.theta, block)[0], estimable)
     gradients = -pairs.changes(spec.kernel.stacked_design(block)[0], estimable)
+    gradients = np.pad(gradients, ((0, 0), (0, len(estimates.theta) - gradients.shape[1])))
     difference, errors = estimates.functions(difference, np.nan_to_num(gradients))
-    wald = estimates.wald_columns(difference, np.where(np.isnan(difference), np.nan, errors), alpha)
+    errors = np.where(np.isnan(difference), np.nan, errors)
+    wald = estimates.wald_columns(difference, errors, alpha, gradients)
     columns = {key: _exceeds(link, wald[key]) for key in ("estimate", "lower", "upper")}
     logit = spec.family.link == "logit"
     if logit:

@@ -24,6 +24,8 @@ from mvglm.regression.families import Family
 from mvglm.regression.firth import Firth
 from mvglm.regression.glm import MatrixForm
 from mvglm.regression.quasi import Quasi
+from mvglm.regression.random.results import RandomEffectsResults
+from mvglm.regression.random.specification import RandomSpec
 from mvglm.regression.results import RegressionResults
 from mvglm.regression.specification import RegressionSpec
 
@@ -78,7 +80,8 @@ class RegressionModel(Model[RegressionResults]):
         Parameters
         ----------
         formula : str
-            ``"y ~ x + g"`` for labels, or ``"a + b + c ~ x + g"`` for count columns.
+            ``"y ~ x + g"`` for labels, or ``"a + b + c ~ x + g"`` for count columns. The four
+            logit families take lme4's random terms, as in ``"y ~ x + (1 | id)"``.
         data : DataFrame
             From pandas, polars or Dask. It is not changed.
         freq_weights : str, Series or array, optional
@@ -114,7 +117,7 @@ class RegressionModel(Model[RegressionResults]):
         sample = RegressionSample(
             source,
             variables,
-            [self._formula, *filter(None, [scale])],
+            [self._formula, *filter(None, [scale]), *(t.formula for t in self._formula.random)],
             {role: options[role] for role in _ROLES},
             options["categories"],
             options["missing"],
@@ -122,10 +125,16 @@ class RegressionModel(Model[RegressionResults]):
             family.nonparallel,
         )
         options |= sample.roles | {"categories": sample.categories}
-        return RegressionSpec(sample, family, self._formula, scale, learnt=sample.learnt)
+        spec = RegressionSpec(sample, family, self._formula, scale, learnt=sample.learnt)
+        return RandomSpec(spec) if self._formula.random else spec
 
     def _check_plausibility(self, options: dict[str, Any]) -> None:
         check_regression(self._spec.sample, self._spec.family.ordinal)
+
+    def _results_of(self, estimates: Estimates[Any]) -> RegressionResults:
+        if estimates.spec.has_random_effects:
+            return RandomEffectsResults(self, estimates)
+        return super()._results_of(estimates)
 
     def _as_data(self, newdata: Any) -> Any:
         """New rows of a model of arrays may be an array too."""

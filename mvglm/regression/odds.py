@@ -207,6 +207,9 @@ def odds_ratios(
         compared += f", at {setting_in_words(held)}" if held else ""
     if not changes:
         raise ModelError(note or "The model has no covariate, so it has no odds ratios.")
+    notes += (
+        ["They hold within a group: given its random effects."] if spec.has_random_effects else []
+    )
     rows, found = _from_coefficients(spec, changes, wanted.category, wanted.versus)
     each = [units[row.term] for row in rows] if units else ()
     return odds_ratio_table(estimates, rows, found, wanted, compared, *notes, units=each)
@@ -238,7 +241,7 @@ def _from_coefficients(
 ) -> tuple[list[OddsRatio], LogOdds]:
     """The rows of the table, and their log odds ratios."""
     columns, n_own, q = spec.encoder.location.names, len(spec.own_names), spec.kernel.n_equations
-    parameters, spans = spec.parameters.names, spec.spans
+    parameters, spans = spec.fixed_part.parameters.names, spec.spans
     equation = [q if n.equation is None else spec.equations.index(n.equation) for n in parameters]
     column = [columns.index(name.column) for name in parameters]
     adjacent = isinstance(spec.kernel.ratio, ratios.Baseline)
@@ -255,6 +258,7 @@ def _from_coefficients(
             for odds, name in listed
         ]
     )
+    rows = np.pad(rows, ((0, 0), (0, len(spec.parameters.names) - len(parameters))))
     offsets = np.array([odds.weights @ spans * changes[name][-1] for odds, name in listed])
     names = [(odds.category, odds.versus, name) for odds, name in listed]
     return _named(spec, names), LogOdds(rows, offsets)
@@ -297,7 +301,12 @@ def _from_probabilities(
     compared = f"a variable changes as shown, from {base}. At other values the ratios differ"
     errors = estimates.std_errors(gradients).ravel()
     return odds_ratio_table(
-        estimates, _named(spec, names), (values.ravel(), errors), wanted, compared
+        estimates,
+        _named(spec, names),
+        (values.ravel(), errors),
+        wanted,
+        compared,
+        spec.prediction_note,
     )
 
 

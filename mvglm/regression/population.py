@@ -40,7 +40,7 @@ def population_of(
     over, given = _read_over(over, variables.names)
     if newdata is not None:
         cells, words = _new_cells(spec, newdata, settings[0], over, given, weights), "the new data"
-    elif len(settings[0]) == len(variables.names) > 0 and not over:
+    elif len(settings[0]) == len(variables.names) > 0 and not (over or spec.sample.given_ids):
         cells = _cells(variables.table(variables.grid(settings[0])), np.ones(1))
     else:
         cells = _fitted_cells(spec, over, given, weights)
@@ -129,7 +129,7 @@ def _new_cells(
     sample, frame = spec.sample, as_frame(newdata, "newdata")
     source = FrameSource(frame)
     frame = frame.assign(**{name: value for name, value in setting.items() if name not in over})
-    table = new_rows(sample.factors, sample.offset, frame, None)[0]
+    table = new_rows(sample.factors, sample.offset, frame, None, sample.given_ids)[0]
     for key, values in given.items():
         source.add(key, values)
     extra = [source.require(name, "over=") for name in over if name not in table]

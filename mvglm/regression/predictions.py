@@ -1,6 +1,7 @@
 """A regression's predictions as frames, for new data in any form."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -22,9 +23,9 @@ from mvglm.regression.specification import RegressionSpec
 
 
 def new_rows(
-    factors: Factors, offset_name: str | None, newdata: Any, offset: Any
+    factors: Factors, offset_name: str | None, newdata: Any, offset: Any, ids: Sequence[str]
 ) -> tuple[Table, pd.Index]:
-    """The model's variables in new data, and its index."""
+    """The model's variables and any ``ids`` in new data, and its index."""
     source = FrameSource(as_frame(newdata, "newdata"))
     if offset is not None:
         if offset_name is None:
@@ -35,13 +36,13 @@ def new_rows(
         source = FrameSource(source.frame, {offset_name: source.table([name])[name]})
     elif offset_name == "<offset>" and offset_name not in source.names:
         raise ModelError("The model's offset was an array. Pass offset= for the new rows too.")
-    return factors.read_new(source, [offset_name] if offset_name else []), source.index
+    return factors.read_new(source, [*filter(None, [offset_name]), *ids]), source.index
 
 
 def _rows(spec: RegressionSpec, newdata: Any, offset: Any) -> tuple[Table, pd.Index]:
     sample = spec.sample
     if newdata is not None:
-        return new_rows(sample.factors, sample.offset, newdata, offset)
+        return new_rows(sample.factors, sample.offset, newdata, offset, sample.given_ids)
     if offset is not None:
         raise ModelError("offset= goes with newdata. Pass the data too.")
     purpose = "Predicting without new data"
@@ -103,11 +104,11 @@ def _predict_lazily(
             "partitions cannot be matched to an array."
         )
     predictor = RegressionPredictor.of(estimates, portable=True)
-    factors = estimates.spec.sample.factors
+    factors, ids = estimates.spec.sample.factors, estimates.spec.sample.given_ids
 
     # This goes to the workers, so it must not refer to the estimates, which hold the data.
     def predict_partition(partition: pd.DataFrame) -> pd.DataFrame | pd.Series:
-        table, index = new_rows(factors, predictor.encoder.offset, partition, offset)
+        table, index = new_rows(factors, predictor.encoder.offset, partition, offset, ids)
         return request.answer(replace(predictor, failures=Counter()), table, index)
 
     meta = request.frame(np.empty((len(request.columns), 0)), frame._meta.index)
@@ -137,6 +138,8 @@ class Intervals:
 
     def frame(self, quantity: Quantity, alpha: float) -> pd.DataFrame:
         found, df = self.compute(quantity), self.estimates.df_inference
-        rows = self.table.frame(self.spec.sample.variables).set_axis(self.index)
+        rows = self.table.frame(
+            [*self.spec.sample.variables, *self.spec.sample.given_ids]
+        ).set_axis(self.index)
         columns = probability_intervals(found, alpha, df, quantity.bounds)
         return long_frame(columns, quantity.labels(self.spec.categories), rows)

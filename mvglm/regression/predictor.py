@@ -226,7 +226,9 @@ class RegressionPredictor(Predictor[Subjects]):
             if estimates is not None and estimates.optimum.unbounded.shape[1]:
                 for some, piece in self.kernel.small_pieces(block):
                     design = np.tensordot(contrasts, self.kernel.stacked_design(piece), 1)
-                    design = np.pad(design, ((0, 0), (0, 0), (0, self.kernel.n_scale)))
+                    design = np.pad(
+                        design, ((0, 0), (0, 0), (0, len(self.theta) - design.shape[2]))
+                    )
                     limits = estimates.limits(np.nan_to_num(design).reshape(-1, design.shape[2]))
                     eta[:, some] += limits.reshape(len(contrasts), -1)
             out[:, where] = np.where(estimable, eta, np.nan)

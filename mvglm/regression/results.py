@@ -201,8 +201,23 @@ class RegressionResults(Results):
 
     # Prediction and effects
 
+    def _given(self, conditional: bool, newdata: Any, errors: bool = True) -> Estimates[Any]:
+        """The fit to predict from, with or without standard ``errors``."""
+        if conditional:
+            raise ModelError(
+                "conditional=True is for a model with random effects, such as (1 | id). For "
+                "P(Y = j | Y ≥ j), pass which='conditional'."
+            )
+        return self._estimates
+
     def predict(
-        self, newdata: Any = None, which: str = "prob", *, scores: Any = None, offset: Any = None
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        *,
+        scores: Any = None,
+        offset: Any = None,
+        conditional: bool = False,
     ) -> Any:
         """Predict for every row, keeping its index; NaN where a covariate is missing.
 
@@ -218,6 +233,8 @@ class RegressionResults(Results):
             those are numbers, and otherwise 1, 2, ...
         offset : str, float, Series or array, optional
             Needed if the model's offset was not a column name.
+        conditional : bool
+            With random effects: given each known group's own, and not averaged over them.
 
         Returns
         -------
@@ -226,7 +243,9 @@ class RegressionResults(Results):
             ``"class"`` give a Series.
         """
         newdata = self.model._as_data(newdata)
-        return predictions.predict(self._estimates, newdata, which, scores, offset)
+        return predictions.predict(
+            self._given(conditional, newdata, errors=False), newdata, which, scores, offset
+        )
 
     def grid(self, *spanned: str, **values: Any) -> pd.DataFrame:
         """Rows to predict at, with other numbers at their mean and factors at their commonest.
@@ -251,7 +270,13 @@ class RegressionResults(Results):
         return variables.grid({name: variables[name].span() for name in spanned} | values)
 
     def get_prediction(
-        self, newdata: Any = None, which: str = "prob", *, scores: Any = None, offset: Any = None
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        *,
+        scores: Any = None,
+        offset: Any = None,
+        conditional: bool = False,
     ) -> Prediction:
         """Probabilities with delta-method standard errors and intervals.
 
@@ -264,13 +289,16 @@ class RegressionResults(Results):
             As in `predict`.
         offset : str, float, Series or array, optional
             Needed if the model's offset was not a column name.
+        conditional : bool
+            With random effects: given each known group's own, and not averaged over them.
 
         Returns
         -------
         Prediction
             Its ``summary_frame()`` has a row for each input row and category.
         """
-        intervals = predictions.Intervals(self._estimates, self.model._as_data(newdata), offset)
+        newdata = self.model._as_data(newdata)
+        intervals = predictions.Intervals(self._given(conditional, newdata), newdata, offset)
         intervals.compute(quantity := Quantity.read(which, scores, self._spec.categories))
         return Prediction(intervals.frame, quantity, self._spec.categories)
 
@@ -283,12 +311,14 @@ class RegressionResults(Results):
         categories: Any,
         weights: Any,
         newdata: Any,
+        conditional: bool,
     ) -> Request:
         quantity = Quantity.read(which, scores, self._spec.categories)
         settings = read_settings(self._spec.variables, at)
         newdata = self.model._as_data(newdata)
-        population = population_of(self._estimates, quantity, settings, over, weights, newdata)
-        return Request(self._estimates, population, quantity, at, settings, categories)
+        estimates = self._given(conditional, newdata)
+        population = population_of(estimates, quantity, settings, over, weights, newdata)
+        return Request(estimates, population, quantity, at, settings, categories)
 
     def margins(
         self,
@@ -300,6 +330,7 @@ class RegressionResults(Results):
         categories: Any = None,
         weights: Any = None,
         newdata: Any = None,
+        conditional: bool = False,
     ) -> Margins:
         """Predictions averaged over the subjects, as Stata's ``margins`` gives them.
 
@@ -322,6 +353,8 @@ class RegressionResults(Results):
             Each subject's weight in the average, instead of the fit's sampling weights.
         newdata : DataFrame, optional
             Other subjects to average over.
+        conditional : bool
+            With random effects: given each known group's own, and not averaged over them.
 
         Returns
         -------
@@ -333,7 +366,9 @@ class RegressionResults(Results):
         >>> m = fit.margins(at={"arm": ["control", "drug"]}, over="sex")  # doctest: +SKIP
         >>> m.contrast("arm").contrast("sex")  # doctest: +SKIP
         """
-        return self._request(at, over, which, scores, categories, weights, newdata).margins({})
+        return self._request(
+            at, over, which, scores, categories, weights, newdata, conditional
+        ).margins({})
 
     def get_margeff(
         self,
@@ -347,6 +382,7 @@ class RegressionResults(Results):
         categories: Any = None,
         weights: Any = None,
         newdata: Any = None,
+        conditional: bool = False,
     ) -> Effects:
         """The effect of each variable on each probability.
 
@@ -362,7 +398,7 @@ class RegressionResults(Results):
         step : dict or "sd", optional
             In the place of a slope, the mean change from x to x + step: ``{"age": 10}``.
             ``"sd"`` is a standard deviation, of one variable or of every number.
-        over, which, scores, categories, weights, newdata
+        over, which, scores, categories, weights, newdata, conditional
             As in `margins`.
 
         Returns
@@ -372,7 +408,7 @@ class RegressionResults(Results):
         """
         names, steps = column_names("variables", variables), self._spec.read_amounts("step", step)
         targets = read_targets(self._spec.variables, names, steps)
-        request = self._request(at, over, which, scores, categories, weights, newdata)
+        request = self._request(at, over, which, scores, categories, weights, newdata, conditional)
         return request.effects(targets, [])
 
     def odds_ratios(

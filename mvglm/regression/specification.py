@@ -55,6 +55,9 @@ class RegressionSpec(Specification):
         "A scale does this when a group uses only the two outer categories, or only one or two "
         "inner ones. Merge that group with another, or take the term out of scale=."
     )
+    separation_remedy = (
+        "For finite estimates use fit(method='firth'), or merge categories or levels."
+    )
 
     def __init__(
         self,
@@ -83,7 +86,8 @@ class RegressionSpec(Specification):
         self.modelled_labels = [self.categories[i] for i in self.modelled]
         self.equations = self.modelled_labels[:-1]
         self.contrasts = family.contrasts(len(self.equations))
-        self.pooled = (cells or sample.cells).expand(partial(_pooled_chunks, sample.keys))
+        self.cells = cells or sample.cells
+        self.pooled = self.cells.expand(partial(_pooled_chunks, sample.keys))
         self.pooled = self.pooled.with_threads(sample.missing_counts.n_rows > 4 * _CHUNK)
 
         location, scale_columns = self._columns()
@@ -228,6 +232,15 @@ class RegressionSpec(Specification):
         spec = RegressionSpec(self.sample, family, self.formula, self.scale_formula, cells, linear)
         return spec if changes else spec.constrained(self.constraints)
 
+    @property
+    def fixed_part(self) -> RegressionSpec:
+        """The model without any random effects."""
+        return self
+
+    def effects_of(self, other: RegressionSpec) -> list[str] | None:
+        """The labels here of the other's standard deviations; None if some have no place."""
+        return None if other.has_random_effects else []
+
     # Describing
 
     @property
@@ -246,6 +259,10 @@ class RegressionSpec(Specification):
     def predictors(self) -> list[tuple[Design, list[tuple[Any, ...]]]]:
         scale = self.encoder.scale
         return super().predictors() + ([] if scale is None else [(scale.design, [(SCALE,)])])
+
+    def effects_in_words(self, equation: Any) -> list[str]:
+        """The random terms of an equation."""
+        return []
 
     def following(self, equation: Any) -> Any:
         """The category that an equation's own is set against: the next, or the reference."""
@@ -328,8 +345,8 @@ class RegressionSpec(Specification):
         return with_runaway_scale(self.problem, optimum) if self.kernel.n_scale else optimum
 
     def review(self, optimum: Optimum) -> list[Caution]:
-        problem = self.problem.with_kernel(direction=optimum.direction)
         if self.sample.has_rows:  # a saved fit has passed
+            problem = self.fixed_part.problem.with_kernel(direction=optimum.direction)
             check_crossing(self.encoder, problem, optimum.theta, self.equations)
         centre = self.scale_centre
         if centre is not None and abs(centre @ self.kernel.split(optimum.theta)[2]) > 300:
@@ -362,8 +379,7 @@ class RegressionSpec(Specification):
 
     def explain_separation(self, optimum: Optimum) -> tuple[list[Any], list[str], str]:
         found = impossible_categories(self.encoder, self.sample, optimum, self.modelled_labels)
-        remedy = "For finite estimates use fit(method='firth'), or merge categories or levels."
-        return *found, remedy
+        return *found, self.separation_remedy
 
     def without_outcomes(self, drop: list[Any]) -> Problem[Kernel] | None:
         if self.family.ordinal or self.family.link != "logit":

@@ -24,6 +24,8 @@ def model_in_words(spec: RegressionSpec) -> list[str]:
         slopes.append("w'b_j" if slopes else "x'b_j")
     if spec.sample.offset is not None:
         slopes.append("offset")
+    if spec.has_random_effects:
+        slopes.append("z'u" if family.ordinal else "z'u_j")
     right = f" {sign} ".join(intercepts + slopes)
     if kernel.n_scale:
         right = f"({right}) / exp(z'g)"
@@ -41,6 +43,14 @@ def model_in_words(spec: RegressionSpec) -> list[str]:
     return lines
 
 
+def about_response(spec: RegressionSpec) -> list[tuple[str, str]]:
+    """The first facts of a summary."""
+    response = "Response", spec.sample.response.name_or("count columns")
+    if spec.family.ordinal:
+        return [response, ("Categories", f"{len(spec.categories)}, ordered")]
+    return [response, ("Reference category", str(spec.following(None)))]
+
+
 def regression_summary(
     estimates: Estimates[RegressionSpec],
     deviance: tuple[float, float],
@@ -50,11 +60,7 @@ def regression_summary(
     """With the tests of fit. ``deviance`` comes with its degrees of freedom."""
     spec = estimates.spec
     sample, optimum = spec.sample, estimates.optimum
-    about = [("Response", sample.response.name_or("count columns"))]
-    if spec.family.ordinal:
-        about.append(("Categories", f"{len(spec.categories)}, ordered"))
-    else:
-        about.append(("Reference category", str(spec.following(None))))
+    about = about_response(spec)
     rows: list[list[str]] = []
     notes = []
     if not has(estimates, Need.UNWEIGHTED):
@@ -94,7 +100,8 @@ def fitted_equations(estimates: Estimates[RegressionSpec], digits: int) -> Equat
     """Each equation with its numbers."""
     spec, response = estimates.spec, estimates.spec.sample.response.name_or("Y")
     every = zip(spec.parameters.names, estimates.public[0], strict=True)
-    known = [(name, value) for name, value in every if not name.aliased]
+    fixed = set(spec.fixed_part.parameters.names)
+    known = [(name, value) for name, value in every if name in fixed and not name.aliased]
     divisor = [(value, name.column) for name, value in known if name.equation == SCALE]
     equations = []
     for equation, span in zip(spec.equations, spec.spans, strict=True):
@@ -106,6 +113,7 @@ def fitted_equations(estimates: Estimates[RegressionSpec], digits: int) -> Equat
                 terms.append((value, "") if name.term is None else (value * spec.sign, name.column))
         if spec.sample.offset is not None:
             terms.append((spec.sign * span, spec.sample.offset.strip("<>")))
+        terms += [(spec.sign * span, words) for words in spec.effects_in_words(equation)]
         left = spec.family.left_side(response, equation, spec.following(equation))
         equations.append(Equation(left, terms, divisor))
     return Equations(equations, digits)

@@ -25,7 +25,8 @@ def _merged(estimates: Estimates[RegressionSpec], pair: Any, test: str | None) -
     one, other = (spec.modelled_labels[position] for position in pair)
     utilities = ratios.with_reference(np.eye(kernel.n_equations))
     slopes = span_and_complement(spec.constant[:, None] * spec.has_constant)[1].T
-    null = spec.restricted(np.kron(utilities[pair[0]] - utilities[pair[1]], slopes))
+    rows = np.kron(utilities[pair[0]] - utilities[pair[1]], slopes)
+    null = spec.restricted(np.pad(rows, ((0, 0), (0, kernel.n_params - rows.shape[1]))))
     words = f"no covariate changes the odds of {one} against {other}"
     return restriction_test(estimates, null, f"of merging {one} and {other}", words, test)
 

@@ -164,7 +164,7 @@ def _wald_tests(larger: _NonParallel) -> tuple[_Tests, list[str]]:
 
 def _infinite_note(tests: _Tests) -> list[str]:
     failed = any(np.isnan(statistic) for statistic, _ in tests.values())
-    return ["NaN: a slope is infinite in some equation. Use method='score'."] if failed else []
+    return ["NaN: a slope is infinite in some equation. Leave out method=."] if failed else []
 
 
 def _brant_tests(larger: _NonParallel, link: Link) -> tuple[_Tests, list[str]]:

@@ -88,6 +88,8 @@ def freed_terms(formula: Formula, nonparallel: bool | Sequence[str]) -> set[Term
 class RegressionSample(Sample):
     """The response, the factors and the cells of one model."""
 
+    given_ids: Sequence[str] = ()  # the columns of groups, if predictions are given their effects
+
     def __init__(
         self,
         source: Source,
@@ -103,8 +105,9 @@ class RegressionSample(Sample):
         scope = Scope(source, variables, formulas)
         self.response = Response(formulas[0].response, scope)
         super().__init__(scope, formulas, roles)
+        ids = [source.require(name, "The groups of a random term") for name in formulas[0].ids]
         self.columns = list(
-            dict.fromkeys([*self.response.variables, *self.variables, *self.roles.values()])
+            dict.fromkeys([*self.response.variables, *self.variables, *self.roles.values(), *ids])
         )
 
         every = self.every_factor = [*self.response.factors, *self.factors]
@@ -125,7 +128,7 @@ class RegressionSample(Sample):
         equations, freed = len(self.categories) - 1, freed_terms(formulas[0], nonparallel)
 
         def copies(formula: int, term: Term) -> int:
-            if formula:  # of the scale, which has no intercept
+            if formula:  # of the scale, which has no intercept, or of a random term
                 return 1 if term else 0
             return 1 if term and ordinal and term not in freed else equations
 

@@ -1,0 +1,1 @@
+"""Random effects in the four regression families."""
