@@ -30,9 +30,7 @@ class ScoreTest:
         problem, observed = spec.problem_at(null), information == "observed"
         sums = problem.sums(null.theta, 2 if observed else 1)
         self.score, self.has_null = sums.score, null.converged and bool(sums.score.size)
-        self.information = (
-            sums.information if observed else problem.expected_information(null.theta)
-        )
+        self.information = sums.information if observed else spec.score_information(null)
         self.dispersion, self.sandwich = fit.dispersion, None
         self.most_df = fit.df_inference if fit.covariance.reference.whole_matrix else np.inf
         if not has(fit, Need.UNWEIGHTED | Need.INDEPENDENT_ROWS):

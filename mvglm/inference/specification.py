@@ -119,6 +119,10 @@ class Specification(ABC):
         zero = self.fixed & (np.abs(values) < 1e-9 * np.linalg.norm(parameters.to_public, axis=1))
         return list(parameters.labels[~zero])
 
+    def score_information(self, null: Optimum) -> Array:
+        """The expected information, as a score test takes it."""
+        return self.problem_at(null).expected_information(null.theta)
+
     def score_variance(self, measured: Array, optimum: Optimum) -> Array:
         """The variance of the score, from the scores' products or their expectation."""
         return measured

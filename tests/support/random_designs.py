@@ -76,8 +76,8 @@ VARIANCES = {
     "Intercept, 10 groups of 20": no_variance(10, 20, "Intercept | id"),
     "Intercept, 30 groups of 6": no_variance(30, 6, "Intercept | id"),
     "Intercept, 100 groups of 2": no_variance(100, 2, "Intercept | id"),
-    "Slope, 30 groups of 8": no_variance(30, 8, "week | id", SLOPE, id=1.0),
-    "Rooms, 10 groups of 3 × 8": no_variance(10, 24, "Intercept | room", NESTED, id=1.0),
+    "A slope, 30 groups of 8": no_variance(30, 8, "week | id", SLOPE, id=1.0),
+    "Rooms, 10 groups of 3 × 8": no_variance(10, 24, "Intercept | room", NESTED, id=1.0, room=0.0),
 }
 
 

@@ -33,7 +33,7 @@ from mvglm.report.tables import HypothesisTest
 
 _FREED_ALONE = "Each term is freed alone, with the others kept parallel."
 _NEEDS = {
-    "score": (Need.SCORE, "The score test"),
+    "score": (Need.LIKELIHOOD, "The score test"),
     "lr": (Need.LIKELIHOOD_RATIOS, "The likelihood-ratio test"),
     "brant": (Need.TRUE_LIKELIHOOD | Need.FIXED_EFFECTS_ONLY, "Brant's test"),
 }
@@ -78,8 +78,7 @@ def test_parallel(
 ) -> HypothesisTest:
     """The overall test, with a table by term."""
     if method is None:
-        otherwise = "lr" if has(estimates, Need.CHI_SQUARED_LR) else "wald"
-        method = "score" if has(estimates, Need.SCORE) else otherwise
+        method = "score" if has(estimates, Need.LIKELIHOOD) else "wald"
     check_option("method", method, ("score", "lr", "brant", "wald"))
     check_option("information", information, ("expected", "observed"))
     spec = estimates.spec
@@ -123,6 +122,8 @@ def _score_tests(larger: _NonParallel, information: str) -> tuple[_Tests, list[s
     test = ScoreTest(larger.spec, parallel.mapped(larger.embedding), fitted, information)
     tests = {name: test.statistic(larger.space(own), null) for name, own in larger.freed.items()}
     notes = method_notes(fitted, "score", tests.values())
+    if fitted.spec.has_random_effects:
+        notes[0] = "From an approximation to the expected information, given the variances."
     if information == "observed" and has(fitted, Need.TRUE_LIKELIHOOD):
         notes = ["From the observed information, which rejects too often in small samples."]
         if any(np.isnan(statistic) for statistic, _ in tests.values()):

@@ -127,7 +127,7 @@ class Laplace:
     def at(self, u: Array, rows: GivenEffects | None = None) -> Laplace:
         return Laplace(rows or self.rows, self.block, self.effects, u)
 
-    def _gathered(self, by_shift: Array) -> Array:
+    def gathered(self, by_shift: Array) -> Array:
         """A′ times values (r, n), or (r, n, m)."""
         a, size = self.rows.loadings, by_shift.shape[0] * by_shift.shape[1]
         places = np.broadcast_to(self.places.T, (len(a), *self.places.T.shape))
@@ -138,15 +138,16 @@ class Laplace:
     @property
     def slope(self) -> Array:
         """Of the height, by u."""
-        return self._gathered(self.shifted.first) - self.u
+        return self.gathered(self.shifted.first) - self.u
 
-    def _curvature(self, of_shift: Array) -> Curvature:
+    def curvature_of(self, of_shift: Array) -> Curvature:
+        """H, for these weighted curvatures (r, r, n) by the shifts."""
         by_row = self.rows.by_effects(self.shifted._replace(curvature=of_shift))[1]
         return Curvature(by_row, self.places, self.block.counts[-1], self.effects.sizes[-1])
 
     @cached_property
     def curvature(self) -> Curvature:
-        return self._curvature(self.shifted.curvature)
+        return self.curvature_of(self.shifted.curvature)
 
     def at_mode(self) -> Laplace | None:
         """None if θ is infeasible."""
@@ -154,7 +155,7 @@ class Laplace:
         for _ in range(_MOST_STEPS if np.isfinite(self.height) else 0):
             curvature = point.curvature
             if np.isnan(curvature.log_determinant):  # the link is not log-concave
-                curvature = point._curvature(np.abs(point.shifted.curvature))
+                curvature = point.curvature_of(np.abs(point.shifted.curvature))
             step = curvature.solve(point.slope)
             if not np.abs(step).max() > _CLOSE:
                 return point.at(point.u + step)
@@ -191,7 +192,7 @@ class Laplace:
         rows, a, along = self.rows, self.rows.loadings, self.effects.along
         with_effects = np.einsum("rin,ijn->rjn", a, self.curvature.row_covariances())
         traces = self._trace_slopes(np.einsum("rjn,sjn->rsn", with_effects, a))
-        adjoint = self.curvature.solve(self._gathered(rows.directions.T @ traces))[self.places]
+        adjoint = self.curvature.solve(self.gathered(rows.directions.T @ traces))[self.places]
         through_mode = np.einsum("rsn,rn->sn", self._loaded, rows.shift(adjoint))
         by_eta = self.local.first * rows.weights + (through_mode - traces) / 2
         by_loadings = (
@@ -205,13 +206,13 @@ class Laplace:
     def mode_slopes(self, design: Array, z: Array) -> tuple[Array, Array]:
         """The derivatives (Q, k) of `slope` by θ, and of the mode."""
         effects, shifted, places = self.effects, self.shifted, self.places
-        columns = [-self._gathered(np.einsum("rsn,snk->rnk", self._loaded, design))]
+        columns = [-self.gathered(np.einsum("rsn,snk->rnk", self._loaded, design))]
         for factor in effects.basis:
             change = effects.loadings(factor, z)
             direct = np.einsum("rn,rin->in", shifted.first, change)
             moved = np.einsum("rsn,sin,in->rn", shifted.curvature, change, self.u[places])
             total = np.bincount(places.ravel(), direct.ravel(), len(self.u))
-            columns.append((total - self._gathered(moved))[:, None])
+            columns.append((total - self.gathered(moved))[:, None])
         return (found := np.hstack(columns)), self.curvature.solve(found)
 
     def linear_information(self, design: Array, z: Array) -> Array:

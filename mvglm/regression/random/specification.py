@@ -28,6 +28,7 @@ from mvglm.regression.data.cells import Cells
 from mvglm.regression.random.averaged import AveragedKernel
 from mvglm.regression.random.crossed import CrossedKernel
 from mvglm.regression.random.encoder import RandomEncoder
+from mvglm.regression.random.expected import linear_information
 from mvglm.regression.random.groups import Groupings, check_effect_count, lies_within
 from mvglm.regression.random.kernel import MarginalKernel
 from mvglm.regression.random.levels import group_level_columns
@@ -131,9 +132,20 @@ class RandomSpec(RegressionSpec):
     def margin_problem(self) -> Problem[Kernel]:
         return replace(self.problem, blocks=self.plain.problem.blocks)
 
-    def problem_at(self, optimum: Optimum) -> Problem[Kernel]:
-        problem = super().problem_at(optimum)
+    def problem_at(self, optimum: Optimum) -> Problem[MarginalKernel]:
+        problem = self.problem.with_kernel(direction=optimum.direction)
         return problem.with_kernel(order=optimum.points) if optimum.points else problem
+
+    def score_information(self, null: Optimum) -> Array:
+        """For the test of parallel slopes alone, in which the spreads are taken as known."""
+        problem = self.problem_at(null)
+        shift = np.append(
+            np.outer(self.kernel.loadings, self.constant), np.zeros(self.kernel.n_shared)
+        )
+        linear = problem.blocks.total(
+            partial(linear_information, problem.kernel, null.theta, shift)
+        )
+        return linalg.block_diag(linear, np.eye(len(self.structure.pairs)))
 
     def _starts(self, linear: Array) -> list[Array]:
         unit = self.parameters.is_sd / self.kernel.loadings.max()

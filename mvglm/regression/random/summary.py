@@ -13,7 +13,7 @@ from mvglm.inference.integration import Integration
 from mvglm.regression.random.specification import RandomSpec
 from mvglm.regression.random.variances import boundary_notes, test_of_all
 from mvglm.regression.summary import about_response, model_in_words
-from mvglm.report.document import Summary
+from mvglm.report.document import Summary, paragraphs
 
 
 def random_summary(

@@ -101,7 +101,7 @@ def test_anova_drops_a_term_with_its_spread(one):
     assert_allclose(table.loc["x0"], np.take(one.compare_lr_test(without), [0, 2, 1]), rtol=1e-5)
     fixed = one.compare_lr_test(fit_mixed(DATA.drop(columns="x2"), ONE))
     assert_allclose(table.loc["x2"], [fixed.statistic, 1, fixed.pvalue], rtol=1e-5)
-    with pytest.raises(ModelError, match="score test cannot see"):
+    with pytest.raises(ModelError, match="no score test of terms"):
         one.anova("score")
 
 
