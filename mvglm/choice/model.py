@@ -89,6 +89,11 @@ class ChoiceModel(Model[R]):
     def _specify(
         self, source: Source, variables: Mapping[str, Any], options: dict[str, Any]
     ) -> ChoiceSpec:
+        if self._formula.random:
+            raise ModelError(
+                f"A choice model takes no random term such as {self._formula.random[0]}. For "
+                "coefficients that differ between people, use MixedLogit with random= and panel=."
+            )
         formulas = {"": self._formula} | {
             option: parse_formula(options[option], option).with_intercept()
             for option in ("chooser", "alt_specific")

@@ -62,7 +62,4 @@ def bartlett_note(factors: Sequence[float]) -> list[str]:
     if (most := max(factors, default=1.0)) == 1:
         return []
     size = f"by {most:.4g}" if len(factors) == 1 else f"by up to {most:.4g}"
-    return [
-        f"For the p-value, a statistic that rests on the number of groups is divided {size} "
-        "(Bartlett's correction). Without that, few groups give too small a p-value."
-    ]
+    return [f"For the p-value, Bartlett's correction for the number of groups divides LR {size}."]

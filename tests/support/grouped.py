@@ -50,7 +50,7 @@ def draw(rng, model, eta, link="logit"):
 
 def grouped(rng, n_groups, size, model=mvglm.Cumulative, slope=0.0, link="logit", **sds):
     """``x`` has this slope. The keywords are standard deviations: ``id``, ``room``, ``item``, and
-    ``week`` for a random slope. A nominal model has three categories, with independent effects each.
+    ``week`` for a random slope. Each of a nominal model's three categories has its own effects.
     """
     frame = layout(rng, n_groups, size, 3 if "room" in sds else 1)
 

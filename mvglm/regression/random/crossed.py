@@ -1,36 +1,33 @@
-"""The likelihood of crossed groupings, by Laplace's approximation:
+"""The likelihood of crossed groupings: Laplace's approximation, corrected within each group.
 
-    log L ≈ Σ log p(y | û) − û′û / 2 − log det(H) / 2,   with H = I + A′WA at the mode û
+Most of Laplace's error comes from the groups with few responses, each on its own. So for each
+grouping in turn, with the others at their modes, quadrature replaces it. With one grouping that is
+exact, and so fits with and without a crossed term can be compared.
 
-H is sparse. The effects of the last grouping, which has the most, meet only those of the others,
-so they are eliminated group by group, and only their Schur complement is dense.
+The error grows as the square of a row's posterior variance. Of (v₁ + v₂)², the correction has v₁²
+and v₂²; what it lacks is estimated from their sizes.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
-from mvglm.arrays import Array, slices
-from mvglm.core.information import Information
+from mvglm.arrays import Array
 from mvglm.core.kernel import INFEASIBLE, Block, Sums
-from mvglm.regression.active_equations import bands_times
 from mvglm.regression.kernel import RowBlock
-from mvglm.regression.random.effects import Effects, GivenEffects
+from mvglm.regression.random.effects import Effects
 from mvglm.regression.random.hierarchy import Hierarchy, normal_approximation
 from mvglm.regression.random.kernel import MarginalKernel, Posterior
+from mvglm.regression.random.laplace import Laplace, Layout
 from mvglm.regression.random.nested import Quadrature
 
-_MOST_STEPS = 100
-_CLOSE = 1e-6  # the last step is applied too
+# By a group's effects: the order of quadrature for groups of under 10 responses, 40, and more.
+_ORDERS = {1: (21, 11, 5), 2: (11, 7, 4), 3: (7, 5, 4)}
 _NUDGE = 1e-5  # of θ, for the derivatives of the score
-_SHIFT = 1e-4  # of the predictors, for those of the curvature
-# The order of the quadrature that measures the error, by the number of a group's effects.
-_CHECKING_ORDERS = {1: 15, 2: 7, 3: 5}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,237 +45,111 @@ class CrossedBlock(Block):
             weights=np.ones(1), rows=rows.take(order), codes=codes[:, order], counts=tuple(counts)
         )
 
-
-class Curvature:
-    """H, to solve with."""
-
-    def __init__(self, by_row: Array, places: Array, n_groups: int, size: int) -> None:
-        """From each row's part (D, D, n). The last grouping has ``size`` effects a group."""
-        self.places, self.size = places, size
-        self.n_rest = rest = int(places.max()) + 1 - n_groups * size
-        last, others = slice(len(places) - size, None), slice(len(places) - size)
-        self.groups = (places[-1] - rest) // size
-        own = np.add.reduceat(by_row[last, last], np.searchsorted(self.groups, range(n_groups)), 2)
-        own = own.transpose(2, 0, 1) + np.eye(size)
-        signs, logs = np.linalg.slogdet(own)
-        self.own_inverse = np.linalg.inv(own)
-        pairs = np.broadcast_arrays(places[last, None] - rest, places[others])
-        shape, at = (n_groups * size, rest), (pairs[0].ravel(), pairs[1].ravel())
-        solved = np.einsum("nij,jkn->ikn", self.own_inverse[self.groups], by_row[last, others])
-        # Where most pairs of groups meet, dense products are far faster.
-        dense = shape[0] * shape[1] <= 10 * len(at[0])
-        between, self.solved = (
-            matrix.toarray() if dense else matrix.tocsr()
-            for values in (by_row[last, others], solved)
-            for matrix in [sparse.coo_array((values.ravel(), at), shape)]
-        )
-        cells = (places[others, None] * rest + places[others]).ravel()
-        schur = np.bincount(cells, by_row[others, others].ravel(), rest * rest).reshape(rest, rest)
-        self.schur = Information(schur + np.eye(rest) - between.T @ self.solved)
-        definite = (signs > 0).all() and (own[:, 0, 0] > 0).all() and self.schur.is_definite
-        self.log_determinant = logs.sum() + self.schur.log_determinant if definite else np.nan
-
-    def _by_group(self, matrices: Array, values: Array) -> Array:
-        return (matrices @ values.reshape(len(matrices), self.size, -1)).reshape(values.shape)
-
-    def solve(self, values: Array) -> Array:
-        """H⁻¹ times (Q,) or (Q, m)."""
-        rest, last = values[: self.n_rest], values[self.n_rest :]
-        rest = self.schur.solve((rest - self.solved.T @ last).T).T
-        return np.concatenate([rest, self._by_group(self.own_inverse, last) - self.solved @ rest])
-
-    def spread(self, values: Array) -> Array:
-        """F times (Q, m), for a matrix F with FF′ = H⁻¹."""
-        rest = np.linalg.cholesky(self.schur.inverse()) @ values[: self.n_rest]
-        last = self._by_group(np.linalg.cholesky(self.own_inverse), values[self.n_rest :])
-        return np.concatenate([rest, last - self.solved @ rest])
-
-    def row_covariances(self) -> Array:
-        """The entries of H⁻¹ among each row's own effects, (D, D, n)."""
-        places, size, inverse = self.places, self.size, self.schur.inverse()
-        split = len(places) - size
-        out, others = np.empty((len(places), *places.shape)), places[:split]
-        out[:split, :split] = inverse[others[:, None], others]
-        for some in slices(len(self.own_inverse), 2**22 // (size * max(self.n_rest, 1))):
-            solved = self.solved[some.start * size : some.stop * size]
-            shape = some.stop - some.start, size, self.n_rest
-            between = -(solved @ inverse).reshape(shape)
-            solved = (solved.toarray() if sparse.issparse(solved) else solved).reshape(shape)
-            own = self.own_inverse[some] - between @ solved.swapaxes(1, 2)
-            rows = slice(*np.searchsorted(self.groups, [some.start, some.stop]))
-            groups = self.groups[rows] - some.start
-            out[split:, split:, rows] = own[groups].transpose(1, 2, 0)
-            out[:split, split:, rows] = between[groups, :, others[:, rows]].swapaxes(1, 2)
-        out[split:, :split] = out[:split, split:].swapaxes(0, 1)
-        return out
-
-
-class Laplace:
-    """The approximation at one θ, about given effects u."""
-
-    def __init__(self, rows: GivenEffects, block: CrossedBlock, effects: Effects, u: Array) -> None:
-        self.rows, self.block, self.effects, self.u = rows, block, effects, u
-        self.places = effects.places(block.codes, block.counts)
-        self.shift = rows.shift(u[self.places])
-        self.local = rows.local(self.shift)
-        self.shifted = rows.shifted(self.local)
-        self.height = float(self.shifted.log_p.sum() - u @ u / 2)
-
-    def at(self, u: Array, rows: GivenEffects | None = None) -> Laplace:
-        return Laplace(rows or self.rows, self.block, self.effects, u)
-
-    def gathered(self, by_shift: Array) -> Array:
-        """A′ times values (r, n), or (r, n, m)."""
-        a, size = self.rows.loadings, by_shift.shape[0] * by_shift.shape[1]
-        places = np.broadcast_to(self.places.T, (len(a), *self.places.T.shape))
-        parts = a.swapaxes(1, 2).ravel(), places.ravel(), np.arange(size + 1) * len(self.places)
-        matrix = sparse.csc_array(parts, (len(self.u), size))
-        return matrix @ by_shift.reshape(size, *by_shift.shape[2:])
-
-    @property
-    def slope(self) -> Array:
-        """Of the height, by u."""
-        return self.gathered(self.shifted.first) - self.u
-
-    def curvature_of(self, of_shift: Array) -> Curvature:
-        """H, for these weighted curvatures (r, r, n) by the shifts."""
-        by_row = self.rows.by_effects(self.shifted._replace(curvature=of_shift))[1]
-        return Curvature(by_row, self.places, self.block.counts[-1], self.effects.sizes[-1])
+    def layout(self, effects: Effects) -> Layout:
+        return Layout(effects.places(self.codes, self.counts), self.counts[-1], effects.sizes[-1])
 
     @cached_property
-    def curvature(self) -> Curvature:
-        return self.curvature_of(self.shifted.curvature)
+    def orders(self) -> Array:
+        """What sorts the rows by each grouping, (L, n)."""
+        return np.argsort(self.codes, axis=1, kind="stable")
 
-    def at_mode(self) -> Laplace | None:
-        """None if θ is infeasible."""
-        point = self
-        for _ in range(_MOST_STEPS if np.isfinite(self.height) else 0):
-            curvature = point.curvature
-            if np.isnan(curvature.log_determinant):  # the link is not log-concave
-                curvature = point.curvature_of(np.abs(point.shifted.curvature))
-            step = curvature.solve(point.slope)
-            if not np.abs(step).max() > _CLOSE:
-                return point.at(point.u + step)
-            floor = point.height - 1e-12 * abs(point.height)
-            while not (trial := point.at(point.u + step)).height >= floor:
-                step = step / 2
-            point = trial
-        return None
 
-    def nearby(self, rows: GivenEffects) -> Laplace:
-        """From the mode, that of a θ so close that one step with this curvature finds it."""
-        return self.at(self.u + self.curvature.solve(self.at(self.u, rows).slope), rows)
+class _Alone:
+    """One grouping, with the others at their modes. Its rows are sorted by its groups."""
 
-    @property
-    def llf(self) -> float:
-        return float(self.height - self.curvature.log_determinant / 2)
+    def __init__(self, found: Laplace, block: CrossedBlock, level: int, span: slice) -> None:
+        self.span, self.order, places = span, block.orders[level], found.places[span]
+        own, first = replace(found.rows, loadings=found.rows.loadings[:, span]), places.min()
+        rows = replace(own, eta=own.moved(found.shift - own.shift(found.u[places])))
+        layout = Layout(places[:, self.order] - first, block.counts[level], len(places))
+        self.laplace = Laplace(rows.take(self.order), layout, found.u[first : places.max() + 1])
+        self.tree = Hierarchy.of(block.codes[None, level, self.order])
 
-    @cached_property
-    def _loaded(self) -> Array:
-        """The weighted curvature times the directions, (r, s, n)."""
-        return self.rows.along_directions(self.local.curvature) * self.rows.weights
+    def quadrature(self, finer: bool, derivatives: int) -> Quadrature:
+        rows, (_, n_groups, size) = self.laplace.rows, self.laplace.layout
+        modes = self.laplace.u.reshape(n_groups, size).T
+        maps = normal_approximation(rows, self.tree, [slice(0, size)], [modes])
+        assert maps is not None
+        typical = np.median(self.tree.to_leaves(rows.weights))
+        order = _ORDERS.get(size, (4, 4, 4))[np.searchsorted([10, 40], typical, "right")]
+        return Quadrature(rows, self.tree, maps, order + finer * (order // 3), derivatives)
 
-    def _trace_slopes(self, variances: Array) -> Array:
-        """The derivatives (s, n) of tr(W·V) by the predictors, for variances V of the shifts."""
-        rows, total = self.rows, np.zeros_like(self.rows.eta)
-        for variance, unit in zip(variances, np.eye(len(variances))[..., None], strict=True):
-            ends = (rows.local(self.shift + sign * _SHIFT * unit).curvature for sign in (1, -1))
-            change = [(above - below) / (2 * _SHIFT) for above, below in zip(*ends, strict=True)]
-            total += bands_times(change, rows.directions @ variance)
-        return total * rows.weights
-
-    def score(self, design: Array, z: Array) -> Array:
-        """The exact gradient of `llf`. The mode moves with θ, and W with both."""
-        rows, a, along = self.rows, self.rows.loadings, self.effects.along
-        with_effects = np.einsum("rin,ijn->rjn", a, self.curvature.row_covariances())
-        traces = self._trace_slopes(np.einsum("rjn,sjn->rsn", with_effects, a))
-        adjoint = self.curvature.solve(self.gathered(rows.directions.T @ traces))[self.places]
-        through_mode = np.einsum("rsn,rn->sn", self._loaded, rows.shift(adjoint))
-        by_eta = self.local.first * rows.weights + (through_mode - traces) / 2
-        by_loadings = (
-            (rows.directions.T @ by_eta)[:, None] * self.u[self.places]
-            - self.shifted.first[:, None] * adjoint / 2
-            - np.einsum("rsn,sin->rin", self.shifted.curvature, with_effects)
-        )
-        by_factor = np.einsum("ein,en->ei", by_loadings[along], z)
-        return np.append(np.tensordot(by_eta, design, 2), self.effects.by_spreads(by_factor))
-
-    def mode_slopes(self, design: Array, z: Array) -> tuple[Array, Array]:
-        """The derivatives (Q, k) of `slope` by θ, and of the mode."""
-        effects, shifted, places = self.effects, self.shifted, self.places
-        columns = [-self.gathered(np.einsum("rsn,snk->rnk", self._loaded, design))]
-        for factor in effects.basis:
-            change = effects.loadings(factor, z)
-            direct = np.einsum("rn,rin->in", shifted.first, change)
-            moved = np.einsum("rsn,sin,in->rn", shifted.curvature, change, self.u[places])
-            total = np.bincount(places.ravel(), direct.ravel(), len(self.u))
-            columns.append((total - self.gathered(moved))[:, None])
-        return (found := np.hstack(columns)), self.curvature.solve(found)
-
-    def linear_information(self, design: Array, z: Array) -> Array:
-        """That of the linear parameters, but for the small part of the determinant."""
-        k, bands = (
-            design.shape[2],
-            [(b * self.rows.weights)[..., None] for b in self.local.curvature],
-        )
-        of_slope, of_mode = self.mode_slopes(design, z)
-        given = design.reshape(-1, k).T @ bands_times(bands, design).reshape(-1, k)
-        return given - of_slope[:, :k].T @ of_mode[:, :k]
-
-    def error(self) -> float:
-        """What quadrature adds to `llf` in each group, with the other groupings at their modes."""
-        total = 0.0
-        for codes, span in zip(self.block.codes, self.effects.spans, strict=True):
-            own, order = self.u[self.places[span]], np.argsort(codes, kind="stable")
-            rows = replace(self.rows, loadings=self.rows.loadings[:, span])
-            rows = replace(rows, eta=rows.moved(self.shift - rows.shift(own))).take(order)
-            tree = Hierarchy.of(codes[None, order])
-            modes = own[:, order[tree.first_rows[0]]]
-            maps = normal_approximation(rows, tree, [slice(0, len(own))], [modes])
-            assert maps is not None
-            for sign, nodes in ((1, _CHECKING_ORDERS.get(len(own), 4)), (-1, 1)):
-                total += sign * Quadrature(rows, tree, maps, nodes, 0).log_likelihoods.sum()
-        return total
+    def share_left_out(self, found: Laplace) -> float:
+        """Σ v·(the other groupings' v) over Σ v²."""
+        own, weights = np.trace(self.laplace.shift_variances), self.laplace.rows.weights
+        others = np.trace(found.shift_variances)[self.order] - own
+        return float(weights @ (own * others) / max(weights @ own**2, 1e-300))
 
 
 @dataclass(frozen=True, kw_only=True)
 class CrossedKernel(MarginalKernel):
-    """The information is the difference of scores. A search can spare most of those."""
+    """The information is the difference of scores. A search can do with a ``rough`` one."""
 
     rough: bool = False
+    corrected: bool = True
+    checking: bool = False  # with a finer rule, and an estimate of what the correction lacks
 
     def laplace(self, theta: Array, block: CrossedBlock) -> Laplace | None:
         """At the mode; None if θ is infeasible."""
         origin = np.zeros(np.dot(block.counts, self.effects.sizes))
-        return Laplace(self.given(theta, block.rows), block, self.effects, origin).at_mode()
+        return Laplace(self.given(theta, block.rows), block.layout(self.effects), origin).at_mode()
 
-    def _nudged(self, found: Laplace, theta: Array, at: int) -> Laplace:
-        moved = theta + _NUDGE * (np.arange(len(theta)) == at)
-        return found.nearby(self.given(moved, found.block.rows))
+    def _sums(self, found: Laplace, block: CrossedBlock, columns: Any) -> Sums:
+        """With the score, if the `columns` are given."""
+        rows, llf, by_mode = found.rows, found.llf, np.zeros_like(found.u)
+        by_eta, by_loadings = np.zeros_like(rows.eta), np.zeros_like(rows.loadings)
+        for level, span in enumerate(self.effects.spans if self.corrected else []):
+            alone = _Alone(found, block, level, span)
+            exact = alone.quadrature(self.checking, int(columns is not None))
+            weight = 1 + alone.share_left_out(found) if self.checking else 1.0
+            llf += weight * (exact.log_likelihoods.sum() - alone.laplace.llf)
+            if columns is None:
+                continue
+            own_eta, own_loadings = np.empty_like(by_eta), np.empty_like(by_loadings[:, span])
+            pairs = zip(
+                (own_eta, own_loadings), exact.row_slopes(), alone.laplace.slopes(), strict=True
+            )
+            for out, better, worse in pairs:
+                out[..., alone.order] = weight * (better - worse)
+            # The other groupings' effects are a part of its predictors.
+            by_shift = rows.directions.T @ own_eta
+            through_others = by_shift[:, None] * found.u[found.places]
+            through_others[:, span] = own_loadings
+            of_others = found.gathered(by_shift)
+            of_others[found.places[span].min() : found.places[span].max() + 1] = 0.0
+            by_eta, by_loadings, by_mode = (
+                by_eta + own_eta,
+                by_loadings + through_others,
+                by_mode + of_others,
+            )
+        if columns is None:
+            return Sums(llf)
+        (design, z), slopes = columns, found.slopes(by_mode)
+        by_factor = np.einsum(
+            "ein,en->ei", (by_loadings + slopes.by_loadings)[self.effects.along], z
+        )
+        linear = np.tensordot(by_eta + slopes.by_eta, design, 2)
+        return Sums(llf, np.append(linear, self.effects.by_spreads(by_factor)))
 
     def sums(self, theta: Array, block: CrossedBlock, order: int) -> Sums:
         if (found := self.laplace(theta, block)) is None or not np.isfinite(found.llf):
             return INFEASIBLE
-        if order == 0:
-            return Sums(found.llf)
-        score = found.score(*(columns := self.columns(block.rows)))
-        if order == 1:
-            return Sums(found.llf, score)
+        columns = self.columns(block.rows)
+        sums = self._sums(found, block, columns if order else None)
+        if order < 2:
+            return sums
+        kernel = replace(self, corrected=False) if self.rough else self
+        here = kernel._sums(found, block, columns) if self.rough else sums
         information, first = np.zeros((len(theta), len(theta))), self.n_linear * self.rough
         for at in range(first, len(theta)):
-            information[at] = (score - self._nudged(found, theta, at).score(*columns)) / _NUDGE
+            moved = self.given(theta + _NUDGE * (np.arange(len(theta)) == at), block.rows)
+            information[at] = (
+                here.score - kernel._sums(found.nearby(moved), block, columns).score
+            ) / _NUDGE
         if self.rough:
-            information[:first, :first] = found.linear_information(*columns)
+            information[:first, :first] = found.linear_information(*columns, self.effects)
             information[:first, first:] = information[first:, :first].T
-        return Sums(found.llf, score, (information + information.T) / 2)
-
-    @np.errstate(all="ignore")
-    def error(self, theta: Array, block: CrossedBlock) -> Sums:
-        """About what the exact integrals would add to the log-likelihood and to the score."""
-        found = self.laplace(theta, block)
-        assert found is not None
-        here, nearby = found.error(), (self._nudged(found, theta, at) for at in range(len(theta)))
-        return Sums(here, np.array([(one.error() - here) / _NUDGE for one in nearby]))
+        return replace(sums, information=(information + information.T) / 2)
 
     @np.errstate(all="ignore")
     def posteriors(self, theta: Array, block: CrossedBlock) -> list[Posterior]:

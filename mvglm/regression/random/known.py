@@ -21,10 +21,11 @@ from mvglm.inference.estimates import Estimates
 from mvglm.limits import MAX_CROSSED_EFFECTS
 from mvglm.regression.data.cells import Cells
 from mvglm.regression.random.averaged import Known
-from mvglm.regression.random.crossed import CrossedBlock, CrossedKernel, Laplace
+from mvglm.regression.random.crossed import CrossedBlock, CrossedKernel
 from mvglm.regression.random.encoder import RandomEncoder
 from mvglm.regression.random.groups import group_labels, number_groups
 from mvglm.regression.random.kernel import MarginalKernel, Posterior
+from mvglm.regression.random.laplace import Laplace
 from mvglm.regression.random.specification import RandomSpec
 
 # The effects' own uncertainty enters the delta method as so many further parameters. More effects
@@ -122,12 +123,16 @@ class KnownGroups:
         block = CrossedBlock.of(spec.encoder.block(cells), codes)
         direction = self.estimates.optimum.direction
         kernel = CrossedKernel(regression=spec.plain.kernel, effects=effects, direction=direction)
-        found = Laplace(kernel.given(self.estimates.theta, block.rows), block, effects, self.modes)
+        rows = kernel.given(self.estimates.theta, block.rows)
+        found = Laplace(rows, block.layout(effects), self.modes)
         errors = np.zeros((count, min(count, np.clip(2**24 // count, _FEWEST, _MOST_EXACT))))
         signs = np.random.default_rng(0).choice([-1.0, 1.0], count)
         errors[np.arange(count), np.arange(count) % errors.shape[1]] = signs
         return np.hstack(
-            [found.mode_slopes(*kernel.columns(block.rows))[1], found.curvature.spread(errors)]
+            [
+                found.mode_slopes(*kernel.columns(block.rows), effects)[1],
+                found.curvature.spread(errors),
+            ]
         )
 
     def check_new(self, newdata: Any) -> None:

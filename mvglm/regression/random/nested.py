@@ -174,9 +174,21 @@ class Quadrature:
             scores = self.tree.to_parents(level, means, 1) if level else means
         return scores.sum(axis=(1, 2)), variance
 
+    def row_slopes(self) -> tuple[Array, Array]:
+        """The derivatives by each row's predictors (s, n), and by its loadings (r, D, n)."""
+        moments = np.empty((*self.rows.eta.shape, len(self.nodes)))
+        for some, local in self._locals(1):
+            moments[:, some] = local.first * self._row_shares(some) @ self.nodes.T
+        by_shift = np.tensordot(self.rows.directions, moments, (0, 0))
+        return moments[..., 0], np.einsum("rnc,icn->rin", by_shift, self.row_maps)
+
+    def _row_shares(self, some: slice) -> Array:
+        """The posterior shares of the nodes, times the rows' weights: (n, K)."""
+        return self._posteriors[-1][self.tree.codes[-1, some]] * self.rows.weights[some, None]
+
     def _curvature_moments(self, some: slice, curvature: Bands) -> Bands:
         """Posterior means of the curvature times the products of (1, u): (s, n, 1 + D, 1 + D)."""
-        shares = self._posteriors[-1][self.tree.codes[-1, some]] * self.rows.weights[some, None]
+        shares = self._row_shares(some)
         size, n = len(self.nodes), len(shares)
         products = (self.nodes[:, None] * self.nodes).reshape(size * size, -1).T
         maps = np.concatenate([np.zeros((1, size, n)), self.row_maps[..., some]])

@@ -18,7 +18,6 @@ from mvglm.regression.random.profile import SpreadProfile
 from mvglm.regression.random.specification import RandomSpec
 from mvglm.regression.random.summary import random_summary
 from mvglm.regression.results import RegressionResults
-from mvglm.report.digits import number
 from mvglm.report.document import Summary
 from mvglm.report.tables import ResultTable
 
@@ -54,11 +53,12 @@ class RandomEffectsResults(RegressionResults):
             points = self._spec.points(estimates.optimum)
             remedy = "The effects are too large or too many for it. Take out a random term."
         else:
-            method, check, points = "Laplace's approximation", "by quadrature within each group", 1
-            remedy = "Groups with few responses cause this"
-            if "worst" in errors:
-                remedy += f", and {errors['worst']} would be about {number(errors['corrected'], 3)}"
-            remedy += ". With few groups in one grouping, make that a fixed factor instead."
+            method, points = "Laplace's approximation, corrected within each group", 1
+            check = "from the size of that correction"
+            remedy = (
+                "Two crossed groupings both have few responses in a group, so standard deviations "
+                "are likely too small. Keep the groups with more responses, or only one grouping."
+            )
         self.integration = Integration(method, points, *sizes, check=check)
         if estimates.optimum.converged:
             self._cautions += self._integration_cautions(remedy)

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 
@@ -28,7 +27,7 @@ ORDERS = {
     5: (3, 4, 5, 7),
     6: (3, 4, 5, 6),
 }
-_TOLERANCES = {1: 0.001, 2: 0.005, 3: 0.01}
+_TOLERANCES = {1: 0.001, 2: 0.002, 3: 0.01}
 _LOOSEST = 0.02
 _PATIENCE = 30  # iterations before a finer rule is tried
 # With a larger spread on the scale of the predictors, the responses are all but certain.
@@ -85,9 +84,13 @@ def _remembering(objective: Objective[Sums]) -> Objective[Sums]:
     return lambda free, order: at(tuple(free), order)
 
 
-def _errors(coarse: Search[Sums], fine: Sums) -> dict[str, float]:
-    step = fine.solver.ascent_step(fine.score, fine.llf)
-    ratios = np.diag(fine.solver.inverse()) / np.diag(coarse.sums.solver.inverse())
+def _errors(coarse: Search[Sums], fine: Sums, gradients: Array) -> dict[str, float]:
+    """``gradients`` are those of the public parameters by the free ones."""
+    step, gradients = (
+        fine.solver.ascent_step(fine.score, fine.llf),
+        gradients[np.abs(gradients).max(axis=1, initial=0) > 1e-12],
+    )
+    ratios = fine.solver.variances(gradients) / coarse.sums.solver.variances(gradients)
     return {
         "llf_error": abs(fine.llf - coarse.llf),
         # No function of the estimates moves by more standard errors than this.
@@ -103,17 +106,17 @@ def _is_small(errors: dict[str, float], llf: float, tolerance: float) -> bool:
     return bool(small and not errors["std_err_error"] > tolerance)
 
 
-def by_quadrature(problem: Problem[NestedKernel], maxiter: int) -> Optimum:
+def by_quadrature(problem: Problem[NestedKernel], parameters: Parameters, maxiter: int) -> Optimum:
     """With ever more nodes, until the next rule changes next to nothing. That one is then used."""
     dimension, iterations, runaways = problem.kernel.effects.dimension, 0, 0
-    orders, errors = ORDERS[dimension], None
+    orders, space, errors = ORDERS[dimension], problem.space, None
     start = _rough_maximum(problem.with_kernel(order=orders[0]), maxiter)
     last: Search[Sums] | None = None  # the maximum by the rule before
     for order in orders:
         objective = _remembering(problem.with_kernel(order=order).objective())
         errors = None
         if last is not None and (fine := objective(start, 2)).is_finite:
-            errors = _errors(last, fine)
+            errors = _errors(last, fine, parameters.jacobian(space.point(start)) @ space.basis)
             if _is_small(errors, fine.llf, _TOLERANCES.get(dimension, _LOOSEST)):
                 step = fine.solver.ascent_step(fine.score, fine.llf)
                 search = Search(start + step, fine, Status.CONVERGED, 0, step)
@@ -151,17 +154,18 @@ def by_laplace(problem: Problem[CrossedKernel], maxiter: int, exact: bool) -> Op
 
 def laplace_errors(
     problem: Problem[CrossedKernel], optimum: Optimum, parameters: Parameters
-) -> dict[str, Any]:
-    """Those of a maximum, with the ``worst`` parameter and its ``corrected`` value."""
-    error = problem.blocks.total(partial(problem.kernel.error, optimum.theta))
+) -> dict[str, float]:
+    """About how far a maximum is from the exact one."""
+    checked = problem.with_kernel(checking=True).sums(optimum.theta, 1)
     jacobian, covariance = parameters.jacobian(optimum.theta), optimum.inverse()
-    shifts = jacobian @ covariance @ error.score
     variances = np.einsum("ik,ik->i", jacobian @ covariance, jacobian)
-    sizes = np.abs(shifts) / np.sqrt(np.where(variances > 1e-20, variances, np.inf))
-    worst = int(sizes.argmax())
+    sizes = (
+        jacobian
+        @ covariance
+        @ checked.score
+        / np.sqrt(np.where(variances > 1e-20, variances, np.inf))
+    )
     return {
-        "llf_error": abs(error.llf),
-        "estimate_error": float(sizes[worst]),
-        "worst": parameters.labels[worst],
-        "corrected": float(parameters.public(optimum.theta)[worst] + shifts[worst]),
+        "llf_error": abs(checked.llf - optimum.llf),
+        "estimate_error": float(np.abs(sizes).max()),
     }

@@ -20,7 +20,7 @@ from mvglm.core.parts import Parts, single_threaded_blas
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.separation import Recession
 from mvglm.core.subspace import Subspace, span_and_complement
-from mvglm.errors import DataError, ModelError, counted, span
+from mvglm.errors import DataError, ModelError, span
 from mvglm.inference.group_level import GroupLevel
 from mvglm.inference.parameters import Name
 from mvglm.progress import progress_bar
@@ -186,7 +186,7 @@ class RandomSpec(RegressionSpec):
             bar.unit = " passes"
             shown: Problem[Any] = replace(problem, on_pass=bar.update)
             if self.groupings.nested:
-                optimum = by_quadrature(shown, maxiter)
+                optimum = by_quadrature(shown, self.parameters, maxiter)
             else:
                 optimum = by_laplace(shown, maxiter, exact=space is None)
         if plain.unbounded.shape[1]:
@@ -326,7 +326,7 @@ class RandomSpec(RegressionSpec):
         """How many groups each grouping has, and their sizes."""
         found = self.groupings
         return [
-            f"{counted(count, 'group')} of {name}, with {span(fewest, most)} responses each"
+            f"{count:,} groups of {name}, with {span(round(fewest), round(most))} responses each"
             for name, count, fewest, most in zip(
                 found.names, found.counts, found.fewest, found.most, strict=True
             )

@@ -23,7 +23,7 @@ def random_summary(
     alpha: float,
 ) -> Summary:
     """With the groups, the test of their effects, and the error of the integrals."""
-    spec, rows, notes = estimates.spec, [], []
+    spec, rows, notes = estimates.spec, [], _group_level_notes(estimates)
     groups = spec.groups_in_words()
     how = "" if len(groups) == 1 else ", nested" if spec.groupings.nested else ", crossed"
     model = [
@@ -36,7 +36,6 @@ def random_summary(
                 rows.append(test_row(test, "of the random effects"))
                 notes.append("The test of the random effects allows for the boundary at zero.")
     tables = []
-    notes += _group_level_notes(estimates)
     if estimates.optimum.converged:
         tables = [*paragraphs(*boundary_notes(estimates)), *integration.summary_lines()]
     null_model = "no fixed terms"
