@@ -40,6 +40,9 @@ nav:
       - messages.md
       - scikit-learn.md
       - dask.md
+  - Repeated responses:
+      - random-effects.md
+      - gee.md
   - Choice and probit:
       - choice.md
       - mixed-logit.md
@@ -49,6 +52,7 @@ nav:
       - Mental impairment: notebooks/mental_impairment.ipynb
       - Ideology, tonsils and toxicity: notebooks/adjacent_and_continuation.ipynb
       - From a survey to a paper: notebooks/survey_paper.ipynb
+      - Wine and insomnia: notebooks/repeated_responses.ipynb
       - Travel mode: notebooks/travel_mode.ipynb
       - An election: notebooks/election.ipynb
   - Reference:

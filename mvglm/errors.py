@@ -115,7 +115,9 @@ _ELSEWHERE = {
     "refLevel": "Pass ref=.",
     "subset": "Select the rows first, as in data[mask].",
     "var_weights": "Pass freq_weights= for counts, or weights= for sampling weights.",
-    "groups": "Pass cov_type='cluster', cov_kwds={'groups': ...} to fit().",
+    "groups": "Pass cov_type='cluster', cov_kwds={'groups': ...} to fit(). A regression also has "
+    "fit_gee(groups), and random terms such as (1 | id).",
+    "nAGQ": "With random effects, the nodes are chosen for accuracy; see fit.integration.",
 }
 
 

@@ -292,7 +292,7 @@ class Results(Printable):
     @property
     def llr_pvalue(self) -> float:
         """The p-value of `llr`; where that is not chi-squared, that of `test_against_null`."""
-        if has(self._estimates, Need.CHI_SQUARED_LR):
+        if has(self._estimates, Need.CHI_SQUARED_LR | Need.FIXED_EFFECTS_ONLY):
             return chi2_pvalue(self.llr, self.df_model)
         return self.test_against_null().pvalue
 

@@ -324,7 +324,7 @@ class Factor:
             raise DataError(
                 f"{self.name!r} has {count:,} different labels for {summary.subjects:,.0f} "
                 "subjects, so it looks like an identifier. Leave it out of the formula; for "
-                "grouped rows use cov_type='cluster'."
+                "grouped rows use a random term such as (1 | id), or cov_type='cluster'."
             )
         if count > MAX_PARAMETERS:
             raise ModelError(

@@ -23,7 +23,7 @@ from mvglm.regression.specification import RegressionSpec
 
 
 def new_rows(
-    factors: Factors, offset_name: str | None, newdata: Any, offset: Any, ids: Sequence[str]
+    factors: Factors, offset_name: str | None, newdata: Any, offset: Any, ids: Sequence[str] = ()
 ) -> tuple[Table, pd.Index]:
     """The model's variables and any ``ids`` in new data, and its index."""
     source = FrameSource(as_frame(newdata, "newdata"))

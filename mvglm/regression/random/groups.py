@@ -49,8 +49,6 @@ class _Piece(NamedTuple):
 
 def _describe(ids: Sequence[str], cells: Cells) -> _Piece:
     for name in ids:
-        if np.ndim(cells.table.columns[name]) > 1:
-            raise DataError(f"The ids {name!r} must be one column.")
         labels = as_labels(cells.table[name])
         if lacking := np.unique(cells.table.positions[labels.codes < 0]).size:
             raise DataError(

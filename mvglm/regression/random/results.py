@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mvglm.errors import Caution, check_option
+from mvglm.errors import check_option
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.integration import Integration
 from mvglm.regression.observations import Observations
@@ -47,7 +47,9 @@ class RandomEffectsResults(RegressionResults):
     def __init__(self, model: Model[Any], estimates: Estimates[RandomSpec]) -> None:
         super().__init__(model, estimates)
         errors = estimates.optimum.integration or {}
-        sizes = (errors.get(f"{of}_error", np.nan) for of in ("llf", "estimate", "std_err"))
+        llf, estimate, std_err = (
+            errors.get(f"{of}_error", np.nan) for of in ("llf", "estimate", "std_err")
+        )
         if self._spec.groupings.nested:
             method, check = "adaptive Gauss-Hermite quadrature", "by the change from a coarser rule"
             points = self._spec.points(estimates.optimum)
@@ -59,13 +61,10 @@ class RandomEffectsResults(RegressionResults):
                 "Two crossed groupings both have few responses in a group, so standard deviations "
                 "are likely too small. Keep the groups with more responses, or only one grouping."
             )
-        self.integration = Integration(method, points, *sizes, check=check)
+        self.integration = Integration(method, points, llf, estimate, std_err, check)
         if estimates.optimum.converged:
-            self._cautions += self._integration_cautions(remedy)
-
-    def _integration_cautions(self, remedy: str) -> list[Caution]:
-        # Laplace's error in the log-likelihood grows with the groups, and cancels in its ratios.
-        return self.integration.cautions(remedy, of_llf=self._spec.groupings.nested)
+            # Laplace's error in the log-likelihood grows with the groups, and cancels in ratios.
+            self._cautions += self.integration.cautions(remedy, self._spec.groupings.nested)
 
     # The groups
 

@@ -78,8 +78,9 @@ class RandomSpec(RegressionSpec):
             effects=self.structure.effects,
             smoothness=(np.pi if self.family.link in ("logit", "probit") else 1.0) / steepest,
         )
+        shared: dict[str, Any] = vars(plain.encoder) | {"kernel": self.kernel}
         self.encoder = RandomEncoder(
-            **vars(plain.encoder) | {"kernel": self.kernel},
+            **shared,
             structure=self.structure,
             ids=[ids[name] for name in groupings.names],
             nested=groupings.nested,

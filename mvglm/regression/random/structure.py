@@ -91,7 +91,7 @@ def _whitening(spec: RegressionSpec, term: RandomTerm, design: Design, number: i
     learn = partial(whiten, spec.pooled, columns, False, design.precision[order])
     whitening = spec.learnt.record(f"whitening of random term {number}", Whitening, learn)
     if not whitening.kept.all():
-        aliased = np.vstack([whitening.dependencies != 0, ~whitening.kept]).any(axis=0)
+        aliased = ~whitening.kept | whitening.dependencies.any(axis=0)
         names = listing(compress(design.names, aliased[::-1]))
         raise ModelError(
             f"In the random term {term}, a combination of {names} is zero in every row, so their "
