@@ -36,6 +36,19 @@ def ordinal(rows: int, columns: int, categories: int, seed: int = 0) -> pd.DataF
     return _frame(x, np.searchsorted(cuts, slopes @ x + rng.logistic(size=rows)))
 
 
+def grouped(groups: int, size: int, slope_sd: float = 0.0, item_sd: float = 0.0) -> pd.DataFrame:
+    """Five grades on five covariates, with an intercept of sd 1 for each ``id``.
+
+    ``x0`` may have a random slope, and the rows' places in their groups, ``item``, an intercept.
+    """
+    rng, (group, item) = np.random.default_rng(7), np.indices((groups, size)).reshape(2, -1)
+    x = correlated(rng, len(group), 5)
+    effects = rng.normal(size=groups)[group] + slope_sd * rng.normal(size=groups)[group] * x[0]
+    latent = np.linspace(-0.5, 0.7, 5) @ x + effects + item_sd * rng.normal(size=size)[item]
+    y = np.searchsorted([-2.0, -0.6, 0.6, 2.0], latent + rng.logistic(size=len(group)))
+    return _frame(x, y).assign(id=group, item=item)
+
+
 def text_factors(rows: int, levels: tuple[int, ...], categories: int) -> pd.DataFrame:
     """Associated factors and a response, all as plain text."""
     rng = np.random.default_rng(4)

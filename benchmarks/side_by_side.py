@@ -39,7 +39,7 @@ def _compare(name: str, work: Work) -> bool:
             ours = _faster(ours, _measure(name, -1, 0))
             best = _faster(best, _measure(name, number, way))
         ratio, gap = best["seconds"] / ours["seconds"], best["llf"] - ours["llf"]
-        agrees = peer.simulated or bool(reached)
+        agrees = bool(peer.inexact or reached)
         every_goal &= ratio >= peer.goal and agrees
         print_row(
             work.title,
@@ -48,7 +48,8 @@ def _compare(name: str, work: Work) -> bool:
             f"{best['seconds']:.3g} s",
             f"{ratio:.3g}×{verdict(ratio >= peer.goal)}",
             f"{peer.goal:g}×",
-            f"{gap:.2g}" + (" (simulated)" if peer.simulated else "" if agrees else " **differs**"),
+            f"{gap:.2g}"
+            + (f" ({peer.inexact})" if peer.inexact else "" if agrees else " **differs**"),
             f"{ours['peak_mb']:.0f} / {best['peak_mb']:.0f}",
         )
     return every_goal

@@ -18,7 +18,7 @@ class Peer:
     goal: float  # how many times as fast mvglm is to be
     ways: tuple[Contender | str, ...]  # text names a contender of peers.R
     module: str = ""  # of a Python package; it is imported before the timing starts
-    simulated: bool = False  # its likelihood is too noisy to be held to the maximum
+    inexact: str = ""  # why its likelihood cannot be held to the maximum
 
 
 @dataclass(frozen=True)
@@ -56,6 +56,7 @@ _TRIPS = {
     "alt": "alt",
     "chooser": "~ z0 + z1",
 }
+_FIVE = "y ~ x0 + x1 + x2 + x3 + x4"
 _NESTS = {"public": ["bus", "train"], "other": ["air", "car"]}
 
 WORKS = {
@@ -104,6 +105,24 @@ WORKS = {
         ours("BaselineCategory", summary=True),
         (_mnlogit(4, summary=True),),
     ),
+    "intercept": Work(
+        "Random intercept, 1,000 groups × 10",
+        partial(data.grouped, 1000, 10),
+        ours("Cumulative", f"{_FIVE} + (1 | id)"),
+        (Peer("ordinal clmm, nAGQ = 10", 300, ("ordinal_intercept",)),),
+    ),
+    "slope": Work(
+        "Intercept and slope, the same",
+        partial(data.grouped, 1000, 10, slope_sd=0.6),
+        ours("Cumulative", f"{_FIVE} + (1 + x0 | id)"),
+        (Peer("ordinal clmm", 5, ("ordinal_slope",), inexact="Laplace"),),
+    ),
+    "crossed": Work(
+        "Crossed intercepts, 200 × 100",
+        partial(data.grouped, 200, 100, item_sd=0.7),
+        ours("Cumulative", f"{_FIVE} + (1 | id) + (1 | item)"),
+        (Peer("ordinal clmm", 20, ("ordinal_crossed",), inexact="Laplace"),),
+    ),
     "conditional": Work(
         "Conditional logit, 4,300 sets, 13 parameters",
         partial(data.trips, 4300),
@@ -129,7 +148,11 @@ WORKS = {
         ),
         (
             Peer(
-                "xlogit, 600 draws", 5, (contenders.xlogit_mixed(panel.ATTRIBUTES),), "xlogit", True
+                "xlogit, 600 draws",
+                5,
+                (contenders.xlogit_mixed(panel.ATTRIBUTES),),
+                "xlogit",
+                "simulated",
             ),
         ),
     ),
@@ -137,6 +160,6 @@ WORKS = {
         "Probit with a free covariance, travel mode",
         _travelmode,
         ours("ConditionalProbit", "chosen ~ gc + ttme", case="case", alt="alt", chooser="~ hinc"),
-        (Peer("mlogit, 100 draws", 5, ("mlogit_probit",), simulated=True),),
+        (Peer("mlogit, 100 draws", 5, ("mlogit_probit",), inexact="simulated"),),
     ),
 }

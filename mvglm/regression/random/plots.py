@@ -15,7 +15,7 @@ _MOST_NAMED, _MOST_DRAWN = 40, 500
 
 
 def caterpillar(
-    modes: dict[str, pd.DataFrame], sds: dict[str, pd.DataFrame], alpha: float, ax: Any
+    modes: dict[str, pd.DataFrame], sds: dict[str, pd.DataFrame], remark: str, alpha: float, ax: Any
 ) -> Figure:
     """A panel for each effect of each grouping, with the groups in the order of their modes."""
     critical = critical_value(alpha, np.inf)
@@ -50,5 +50,6 @@ def caterpillar(
     thinned = any(len(frame) > _MOST_DRAWN for frame in modes.values())
     return canvas.finish(
         f"{level(alpha)} intervals, given the estimates.",
+        remark,
         f"At most {_MOST_DRAWN} groups are drawn, evenly spaced in rank." if thinned else "",
     )

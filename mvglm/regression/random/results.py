@@ -113,7 +113,8 @@ class RandomEffectsResults(RegressionResults):
         if group is not None:
             check_option("group", group, modes)
             modes = {group: modes[group]}
-        return caterpillar(modes, sds, alpha, ax)
+        remark = self._spec.meaning().remark.replace("slope", "effect")
+        return caterpillar(modes, sds, remark, alpha, ax)
 
     def simulate(self, rng: Any = None, *, conditional: bool = False) -> pd.Series | pd.DataFrame:
         """Draw new effects for the groups, and then new responses for the rows of the fit.

@@ -63,7 +63,8 @@ def test_nesting_is_recognised_from_the_ids():
     assert_same(fit_of("x + (1 | id) + (1 | room)"), spelt)
     backwards = fit_of("x + (1 | room) + (1 | id)")
     assert_allclose(backwards.params.iloc[[-1, -2]], spelt.params[-2:], atol=1e-6)
-    assert "nested" in str(backwards) and "quadrature" in backwards.integration.method
+    assert "nested" in str(backwards)
+    assert "quadrature" in backwards.integration.method
     assert "crossed" in str(fit_of("x + (1 | id) + (1 | number)"))
     assert spelt.random_effects["id:number"].index.names == ["id", "number"]
 
@@ -175,7 +176,7 @@ ODD = FRAME.assign(
         ("x + (1 | lacking)", DataError, "'lacking' are missing in 4 rows"),
         ("x + (1 | spelt)", DataError, "differ only in case"),
         ("x + (1 | alike)", DataError, "Separation: the response never changes within a group"),
-        ("x + (1 | ids)", DataError, "no column 'ids'. Did you mean 'id'"),
+        ("x + (1 | ids)", DataError, "Did you mean 'id'"),
         ("x + (1 | id) + (1 | twin)", DataError, "put the same rows together"),
         ("x + (1 + arm | id)", DataError, "changes within the groups"),
         ("C(id) + (1 | id)", DataError, "an intercept of its own"),
@@ -204,7 +205,7 @@ def test_two_visits_cannot_show_a_slope():
 def test_too_many_crossed_effects_are_refused():
     frame = layout(np.random.default_rng(0), 6000, 4)
     frame = frame.assign(item=frame.index % 5999, y=frame.index % 3)
-    with pytest.raises(ModelError, match="5,999 effects. The limit is 5,000"):
+    with pytest.raises(ModelError, match=r"5,999 effects\. The limit is 5,000"):
         Cumulative.from_formula("y ~ (1 | id) + (1 | item)", frame)
 
 

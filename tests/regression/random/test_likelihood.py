@@ -100,7 +100,7 @@ def test_a_nominal_model_has_correlated_effects_in_its_equations(seed, corr):
     p = on_grid(
         BaselineCategory,
         "logit",
-        [0.2, -0.1] + np.outer(frame["x"], [0.5, -0.3]),
+        np.outer(frame["x"], [0.5, -0.3]) + np.array([0.2, -0.1]),
         nodes.T,
         frame["y"],
     )

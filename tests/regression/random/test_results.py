@@ -34,14 +34,16 @@ def text(printed):
 def test_a_variance_of_zero_is_the_fit_without_it():
     frame = grouped(np.random.default_rng(1), 30, 6)
     fit, plain = (Cumulative.from_formula(f"y ~ x{r}", frame).fit() for r in (" + (week | id)", ""))
-    assert fit.converged and fit.llf == pytest.approx(plain.llf, abs=1e-9)
+    assert fit.converged
+    assert fit.llf == pytest.approx(plain.llf, abs=1e-9)
     assert_allclose(fit.params, [*plain.params, 0, 0, np.nan], atol=1e-7)
     assert_allclose(fit.bse, [*plain.bse, *[np.nan] * 3], atol=1e-6)
     assert not fit.random_effects["id"].any(axis=None)
     assert "Estimated at zero: sd[Intercept | id], sd[week | id]." in text(fit)
     assert (fit.test_random_effects()["pvalue"] == 1).all()
     limits = fit.conf_int(method="profile", labels=list(fit.params.index[-3:]))
-    assert list(limits[0]) == [0, 0, -1] and (limits[1] > 0.5).all()
+    assert list(limits[0]) == [0, 0, -1]
+    assert (limits[1] > 0.5).all()
 
 
 def test_a_perfect_correlation_is_said_plainly():
@@ -72,7 +74,8 @@ def test_separation_gives_the_limit():
     )
     assert model.loglike(far) == pytest.approx(fit.llf, abs=1e-5)
     assert_allclose(model.predict(far), fit.predict(), atol=1e-6)
-    assert np.isfinite(fit.bse["sd[Intercept | judge]"]) and fit.anova()["pvalue"].max() < 0.001
+    assert np.isfinite(fit.bse["sd[Intercept | judge]"])
+    assert fit.anova()["pvalue"].max() < 0.001
     assert np.isfinite(
         fit.get_prediction(WINE.head(1), conditional=True).summary_frame()["std_err"][:4]
     ).all()
@@ -86,7 +89,8 @@ def test_a_perfect_order_within_groups_has_no_finite_spread():
         mvglm.ConvergenceWarning, match=r"'sd\[Intercept \| id\]' moves on.*perfect order"
     ):
         fit = Cumulative.from_formula("y ~ x + (1 | id)", frame).fit()
-    assert not fit.converged and "NOT CONVERGED" in str(fit)
+    assert not fit.converged
+    assert "NOT CONVERGED" in str(fit)
     with pytest.raises(DataError, match="predict 'y' perfectly"):
         Cumulative.from_formula("y ~ x + (1 | id)", frame.assign(y=frame["x"] > 0)).fit()
 
@@ -150,7 +154,8 @@ def test_a_likelihood_ratio_of_whole_groups_is_that_of_their_means():
 def test_standard_deviations_have_intervals_in_their_range_and_no_z():
     table = fit_of("arm * week + x + (week | id)").tidy().tail(3)
     assert table[["z", "pvalue"]].isna().all(axis=None)
-    assert (table["lower"] > [0, 0, -1]).all() and table["upper"].iloc[-1] < 1
+    assert (table["lower"] > [0, 0, -1]).all()
+    assert table["upper"].iloc[-1] < 1
 
 
 @pytest.mark.parametrize(
@@ -202,7 +207,8 @@ def test_groupings_are_matched_by_their_rows_and_not_their_names():
 def test_a_constraint_holds_a_standard_deviation():
     fit = fit_of("x + (1 | id/room)")
     held = fit.model.fit_constrained("sd[Intercept | id] = sd[Intercept | id:room]")
-    assert held.params.iloc[-1] == pytest.approx(held.params.iloc[-2]) and held.n_params == 5
+    assert held.params.iloc[-1] == pytest.approx(held.params.iloc[-2])
+    assert held.n_params == 5
     assert held.model.loglike(held.params) == pytest.approx(held.llf, abs=2e-3)
     assert fit.compare_lr_test(held).statistic == pytest.approx(2 * (fit.llf - held.llf))
     with pytest.raises(ModelError, match="only the first standard deviation"):
