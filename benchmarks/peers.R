@@ -10,10 +10,15 @@ if ("y" %in% names(data)) {
   data$y <- ordered(data$y)
   model <- reformulate(grep("^x", names(data), value = TRUE), "y")
 }
+if ("id" %in% names(data)) data[c("id", "item")] <- lapply(data[c("id", "item")], factor)
+with_terms <- function(random) as.formula(paste(deparse1(model), "+", random))
 long <- function() dfidx::dfidx(data, idx = c("case", "alt"), choice = "chosen")
 
 run <- switch(contender,
   ordinal_cumulative = function() clm(model, data = data),
+  ordinal_intercept = function() clmm(with_terms("(1 | id)"), data = data, nAGQ = 10),
+  ordinal_slope = function() clmm(with_terms("(1 + x0 | id)"), data = data),
+  ordinal_crossed = function() clmm(with_terms("(1 | id) + (1 | item)"), data = data),
   VGAM_adjacent = function() vglm(model, acat(parallel = TRUE), data = data),
   VGAM_continuation = function() vglm(model, sratio(parallel = TRUE), data = data),
   mlogit_nested = function() mlogit(

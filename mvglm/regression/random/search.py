@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from mvglm.arrays import Array
 from mvglm.core.information import unit_diagonal
@@ -16,6 +18,7 @@ from mvglm.inference.parameters import Parameters
 from mvglm.regression.random.crossed import CrossedKernel
 from mvglm.regression.random.kernel import MarginalKernel
 from mvglm.regression.random.nested import NestedKernel
+from mvglm.regression.random.rotation import Rotation
 
 # By the number of a row's effects: the nodes for each of them, from the first try to the last; and
 # the error that is small enough, in standard errors.
@@ -38,15 +41,23 @@ _BOUNDLESS = 25.0
 class _Settled(StoppingRule[Sums]):
     """The score is not quite the slope of an approximate value, so near the top it is trusted."""
 
-    spread: Callable[[Array], float]
+    problem: Problem[MarginalKernel]
 
     def status(self, theta: Array, sums: Sums, step: Array) -> Status | None:
-        if self.spread(theta) > _BOUNDLESS:
+        (linear, factor), after = self.parts(theta), self.parts(theta + step)
+        if np.linalg.norm(factor, axis=1).max() > _BOUNDLESS:
             return Status.DRIFTING
-        if abs(step @ sums.score) > 1e-6 or np.abs(step).max(initial=0.0) > 2e-3:
+        # The gain is small on the way to infinity too. A mere turn of the factor is no move.
+        moves = np.append(after[0] - linear, after[1] @ after[1].T - factor @ factor.T)
+        if abs(step @ sums.score) > 1e-6 or np.abs(moves).max() > 2e-3:
             return None
         curvatures = np.linalg.eigvalsh(unit_diagonal(sums.information)[0])
         return Status.CONVERGED if curvatures.min(initial=0.0) > -1e-6 else None
+
+    def parts(self, free: Array) -> tuple[Array, Array]:
+        """The linear parameters, and Λ."""
+        linear, spreads = np.split(self.problem.space.point(free), [self.problem.kernel.n_linear])
+        return linear, self.problem.kernel.effects.factor(spreads)
 
     def advance(
         self, objective: Objective[Sums], theta: Array, sums: Sums, step: Array
@@ -64,16 +75,10 @@ class _Settled(StoppingRule[Sums]):
 def _search(
     problem: Problem[MarginalKernel], objective: Objective[Sums], start: Array, maxiter: int
 ) -> Search[Sums]:
-    kernel = problem.kernel
-
-    def spread(free: Array) -> float:
-        factor = kernel.effects.factor(problem.space.point(free)[kernel.n_linear :])
-        return float(np.linalg.norm(factor, axis=1).max())
-
-    search = newton(objective, start, maxiter, _Settled(spread))
+    search = newton(objective, start, maxiter, _Settled(problem))
     if search.status is Status.DRIFTING:
         spreads = problem.space.point(search.theta)
-        spreads[: kernel.n_linear] = 0.0
+        spreads[: problem.kernel.n_linear] = 0.0
         return replace(search, step=problem.space.basis.T @ spreads)
     return search
 
@@ -84,13 +89,14 @@ def _remembering(objective: Objective[Sums]) -> Objective[Sums]:
     return lambda free, order: at(tuple(free), order)
 
 
-def _errors(coarse: Search[Sums], fine: Sums, gradients: Array) -> dict[str, float]:
-    """``gradients`` are those of the public parameters by the free ones."""
-    step, gradients = (
-        fine.solver.ascent_step(fine.score, fine.llf),
-        gradients[np.abs(gradients).max(axis=1, initial=0) > 1e-12],
-    )
+def _errors(problem: Problem[NestedKernel], coarse: Search[Sums], fine: Sums) -> dict[str, float]:
+    """Of the standard errors, those of the linear parameters and of the variances count."""
+    effects, (linear, factor) = problem.kernel.effects, _Settled(problem).parts(coarse.theta)
+    of_variances = np.einsum("mei,ei->em", effects.basis, factor)
+    gradients = linalg.block_diag(np.eye(len(linear)), of_variances) @ problem.space.basis
+    gradients = gradients[np.linalg.norm(gradients, axis=1) > 1e-4]
     ratios = fine.solver.variances(gradients) / coarse.sums.solver.variances(gradients)
+    step = fine.solver.ascent_step(fine.score, fine.llf)
     return {
         "llf_error": abs(fine.llf - coarse.llf),
         # No function of the estimates moves by more standard errors than this.
@@ -106,17 +112,17 @@ def _is_small(errors: dict[str, float], llf: float, tolerance: float) -> bool:
     return bool(small and not errors["std_err_error"] > tolerance)
 
 
-def by_quadrature(problem: Problem[NestedKernel], parameters: Parameters, maxiter: int) -> Optimum:
+def _by_quadrature(problem: Problem[NestedKernel], maxiter: int) -> Optimum:
     """With ever more nodes, until the next rule changes next to nothing. That one is then used."""
     dimension, iterations, runaways = problem.kernel.effects.dimension, 0, 0
-    orders, space, errors = ORDERS[dimension], problem.space, None
-    start = _rough_maximum(problem.with_kernel(order=orders[0]), maxiter)
+    orders, errors = ORDERS[dimension], None
+    start = best_start(problem.with_kernel(order=orders[0]))
     last: Search[Sums] | None = None  # the maximum by the rule before
     for order in orders:
         objective = _remembering(problem.with_kernel(order=order).objective())
         errors = None
         if last is not None and (fine := objective(start, 2)).is_finite:
-            errors = _errors(last, fine, parameters.jacobian(space.point(start)) @ space.basis)
+            errors = _errors(problem, last, fine)
             if _is_small(errors, fine.llf, _TOLERANCES.get(dimension, _LOOSEST)):
                 step = fine.solver.ascent_step(fine.score, fine.llf)
                 search = Search(start + step, fine, Status.CONVERGED, 0, step)
@@ -134,22 +140,41 @@ def by_quadrature(problem: Problem[NestedKernel], parameters: Parameters, maxite
     return replace(found, llf=search.llf, iterations=iterations, points=order, integration=errors)
 
 
-def _rough_maximum(problem: Problem[NestedKernel], maxiter: int) -> Array:
-    """The best start, or among very many groups the maximum for some of them."""
-    if (thinned := problem.thinned(2000)) is None or maxiter < _PATIENCE:
-        return best_start(problem)
-    search = _search(thinned[0], thinned[0].objective(), best_start(thinned[0]), 10)
-    feasible = search.converged and np.isfinite(problem.objective()(search.theta, 0).llf)
-    return search.theta if feasible else best_start(problem)
-
-
-def by_laplace(problem: Problem[CrossedKernel], maxiter: int, exact: bool) -> Optimum:
-    """The ``exact`` information is costly, and a likelihood ratio does not need it."""
+def _by_laplace(problem: Problem[CrossedKernel], maxiter: int, exact: bool) -> Optimum:
     rough = problem.with_kernel(rough=True)
     search = _search(problem, rough.objective(), best_start(problem), maxiter)
     if search.converged and exact:
         return optimum_of(problem, replace(search, sums=problem.objective()(search.theta, 2)))
     return replace(optimum_of(problem, search), llf=search.llf)
+
+
+def supremum(problem: Problem[Any], correlated: list[Array], maxiter: int, exact: bool) -> Optimum:
+    """``correlated`` has the places of the effects whose covariance is free.
+
+    With crossed groups the ``exact`` information is costly, and a likelihood ratio can spare it.
+    """
+    kernel, space = problem.kernel, problem.space
+    search: Callable[[Problem[Any], int], Optimum] = partial(_by_laplace, exact=exact)
+    if isinstance(kernel, NestedKernel):
+        search, rough = (
+            _by_quadrature,
+            problem.with_kernel(order=ORDERS[kernel.effects.dimension][0]),
+        )
+    else:
+        rough = problem.with_kernel(rough=True, corrected=False)
+    # Among very many groups, some of them show the way as well as all.
+    thinned = rough.thinned(2000)
+    if not (correlated or thinned) or maxiter < _PATIENCE:
+        return search(problem, maxiter)
+    rough = thinned[0] if thinned else rough
+    first = _search(rough, rough.objective(), best_start(rough), 4)
+    theta = space.point(first.theta)
+    if correlated:
+        rotation = Rotation(kernel.effects, correlated, theta)
+        theta, problem = rotation.theta, problem.with_kernel(effects=rotation.effects)
+    found = search(replace(problem, starts=(theta, problem.starts[0])), maxiter - first.iterations)
+    found = replace(found, iterations=first.iterations + found.iterations)
+    return rotation.undone(found) if correlated else found
 
 
 def laplace_errors(

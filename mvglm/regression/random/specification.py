@@ -34,7 +34,7 @@ from mvglm.regression.random.kernel import MarginalKernel
 from mvglm.regression.random.levels import group_level_columns
 from mvglm.regression.random.nested import NestedKernel, product_nodes
 from mvglm.regression.random.parameters import RandomParameters
-from mvglm.regression.random.search import ORDERS, by_laplace, by_quadrature, laplace_errors
+from mvglm.regression.random.search import ORDERS, laplace_errors, supremum
 from mvglm.regression.random.structure import Structure, read_terms
 from mvglm.regression.specification import RegressionSpec
 
@@ -186,16 +186,23 @@ class RandomSpec(RegressionSpec):
         with single_threaded_blas(), progress_bar(None, "Fitting", progress) as bar:
             bar.unit = " passes"
             shown: Problem[Any] = replace(problem, on_pass=bar.update)
-            if self.groupings.nested:
-                optimum = by_quadrature(shown, self.parameters, maxiter)
-            else:
-                optimum = by_laplace(shown, maxiter, exact=space is None)
+            optimum = supremum(shown, self._freely_correlated(whole), maxiter, space is None)
         if plain.unbounded.shape[1]:
             optimum = at_infinity(optimum, problem, recession, whole.dimension - idle)
         optimum = self._tidied(optimum, whole)
         if self.groupings.nested or space is not None or not optimum.converged:
             return optimum
         return replace(optimum, integration=laplace_errors(shown, optimum, self.parameters))
+
+    def _freely_correlated(self, space: Subspace) -> list[Array]:
+        """The places of the effects of each term whose covariance this space leaves alone."""
+        if self.problem.kernel.effects is not self.structure.effects:  # a profile has its own order
+            return []
+        free = np.linalg.norm(space.basis[self.parameters.spreads], axis=1) > 1 - 1e-9
+        held = self.structure.pairs[~free, 0]
+        return [
+            one for one in self.structure.places if len(one) > 1 and not np.isin(one, held).any()
+        ]
 
     def points(self, optimum: Optimum) -> int:
         """The nodes of the quadrature at which each row was evaluated."""

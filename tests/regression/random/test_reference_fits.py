@@ -9,7 +9,7 @@ from references import FOLDER, case_id, data_of
 from scipy import stats
 
 import mvglm
-from mvglm.regression.random.search import by_laplace
+from mvglm.regression.random.search import supremum
 
 REFERENCE = json.loads((FOLDER / "random_effects.json").read_bytes())
 WINE = mvglm.datasets.load("wine")
@@ -34,7 +34,7 @@ def test_estimates_errors_and_modes(case):
 
 def test_laplace_without_its_correction_is_that_of_clmm():
     spec = judged("contact + (1 | judge) + (1 | bottle)")._spec
-    optimum = by_laplace(spec.problem.with_kernel(corrected=False), 50, exact=False)
+    optimum = supremum(spec.problem.with_kernel(corrected=False), [], 50, exact=False)
     assert optimum.llf == pytest.approx(REFERENCE["laplace"]["llf"], abs=1e-5)
     assert_allclose(
         spec.parameters.public(optimum.theta), REFERENCE["laplace"]["params"], atol=1e-3

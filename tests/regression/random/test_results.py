@@ -62,6 +62,28 @@ def test_a_perfect_correlation_is_said_plainly():
     )
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_correlated_effects_are_found_from_any_origin(seed):
+    """At a distant origin the intercept's effect is nearly the slope's, and that barely varies."""
+    frame = grouped(np.random.default_rng(seed), 30, 6, id=1.0, week=0.3)
+    near, far = (
+        Cumulative.from_formula(
+            "y ~ x + (week | id)", frame.assign(week=frame["week"] + origin)
+        ).fit()
+        for origin in (0, 400)
+    )
+    assert far.n_iter < 20
+    assert far.llf == pytest.approx(near.llf, abs=1e-4)
+    for label in ("x", "sd[week | id]"):
+        assert far.params[label] == pytest.approx(near.params[label], abs=2e-3)
+        assert far.bse[label] == pytest.approx(near.bse[label], rel=5e-3)
+
+
+def test_standard_errors_are_those_of_the_hessian():
+    fit = fit_of("x + week + (week | id)")
+    assert_allclose(fit.cov_params(), np.linalg.inv(-fit.model.hessian(fit.params)), atol=1e-4)
+
+
 def test_separation_gives_the_limit():
     model = Cumulative.from_formula(
         "rating ~ temperature + contact + (1 | judge)", WINE, nonparallel=["temperature"]
