@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mvglm.errors import ModelError
 
-STRING = re.compile(r"""("[^"]*"|'[^']*')""")
+STRING = re.compile(r"""("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')""")
 _EXAMPLE = "'y ~ x + (1 | id)'"
 BAR_ADVICE = (
     f"A random term stands in brackets in the main formula of a regression, as in {_EXAMPLE}. In a "
@@ -41,17 +41,19 @@ def split_outside_brackets(text: str, separator: str) -> list[str]:
 
 def split_bars(formula: str) -> tuple[str, list[Bar]]:
     """The formula without its random terms, and those."""
-    fixed, bars, done, start = "", [], 0, 0
+    formula, fixed, bars = formula.replace("\\\n", " "), "", []
+    done, start, last, is_call = 0, 0, "~", False
     for at, mark, depth in _marks(formula):
         if depth == 0 and mark == "(":
-            start = at
-        if depth or mark != ")" or re.search(r"[\w)\]]\s*$", formula[:start]):  # that is a call
+            start, is_call = at, last.isalnum() or last in "_)]"
+        last = last if mark.isspace() else mark
+        if depth or mark != ")" or is_call:
             continue
         sides = split_outside_brackets(formula[start + 1 : at], "|")
         if len(sides) == 1:
             continue
         term, before, after = formula[start : at + 1], formula[:start].rstrip(), formula[at + 1 :]
-        added = before[-1:] in ("~", "+") and after.lstrip()[:1] in ("", "+", "-")
+        added = before[-1:] in ("~", "+") and after.lstrip()[:1] in ("", "+", "-", "#")
         if not added or "~" not in before:
             raise ModelError(
                 f"The random term {term} must be added to the right side, as in {_EXAMPLE}. For a "

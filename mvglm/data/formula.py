@@ -45,7 +45,8 @@ class RandomTerm(NamedTuple):
     def __str__(self) -> str:
         terms = [":".join(term) for term in self.terms if term]
         effects = " + ".join(["1" if () in self.terms else "0", *terms])
-        return f"({effects} {'|' if self.correlated else '||'} {self.grouping})"
+        ids = ":".join(name if name.isidentifier() else f"Q({name!r})" for name in self.ids)
+        return f"({effects} {'|' if self.correlated else '||'} {ids})"
 
 
 @dataclass(frozen=True)

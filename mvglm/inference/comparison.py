@@ -45,7 +45,10 @@ class Comparison(ABC, Generic[SpecT]):
 
     @abstractmethod
     def restriction(self, larger: int, smaller: int) -> Subspace | None:
-        """A special case as a subspace of the larger model's parameters, if it is one."""
+        """A special case as a subspace of the larger model's parameters, if it is one.
+
+        A regression's random effects are left free.
+        """
 
     def kept(self, larger: int, smaller: int) -> Collection[str]:
         """The labels of the larger model's spreads that its special case has too."""
@@ -63,7 +66,12 @@ class Comparison(ABC, Generic[SpecT]):
         if has(big, Need.UNIT_DISPERSION):
             instead = "Fit the larger model with that too."
             require(small, Need.UNIT_DISPERSION, "The likelihood-ratio test", instead)
-        found = likelihood_ratio(big.optimum, small.optimum)
+        # Only the same approximation cancels from a ratio.
+        alike = small.spec.approximated_as(big.spec)
+        optimum = (
+            small.optimum if alike is None else alike.maximise(alike.problem.space, (small.theta,))
+        )
+        found = likelihood_ratio(big.optimum, optimum)
         space = self.restriction(larger, smaller) if big.spec.group_levels else None
         return lr_test(
             big, found, big.spec.zero_variances(self.kept(larger, smaller)), "", null, space

@@ -31,14 +31,17 @@ class GroupLevel(NamedTuple):
         return along > _ROUNDING * np.linalg.norm(gradients, axis=1)
 
 
-def bartlett_factor(levels: Sequence[GroupLevel], larger: Subspace, smaller: Subspace) -> float:
+def bartlett_factor(
+    levels: Sequence[GroupLevel], larger: Subspace, smaller: Subspace, df: int | None = None
+) -> float:
     """The mean of a likelihood ratio over its df. ``levels`` come by rising df.
 
     Maximum likelihood takes the variance between groups as if no coefficient had been estimated.
     Each restriction of group-level parameters gets Bartlett's (1938) factor for a normal regression
-    of the groups' means, which it would be in large groups.
+    of the groups' means, which it would be in large groups. The ratio may have more ``df`` than
+    lie between these spaces.
     """
-    df = larger.dimension - smaller.dimension
+    df = larger.dimension - smaller.dimension if df is None else df
     if not levels or df <= 0:
         return 1.0
     held = [span_and_complement(space.basis)[1].T for space in (smaller, larger)]

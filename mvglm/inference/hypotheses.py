@@ -97,7 +97,11 @@ def lr_test(
             found, reference, "lr", what, null, method_notes(estimates, "lr", [])
         )
     spec = estimates.spec
-    factor = bartlett_factor(spec.group_levels, spec.problem.space, smaller) if smaller else 1.0
+    factor = (
+        bartlett_factor(spec.group_levels, spec.problem.space, smaller, found[1])
+        if smaller
+        else 1.0
+    )
     pvalue, remarks = lr_pvalue(found[0] / factor, found[1], zero_variances)
     test = hypothesis_test(found, reference, "lr", what, null, [*remarks, *bartlett_note([factor])])
     return replace(test, pvalue=pvalue)

@@ -29,6 +29,7 @@ def dropped_outcomes(drop: list[Any], labels: list[Any], chosen: Array) -> list[
 def test_iia(estimates: Estimates[Specification], drop: Any) -> HypothesisTest:
     """Compare the two fits on whatever the smaller one determines."""
     drop = list(drop) if pd.api.types.is_list_like(drop) else [drop]
+    require(estimates, Need.FIXED_EFFECTS_ONLY, "The Hausman-McFadden test", "")
     if (problem := estimates.spec.without_outcomes(drop)) is None:
         raise ModelError(
             "The Hausman-McFadden test is for ConditionalLogit and BaselineCategory, not for "
@@ -36,7 +37,7 @@ def test_iia(estimates: Estimates[Specification], drop: Any) -> HypothesisTest:
         )
     require(
         estimates,
-        Need.LIKELIHOOD_RATIOS | Need.UNCONSTRAINED | Need.FIXED_EFFECTS_ONLY,
+        Need.LIKELIHOOD_RATIOS | Need.UNCONSTRAINED,
         "The Hausman-McFadden test",
         "Fit a nested logit, and call test_against_logit().",
     )

@@ -72,7 +72,7 @@ class Integration(Printable):
         llf_matters = of_llf and self.llf_error > _TOLERABLE_LLF
         if not (self.estimate_error > _TOLERABLE_ESTIMATES or llf_matters):
             return []
-        rule = f"{self.points:,} points" if self.points > 1 else self.method
+        rule = f"{self.points:,} points" if self.points > 1 else "this approximation"
         message = (
             f"With {rule} the integration error is not small: about {self.llf_error:.2g} in the "
             f"log-likelihood and {self.estimate_error:.2g} standard errors in the estimates. "

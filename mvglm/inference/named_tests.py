@@ -75,6 +75,8 @@ def of_variable(
     spec = estimates.spec
     name = given if given in spec.sample.factors.variables else spec.variables.name_of(given)
     if not (terms := spec.terms_using(name)):
+        if name != spec.sample.offset:
+            raise ModelError(f"{given!r} has only random slopes. Use test_random_effects().")
         raise ModelError(f"{given!r} is only the offset, which has no coefficient to test.")
     require(estimates, Need.ROWS, "test_variable()", "test_terms(terms, 'wald') needs no rows.")
     named = listing(terms, 12, quote=False)
@@ -82,7 +84,10 @@ def of_variable(
         null = _linear_in(spec, spec.variables.movable(name), terms)
         words = f"{name} has a linear effect, in {named}"
         return restriction_test(estimates, null, f"of the non-linear part of {name}", words, test)
-    what, words = f"of {name}", f"{name} has no effect, in {named}"
+    what, words = (
+        f"of {name}",
+        f"{name} has no {'fixed ' if spec.has_random_effects else ''}effect, in {named}",
+    )
     # Its terms can hold more than its effect: g:x has the slope of x, and 0 + g the intercept.
     if not any(f.row_dependent and name in f.columns for f in spec.sample.factors):
         one = spec.sample.fitted_rows.first(lambda rows: rows.table.take(slice(0, 1))[name])

@@ -84,15 +84,21 @@ class Specification(ABC):
         """Fit, within ``space`` if given, from the best of ``starts`` and the usual start."""
         return maximise(self.problem.within(space, starts), maxiter)
 
+    def with_problem(self, problem: Problem[Any]) -> Self:
+        """The same model with another space, kernel or weights. `problem` must be cached."""
+        spec = copy(self)
+        vars(spec)["problem"] = problem
+        return spec
+
     def constrained(self, constraints: Constraints | None) -> Self:
-        """The same model with only the parameters that these leave. `problem` must be cached."""
+        """The same model with only the parameters that these leave."""
         if constraints is None:
             return self
-        problem, spec = self.problem, copy(self)
+        problem = self.problem
         space = constraints.space(self.parameters, problem.space)
         starts = constraints.starts(self.parameters, problem.starts[0])
-        vars(spec).update(problem=problem.within(space, starts), unconstrained=self)
-        spec.constraints = constraints
+        spec = self.with_problem(problem.within(space, starts))
+        spec.constraints, spec.unconstrained = constraints, self
         try:
             spec.null_space()
         except ModelError:
@@ -187,6 +193,10 @@ class Specification(ABC):
     def zero_variances(self, kept: Collection[str]) -> Array:
         """For each variance that a model of the ``kept`` labels lacks: if it has covariances."""
         return np.empty(0, dtype=bool)
+
+    def approximated_as(self, larger: "Specification") -> "Specification | None":
+        """This model with the approximate likelihood of a larger one, if that differs."""
+        return None
 
     def without_outcomes(self, drop: list[Any]) -> Problem[Kernel] | None:
         """If irrelevant alternatives do not matter: the likelihood of choices among the rest."""

@@ -213,8 +213,10 @@ class Variables:
     def __getitem__(self, name: str) -> Variable:
         name = next((n for n in self.names if n.strip("<>") == str(name)), name)
         if name not in self.names:
-            shown = (n.strip("<>") for n in self.names)
-            raise ModelError(f"The model has no variable {name!r}. {suggestion(name, shown)}")
+            advice = suggestion(name, (n.strip("<>") for n in self.names))
+            if any(name in formula.ids for formula in self.sample.factors.formulas):
+                advice = f"For its groups, use margins(over={name!r}, conditional=True)."
+            raise ModelError(f"The model has no variable {name!r}. {advice}")
         if name not in self._known:
             self._known[name] = _describe(self.sample, name)
         return self._known[name]

@@ -137,9 +137,7 @@ class RegressionComparison(Comparison[RegressionSpec]):
             return linear
         big, count = self.specs[larger].problem.space, len(linear.shift)
         rows = span_and_complement(linear.basis)[1].T
-        space = big.where(np.pad(rows, ((0, 0), (0, len(big.shift) - count))), rows @ linear.shift)
-        # Only with the same random effects.
-        return space if space.dimension == self.specs[smaller].problem.space.dimension else None
+        return big.where(np.pad(rows, ((0, 0), (0, len(big.shift) - count))), rows @ linear.shift)
 
     def kept(self, larger: int, smaller: int) -> Collection[str]:
         return self.specs[larger].effects_of(self.specs[smaller]) or ()

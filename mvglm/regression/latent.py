@@ -110,5 +110,8 @@ def superiority(
         f"are otherwise alike{f' ({setting_in_words(others)})' if others else ''}; "
         f"{100 * (1 - alpha):g}% intervals.",
         "The approximation is the textbook's, expit(difference / sqrt(2))." if logit else "",
+        "The two have the same random effects, as one subject would."
+        if spec.has_random_effects
+        else "",
         undefined_note(difference),
     )

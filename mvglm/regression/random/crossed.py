@@ -2,7 +2,7 @@
 
 Most of Laplace's error comes from the groups with few responses, each on its own. So for each
 grouping in turn, with the others at their modes, quadrature replaces it. With one grouping that is
-exact, and so fits with and without a crossed term can be compared.
+exact.
 
 The error grows as the square of a row's posterior variance. Of (v₁ + v₂)², the correction has v₁²
 and v₂²; what it lacks is estimated from their sizes.
@@ -102,7 +102,7 @@ class CrossedKernel(MarginalKernel):
             alone = _Alone(found, block, level, span)
             exact = alone.quadrature(self.checking, int(columns is not None))
             weight = 1 + alone.share_left_out(found) if self.checking else 1.0
-            llf += weight * (exact.log_likelihoods.sum() - alone.laplace.llf)
+            llf += weight * (float(exact.log_likelihoods.sum()) - alone.laplace.llf)
             if columns is None:
                 continue
             own_eta, own_loadings = np.empty_like(by_eta), np.empty_like(by_loadings[:, span])
@@ -138,13 +138,11 @@ class CrossedKernel(MarginalKernel):
         sums = self._sums(found, block, columns if order else None)
         if order < 2:
             return sums
-        kernel = replace(self, corrected=False) if self.rough else self
-        here = kernel._sums(found, block, columns) if self.rough else sums
         information, first = np.zeros((len(theta), len(theta))), self.n_linear * self.rough
         for at in range(first, len(theta)):
             moved = self.given(theta + _NUDGE * (np.arange(len(theta)) == at), block.rows)
             information[at] = (
-                here.score - kernel._sums(found.nearby(moved), block, columns).score
+                sums.score - self._sums(found.nearby(moved), block, columns).score
             ) / _NUDGE
         if self.rough:
             information[:first, :first] = found.linear_information(*columns, self.effects)

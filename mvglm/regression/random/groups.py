@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.core.parts import Parts
 from mvglm.data.table import Table, as_labels, patterns
 from mvglm.data.text import check_spelling
 from mvglm.errors import DataError, ModelError, counted, listing
 from mvglm.limits import MAX_CROSSED_EFFECTS, MAX_EFFECTS
 from mvglm.regression.data.cells import Cells
+from mvglm.regression.specification import RegressionSpec
 
 
 def number_groups(table: Table, ids: Sequence[str]) -> tuple[Array, Array]:
@@ -44,10 +44,12 @@ class _Piece(NamedTuple):
 
     labels: pd.Index
     sizes: Array
-    varies: bool  # whether some group has two different responses
+    repeats: bool  # whether some group has two responses
+    varies: bool  # and two different ones
+    signature: float
 
 
-def _describe(ids: Sequence[str], cells: Cells) -> _Piece:
+def _describe(ids: Sequence[str], marks: Array, cells: Cells) -> _Piece:
     for name in ids:
         labels = as_labels(cells.table[name])
         if lacking := np.unique(cells.table.positions[labels.codes < 0]).size:
@@ -59,7 +61,9 @@ def _describe(ids: Sequence[str], cells: Cells) -> _Piece:
             check_spelling(name, labels.used(), "If they differ, make the column a Categorical.")
     codes, examples = number_groups(cells.table, ids)
     labels = group_labels(cells.table.take(examples), ids)
-    return _Piece(labels, np.bincount(codes, cells.frequencies), not lies_within(codes, cells.y))
+    sizes, totals = (np.bincount(codes, cells.frequencies * one) for one in (1, marks[cells.y]))
+    repeats = len(sizes) < len(codes) or sizes.max() > 1
+    return _Piece(labels, sizes, repeats, not lies_within(codes, cells.y), np.sin(totals).sum())
 
 
 @dataclass(frozen=True)
@@ -70,26 +74,39 @@ class Groupings:
     counts: list[int]
     fewest: list[float]  # responses in a group
     most: list[float]
-    nested: bool  # each lies within the one before; so does a single one
+    within: list[list[bool]]  # whether each lies within each
+    # A sum over the groups of their responses, which tells other groups of the same name apart.
+    signatures: list[float]
+
+    @property
+    def nested(self) -> bool:
+        """Whether each lies within the one before; so does a single one."""
+        return all(self.within[i + 1][i] for i in range(len(self.names) - 1))
 
     @classmethod
-    def learn(
-        cls, cells: Parts[Cells], ids: Mapping[str, Sequence[str]], sizes: Mapping[str, int]
-    ) -> Groupings:
+    def learn(cls, spec: RegressionSpec, sizes: Mapping[str, int]) -> Groupings:
         """``sizes`` has the number of each one's effects."""
+        cells, ids = spec.cells, {term.grouping: term.ids for term in spec.formula.random}
         if len(ids) > 1 and not cells.in_memory:
             raise DataError(
                 f"On a Dask DataFrame, a model can have one grouping, and this has {listing(ids)}. "
                 "Fit on data.compute()."
             )
-        found = {name: _sizes(name, cells.collect(partial(_describe, ids[name]))) for name in ids}
+        marks = pd.util.hash_array(np.array(list(map(str, spec.categories)), object)) / 2.0**60
+        pieces = {name: cells.collect(partial(_describe, ids[name], marks)) for name in ids}
+        shifted = {term.grouping for term in spec.formula.random if term.formula.has_intercept}
+        found = {name: _sizes(name, pieces[name], name in shifted) for name in ids}
+        within = cells.first(partial(_nestings, ids)) if len(ids) > 1 else {(*ids, *ids)}
         names = sorted(ids, key=lambda name: len(found[name]))
-        nested = len(ids) == 1 or cells.first(partial(_are_nested, [ids[name] for name in names]))
-        if not nested:
+        if not {(inner, outer) for outer, inner in pairwise(names)} <= within:
             names.sort(key=lambda name: len(found[name]) * sizes[name])
-        columns: list[Any] = [[f(found[name]) for name in names] for f in (len, np.min, np.max)]
         learnt = cls(
-            names, columns[0], [*map(float, columns[1])], [*map(float, columns[2])], nested
+            names,
+            [len(found[name]) for name in names],
+            [float(found[name].min()) for name in names],
+            [float(found[name].max()) for name in names],
+            [[(inner, outer) in within for outer in names] for inner in names],
+            [float(sum(piece.signature for piece in pieces[name])) for name in names],
         )
         learnt._check_size(sizes)
         return learnt
@@ -118,7 +135,7 @@ def check_effect_count(whose: str, count: int) -> None:
         )
 
 
-def _sizes(name: str, pieces: list[_Piece]) -> Array:
+def _sizes(name: str, pieces: list[_Piece], has_intercept: bool) -> Array:
     """Of all the groups, which must be able to show a variance."""
     labels = pieces[0].labels.append([piece.labels for piece in pieces[1:]])
     if labels.has_duplicates:
@@ -133,13 +150,13 @@ def _sizes(name: str, pieces: list[_Piece]) -> Array:
             f"{name!r} makes one group, whose effect is just a part of the intercepts. A variance "
             "needs several groups. Take the random term out."
         )
-    if sizes.max() <= 1:
+    if not any(piece.repeats for piece in pieces):
         raise DataError(
             f"{name!r} makes a group for each row, and one response cannot tell its group's effect "
             "from its own error. Use the column that repeats for rows that belong together; if "
             "the visits stand in columns, make them rows with .melt(). Or take the term out."
         )
-    if not any(piece.varies for piece in pieces):
+    if has_intercept and not any(piece.varies for piece in pieces):
         raise DataError(
             f"Separation: the response never changes within a group of {name!r}, so the standard "
             "deviation of their effects would be infinite. Fit a row for each group, without the "
@@ -148,6 +165,7 @@ def _sizes(name: str, pieces: list[_Piece]) -> Array:
     return sizes
 
 
-def _are_nested(ids: list[Sequence[str]], cells: Cells) -> bool:
-    codes = [number_groups(cells.table, columns)[0] for columns in ids]
-    return all(lies_within(inner, outer) for outer, inner in pairwise(codes))
+def _nestings(ids: Mapping[str, Sequence[str]], cells: Cells) -> set[tuple[str, ...]]:
+    """The pairs of groupings of which the first lies within the second."""
+    codes = {name: number_groups(cells.table, columns)[0] for name, columns in ids.items()}
+    return {(a, b) for a in ids for b in ids if lies_within(codes[a], codes[b])}

@@ -137,8 +137,10 @@ class KnownGroups:
 
     def check_new(self, newdata: Any) -> None:
         """Say which groups of these rows were not in the fit."""
-        if newdata is None or hasattr(newdata, "map_partitions"):
+        if newdata is None:
             return
+        if hasattr(newdata, "map_partitions"):  # its first partition shows ids of the wrong type
+            newdata = newdata.partitions[0].compute()
         source, ids = FrameSource(as_frame(newdata, "newdata")), self.spec.formula.ids
         if absent := [name for name in ids if name not in source.names]:
             raise DataError(

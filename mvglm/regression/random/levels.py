@@ -111,7 +111,8 @@ def _refuse_unidentified(parameters: RandomParameters, pairs: Array) -> None:
     groupings = list(dict.fromkeys(structure.names[at].grouping for at in i[named]))
     cause = (
         "A random slope needs a variable that changes within the groups, and with two visits "
-        "that are the same for everybody, only an intercept can be random. Take the slope out."
+        "that are the same for everybody, only an intercept can be random. Take the slope out. "
+        "Beside an effect for every level of a factor, an intercept is one too many."
     )
     if len(groupings) > 1:
         cause = f"{listing(groupings)} put the same rows together. Keep one of them."

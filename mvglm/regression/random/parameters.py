@@ -131,9 +131,15 @@ class RandomParameters(Parameters):
         correlation with that first effect.
         """
         firsts = np.isin(self.structure.pairs[:, 0], [p[0] for p in self.structure.places])
+        correlated = np.isin(self.structure.pairs[:, 0], self.structure.pairs[~self.is_sd, 0])
         for row, value in zip(rows, values, strict=True):
             used, n_fixed = row[self.spreads] != 0, np.count_nonzero(row[: -len(firsts)])
             alone = used.sum() == 1 and value == 0
+            if alone and (used & self.is_sd & correlated).any():
+                raise ModelError(
+                    "An effect without variance has no correlations either. Take it out of the "
+                    "formula, as in (0 + x | id)."
+                )
             if (used & ~(firsts & (self.is_sd | alone))).any() or (used.any() and n_fixed):
                 raise ModelError(
                     "Of a random term, a constraint can hold only the first standard deviation, or "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import replace
 
 import numpy as np
@@ -23,99 +22,85 @@ class SpreadProfile(Profile):
 
     def __init__(self, estimates: Estimates[RandomSpec], weights: Array) -> None:
         super().__init__(estimates, weights)
-        spec, structure, spreads = (
-            estimates.spec,
-            estimates.spec.structure,
-            estimates.spec.parameters.spreads,
-        )
-        if spec.constraints is not None and spec.constraints.rows[:, spreads].any():
+        spec, structure = estimates.spec, estimates.spec.structure
+        self.linear, spreads = np.split(estimates.theta, [spec.kernel.n_linear])
+        if spec.constrains_spreads:
             raise ModelError(
                 "Under constraints on the random effects, only the coefficients can be profiled. "
                 "Name them in labels=."
             )
-        [(self.first, self.second)] = structure.pairs[weights[spreads] != 0].tolist()
-        self.covariance = spec.parameters.covariance(estimates.theta)[0]
-        self.order = list(dict.fromkeys([self.first, self.second, *range(len(structure.names))]))
-        self.pairs = [sorted(pair, key=self.order.index) for pair in structure.pairs.tolist()]
-        to_working = np.linalg.inv(structure.to_raw)
-        self.units = 1 / np.linalg.norm(
-            to_working, axis=0
-        )  # of each effect, for entries of order 1
-        basis = np.zeros_like(structure.effects.basis)
-        for one, (column, row) in zip(basis, self.pairs, strict=True):
-            one[:, column] = to_working[:, row] * self.units[row]
-        self.spec = copy(spec)
-        vars(self.spec)["problem"] = spec.problem.with_kernel(
-            effects=replace(structure.effects, basis=basis)
+        [(self.first, self.second)] = structure.pairs[weights[len(self.linear) :] != 0].tolist()
+        self.is_sd, self.is_defined = (
+            self.first == self.second,
+            not np.isnan(estimates.public[0][weights.argmax()]),
         )
-        self.is_sd, self.linear = self.first == self.second, estimates.theta[: spec.kernel.n_linear]
-        self.is_defined = (
-            self.is_sd
-            or self.covariance[self.first, self.first] * self.covariance[self.second, self.second]
-            > 0
-        )
+        self.unit = np.linalg.norm(structure.to_raw[self.first])  # its sd, if the shifts' is 1
+        # Orthonormal working effects, on which C is lower triangular in the new order.
+        basis, factor = np.zeros_like(structure.effects.basis), structure.effects.factor(spreads)
+        start, parameters = np.zeros_like(factor), iter(basis)
+        for places in structure.places:
+            order = sorted(places, key=lambda at: (at != self.first, at != self.second))
+            axes = np.linalg.qr(structure.to_raw[np.ix_(order, places)].T)[0]
+            for row, column in zip(*np.tril_indices(len(order)), strict=True):
+                next(parameters)[places, order[column]] = axes[:, row]
+            off_boundary = np.c_[factor[np.ix_(places, places)], 0.05 * np.eye(len(order))]
+            start[np.ix_(places, order)] = axes @ np.linalg.qr(off_boundary.T @ axes).R.T
+        self.effects, self.to_raw = replace(structure.effects, basis=basis), structure.to_raw
+        self.factor = start * np.sign(np.diag(self.to_raw @ start))
+        self.spec = spec.with_problem(spec.problem.with_kernel(effects=self.effects))
 
     @classmethod
     def of(cls, estimates: Estimates[RandomSpec], weights: Array) -> Profile:
         is_spread = weights[estimates.spec.parameters.spreads].any()
         return (cls if is_spread else Profile)(estimates, weights)
 
-    def _entry(self, column: int, row: int) -> Array:
+    def _entry(self, row: int, column: int) -> Array:
         """The function of θ that gives an entry of C."""
-        place = len(self.linear) + self.pairs.index([column, row])
-        return self.units[row] * np.eye(len(self.linear) + len(self.pairs))[place]
+        return np.append(0 * self.linear, self.effects.basis[:, :, column] @ self.to_raw[row])
 
-    def _start(self, value: float) -> Array:
-        """The estimates, moved off the boundary, with this value."""
-        covariance = self.covariance + np.diag((0.05 * self.units) ** 2)
-        order, factor = np.ix_(self.order, self.order), np.zeros_like(covariance)
-        factor[order] = np.linalg.cholesky(covariance[order])
+    def _starts(self, value: float) -> tuple[Array, ...]:
+        """Scaling all of a column keeps an intercept and a slope that nearly cancel doing so."""
+        i, j, raw = self.first, self.second, self.to_raw @ self.factor
+        scaled, turned = raw.copy(), raw.copy()
         if self.is_sd:
-            factor[self.first, self.first] = value
+            scaled[:, i] *= value / raw[i, i]
+            turned[i, i] = value
         else:
-            sd = np.linalg.norm(factor[self.second])
-            factor[self.second, self.order[:2]] = sd * value, sd * np.sqrt(1 - value**2)
-        return np.append(
-            self.linear, [factor[row, column] / self.units[row] for column, row in self.pairs]
-        )
+            across = np.sqrt(1 - value**2)
+            turned[j, [i, j]] = np.linalg.norm(raw[j]) * np.array([value, across])
+            if value * raw[j, i] > 0:
+                scaled[:, j] *= raw[j, i] * across / (value * raw[j, j])
+        factors = (np.linalg.solve(self.to_raw, one) for one in (scaled, turned))
+        return tuple(np.append(self.linear, self.effects.by_spreads(one)) for one in factors)
 
-    def _held(self, rows: list[Array], value: float, start: Array) -> Optimum:
+    def _held(self, rows: list[Array], value: float, starts: tuple[Array, ...]) -> Optimum:
         space = self.spec.problem.space.where(np.array(rows), np.full(len(rows), value))
-        return self.spec.maximise(space, (start,))
+        return self.spec.maximise(space, starts)
 
     def root(self, value: float) -> float:
-        i, j, start = self.first, self.second, self._start(value)
+        i, j, starts = self.first, self.second, self._starts(value)
         sd = self._entry(i, i)
         if self.is_sd:
-            # With no effect, its column of C could be rotated into the others.
-            others = [
-                self._entry(i, row) for column, row in self.pairs if column == i and not value
-            ]
-            fits = [self._held(others or [sd], value, start)]
+            # With no effect, its column of C could be turned into the others.
+            rows = [self._entry(row, i) for row in range(len(self.factor))] if value == 0 else [sd]
+            fits = [self._held(rows, value, starts)]
         else:
-            along, across = self._entry(i, j), self._entry(j, j)
-            fits = [self._held([np.sqrt(1 - value**2) * along - value * across], 0.0, start)]
+            along, across = self._entry(j, i), self._entry(j, j)
+            fits = [self._held([np.sqrt(1 - value**2) * along - value * across], 0.0, starts)]
             # The search may have passed through a standard deviation of 0, to the opposite sign.
             if value * (sd @ fits[0].theta) * (along @ fits[0].theta) < 0:
-                fits = [
-                    self._held([sd, along], 0.0, start),
-                    self._held([along, across], 0.0, start),
-                ]
-        llf = max(fit.llf for fit in fits) if all(self._reached(fit) for fit in fits) else np.nan
+                fits = [self._held(rows, 0.0, starts) for rows in ([sd, along], [along, across])]
+        llf = max(fit.llf for fit in fits) if all(fit.converged for fit in fits) else np.nan
         return float(np.sqrt(2 * np.maximum(self.top - llf, 0.0) / self.inflation))
-
-    @staticmethod
-    def _reached(fit: Optimum) -> bool:
-        return fit.converged or fit.runaway is not None
 
     def farthest(self, side: int) -> tuple[float, float]:
         if not self.is_sd:
             return 1 - side * self.estimate, side
-        return (self.estimate, 0.0) if side < 0 else (20 * self.units[self.first], np.inf)
+        return (self.estimate, 0.0) if side < 0 else (12 * self.unit, np.inf)
 
     def limit(self, side: int, target: float) -> float:
         if not self.is_defined:
             return side
-        usual = 0.5 * self.units[self.first] if self.is_sd else 0.3
-        step = min(target * self.std_err, 4 * usual) if self.std_err > 1e-6 * usual else usual
+        usual = 0.5 * self.unit if self.is_sd else 0.3
+        step = min(target * self.std_err, 4 * usual) if self.std_err > 0 else usual
         return self._outwards(self.estimate, 0.0, side, step, target)

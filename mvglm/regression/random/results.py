@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from mvglm.errors import check_option
+from mvglm.errors import Caution, check_option
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.integration import Integration
 from mvglm.regression.observations import Observations
@@ -53,7 +53,10 @@ class RandomEffectsResults(RegressionResults):
         if self._spec.groupings.nested:
             method, check = "adaptive Gauss-Hermite quadrature", "by the change from a coarser rule"
             points = self._spec.points(estimates.optimum)
-            remedy = "The effects are too large or too many for it. Take out a random term."
+            remedy = (
+                "The effects are very large, or too many. Centre the variables of random slopes, or "
+                "take out a random term."
+            )
         else:
             method, points = "Laplace's approximation, corrected within each group", 1
             check = "from the size of that correction"
@@ -65,6 +68,11 @@ class RandomEffectsResults(RegressionResults):
         if estimates.optimum.converged:
             # Laplace's error in the log-likelihood grows with the groups, and cancels in ratios.
             self._cautions += self.integration.cautions(remedy, self._spec.groupings.nested)
+            if not errors:
+                message = (
+                    f"Only the finest rule found a maximum, so its error is not known. {remedy}"
+                )
+                self._cautions.append(Caution("ConvergenceWarning", message))
 
     # The groups
 

@@ -14,10 +14,11 @@ from mvglm.core.kernel import Sums
 from mvglm.core.maximise import best_start, optimum_of
 from mvglm.core.newton import Objective, Search, Status, StoppingRule, capped, newton
 from mvglm.core.problem import Optimum, Problem
-from mvglm.inference.parameters import Parameters
+from mvglm.inference.variance import Covariance
 from mvglm.regression.random.crossed import CrossedKernel
 from mvglm.regression.random.kernel import MarginalKernel
 from mvglm.regression.random.nested import NestedKernel
+from mvglm.regression.random.parameters import RandomParameters
 from mvglm.regression.random.rotation import Rotation
 
 # By the number of a row's effects: the nodes for each of them, from the first try to the last; and
@@ -178,19 +179,26 @@ def supremum(problem: Problem[Any], correlated: list[Array], maxiter: int, exact
 
 
 def laplace_errors(
-    problem: Problem[CrossedKernel], optimum: Optimum, parameters: Parameters
+    problem: Problem[CrossedKernel], optimum: Optimum, parameters: RandomParameters
 ) -> dict[str, float]:
-    """About how far a maximum is from the exact one."""
-    checked = problem.with_kernel(checking=True).sums(optimum.theta, 1)
-    jacobian, covariance = parameters.jacobian(optimum.theta), optimum.inverse()
-    variances = np.einsum("ik,ik->i", jacobian @ covariance, jacobian)
-    sizes = (
-        jacobian
-        @ covariance
-        @ checked.score
-        / np.sqrt(np.where(variances > 1e-20, variances, np.inf))
-    )
+    """How far a maximum is from that of the checking likelihood.
+
+    What the correction lacks has no slope at a spread of zero, so the check starts off that.
+    """
+    start, checking = optimum.theta.copy(), problem.with_kernel(checking=True, rough=True)
+    spreads = start[parameters.spreads]
+    spreads[parameters.is_sd & (np.abs(spreads) < 0.1)] = 0.5
+    search = _search(checking, checking.objective(), problem.space.coordinates(start), 10)
+    other = Optimum.of(search, problem.space)
+    shifts = np.abs(parameters.public(other.theta) - parameters.public(optimum.theta))
+    # A spread that is zero in one of the two has a standard error in the other.
+    own, others = [
+        Covariance(one.inverse()).std_errors(parameters.jacobian(one.theta))
+        for one in (optimum, other)
+    ]
+    errors = np.where(own > 1e-10, own, others)
+    known = (errors > 1e-10) & ~parameters.boundary(optimum.theta)[1]
     return {
-        "llf_error": abs(checked.llf - optimum.llf),
-        "estimate_error": float(np.abs(sizes).max()),
+        "llf_error": abs(search.llf - optimum.llf),
+        "estimate_error": float((shifts[known] / errors[known]).max(initial=0.0)),
     }

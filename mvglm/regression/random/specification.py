@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
-from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
@@ -23,13 +22,14 @@ from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.errors import DataError, ModelError, span
 from mvglm.inference.group_level import GroupLevel
 from mvglm.inference.parameters import Name
+from mvglm.inference.specification import Specification
 from mvglm.progress import progress_bar
 from mvglm.regression.data.cells import Cells
 from mvglm.regression.random.averaged import AveragedKernel
 from mvglm.regression.random.crossed import CrossedKernel
 from mvglm.regression.random.encoder import RandomEncoder
 from mvglm.regression.random.expected import linear_information
-from mvglm.regression.random.groups import Groupings, check_effect_count, lies_within
+from mvglm.regression.random.groups import Groupings, check_effect_count
 from mvglm.regression.random.kernel import MarginalKernel
 from mvglm.regression.random.levels import group_level_columns
 from mvglm.regression.random.nested import NestedKernel, product_nodes
@@ -50,7 +50,8 @@ class RandomSpec(RegressionSpec):
     has_expected_information = False
     runaway_remedy = (
         "A standard deviation does this when, within every group, the covariates put the responses "
-        "in a perfect order. Take out a random slope, or use fit_gee() without the random terms."
+        "in a perfect order, or a category is given always or never. Simplify the random terms, "
+        "merge categories, or use fit_gee() without those terms."
     )
     prediction_note = "The random effects are averaged over."
     separation_remedy = "For finite estimates, merge categories or levels."
@@ -68,7 +69,7 @@ class RandomSpec(RegressionSpec):
         sizes = Counter(effect.grouping for block in blocks for effect in block.effects)
         for name, size in sizes.items():
             check_effect_count(repr(name), size)
-        learn = partial(Groupings.learn, self.cells, ids, sizes)
+        learn = partial(Groupings.learn, plain, sizes)
         self.groupings = groupings = self.learnt.record("groupings", Groupings, learn)
         self.structure = Structure(blocks, groupings.names, self.equations, self.sign)
         self.parameters = RandomParameters.of(plain.parameters, self.structure)
@@ -93,7 +94,14 @@ class RandomSpec(RegressionSpec):
         equations = np.eye(kernel.n_equations) if effects.by_equation else kernel.loadings[:, None]
         for level, columns in enumerate(self.learnt.recall("group-level columns", learn)):
             name, count = self.groupings.names[level], self.groupings.counts[level]
-            if count <= columns["constant"]:
+            used = columns["constant"]
+            if count <= used and (name, "Intercept") not in {
+                (e.grouping, e.column) for e in self.structure.names
+            }:
+                used = min(
+                    columns["between"].shape[1] - used, count - 1
+                )  # fixed intercepts, random slopes
+            if count <= used:
                 raise DataError(
                     f"The fixed terms give each of the {count:,} groups of {name!r} an intercept "
                     "of its own, so nothing is left for their random effects. Take out either the "
@@ -105,9 +113,7 @@ class RandomSpec(RegressionSpec):
                 :, effects.grouping[self.structure.pairs[:, 0]] == level
             ]
             directions = linalg.block_diag(linear, spreads)
-            levels.append(
-                GroupLevel(name, count, count - columns["constant"], directions, equations.shape[1])
-            )
+            levels.append(GroupLevel(name, count, count - used, directions, equations.shape[1]))
         return sorted(levels, key=lambda one: one.df)
 
     # The likelihood
@@ -152,11 +158,14 @@ class RandomSpec(RegressionSpec):
         unit = self.parameters.is_sd / self.kernel.loadings.max()
         return [np.append(factor * linear, spread * unit) for factor, spread in _STARTS]
 
-    def plain_optimum(self, space: Subspace, starts: tuple[Array, ...] = ()) -> Optimum:
-        """The supremum without the effects, for the linear parameters of a space."""
+    def _plain_problem(self, space: Subspace, starts: tuple[Array, ...]) -> Problem[Any]:
         count = self.kernel.n_linear
         starts = tuple(start[:count] for start in (*self.problem.starts[1:], *starts))
-        return maximise(self.plain.problem.within(space.leading(count), starts))
+        return self.plain.problem.within(space.leading(count), starts)
+
+    def plain_optimum(self, space: Subspace, starts: tuple[Array, ...] = ()) -> Optimum:
+        """The supremum without the effects, for the linear parameters of a space."""
+        return maximise(self._plain_problem(space, starts))
 
     def maximise(
         self,
@@ -190,7 +199,7 @@ class RandomSpec(RegressionSpec):
         if plain.unbounded.shape[1]:
             optimum = at_infinity(optimum, problem, recession, whole.dimension - idle)
         optimum = self._tidied(optimum, whole)
-        if self.groupings.nested or space is not None or not optimum.converged:
+        if isinstance(problem.kernel, NestedKernel) or space is not None or not optimum.converged:
             return optimum
         return replace(optimum, integration=laplace_errors(shown, optimum, self.parameters))
 
@@ -257,17 +266,27 @@ class RandomSpec(RegressionSpec):
     def fixed_part(self) -> RegressionSpec:
         if self.constraints is None:
             return self.plain
-        count, plain = self.kernel.n_linear, copy(self.plain)
-        starts = tuple(start[:count] for start in self.problem.starts[1:])
-        problem = self.plain.problem.within(self.problem.space.leading(count), starts)
-        vars(plain).update(problem=problem, constraints=self.constraints)
+        plain = self.plain.with_problem(self._plain_problem(self.problem.space, ()))
+        plain.constraints = self.constraints
         return plain
+
+    @property
+    def constrains_spreads(self) -> bool:
+        return bool(self.constraints and self.constraints.rows[:, self.parameters.spreads].any())
+
+    def approximated_as(self, larger: Specification) -> RandomSpec | None:
+        """Quadrature within the groups of one grouping is all that the crossed kernel does."""
+        is_crossed = isinstance(larger, RandomSpec) and not larger.groupings.nested
+        if not (is_crossed and self.groupings.nested and len(self.groupings.names) > 1):
+            return None
+        kernel = CrossedKernel(regression=self.plain.kernel, effects=self.structure.effects)
+        blocks = self.cells.expand(replace(self.encoder, nested=False).group_blocks)
+        return self.with_problem(replace(self.problem, kernel=kernel, blocks=blocks))
 
     def effects_of(self, other: RegressionSpec) -> list[str] | None:
         if not isinstance(other, RandomSpec):
             return []
-        on_spreads = self.constraints and self.constraints.rows[:, self.parameters.spreads].any()
-        if on_spreads and str(self.constraints) != str(other.constraints):
+        if self.constrains_spreads and str(self.constraints) != str(other.constraints):
             return None
         if self.structure.effects.by_equation != other.structure.effects.by_equation:
             return None
@@ -288,20 +307,13 @@ class RandomSpec(RegressionSpec):
 
     def _same_groupings(self, other: RandomSpec) -> dict[str, str]:
         """The other's groupings that are also here, under their names here."""
-        pairs = product(enumerate(other.groupings.names), enumerate(self.groupings.names))
-        alike = [
-            (i, a, j, b)
-            for (i, a), (j, b) in pairs
-            if other.groupings.counts[i] == self.groupings.counts[j]
-        ]
-        if not (self.cells.in_memory and other.cells.in_memory):
-            return {a: b for _, a, _, b in alike if a == b}
-        tables = [spec.sample.local_cells("").table for spec in (other, self)]
-        theirs, own = other.encoder.group_codes(tables[0]), self.encoder.group_codes(tables[1])
-        lined_up = np.array_equal(tables[0].positions, tables[1].positions)
-        return {
-            a: b for i, a, j, b in alike if a == b or (lined_up and lies_within(theirs[i], own[j]))
-        }
+        theirs, own = (
+            list(zip(one.names, one.counts, one.signatures, strict=True))
+            for one in (other.groupings, self.groupings)
+        )
+        # Of several alike, that of the same name comes last and stays.
+        pairs = sorted(product(theirs, own), key=lambda pair: pair[0][0] == pair[1][0])
+        return {a[0]: b[0] for a, b in pairs if a[1] == b[1] and abs(a[2] - b[2]) < 1e-6}
 
     # Variances
 

@@ -37,7 +37,8 @@ def random_summary(
                 notes.append("The test of the random effects allows for the boundary at zero.")
     tables = []
     if estimates.optimum.converged:
-        tables = [*paragraphs(*boundary_notes(estimates)), *integration.summary_lines()]
+        error = integration.summary_lines() if estimates.optimum.integration else []
+        tables = [*paragraphs(*boundary_notes(estimates)), *error]
     null_model = "no fixed terms"
     own = SummaryParts(about_response(spec), "Responses", model, tables, rows, null_model, notes)
     return summarise(estimates, own, [*(c.message for c in cautions), spec.dropped], alpha)

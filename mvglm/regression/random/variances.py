@@ -57,7 +57,7 @@ def tests_by_term(estimates: Estimates[RandomSpec], progress: bool) -> ResultTab
         for name, effect in zip(names, block.effects, strict=True):
             if not any(other > factors[name] for other in factors.values()):
                 terms.setdefault(f"{name} | {effect.grouping}", []).append(effect)
-    if len(terms) > 1 or len(*terms.values()) < len(estimates.spec.structure.names):
+    if estimates.spec.structure.names not in terms.values():
         require(estimates, Need.ROWS, what, "The summary has the test of all of them.")
         tests = {
             name: _without(estimates, gone, f"of {name}")
@@ -120,7 +120,7 @@ def intraclass_correlations(estimates: Estimates[RandomSpec], alpha: float) -> R
     level, along = structure.effects.grouping, structure.effects.along
     for at in np.flatnonzero(intercepts).tolist():
         alike = intercepts & (along == along[at])
-        shared = alike & (level <= level[at] if spec.groupings.nested else level == level[at])
+        shared = alike & np.array(spec.groupings.within[level[at]])[level]
         part, total = variances @ shared, variances @ alike
         share, effect = part[0] / (total[0] + error), structure.names[at]
         gradient = (part[1:] - share * total[1:]) / (total[0] + error)

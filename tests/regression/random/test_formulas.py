@@ -37,6 +37,7 @@ def assert_same(one, other, tolerance=1e-6):
         ("(week - 1 | id) + x - 1", "0 + x + (0 + week | id)"),
         ("x + (1 + week || id)", "x + (1 + week || id)"),
         ("x + (1 | id/number)", "x + (1 | id) + (1 | id:number)"),
+        ("x + \\\n (1 | id)", "x + (1 | id)"),
         ("(1 | id) + (1 | id)", "1 + (1 | id)"),
         ("I((arm > 0) | (x > 1)) + (1 | id)", "I((arm > 0) | (x > 1)) + (1 | id)"),
         ("I(null == '(1 | id)') + x", "I(null == '(1 | id)') + x"),

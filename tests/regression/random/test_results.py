@@ -126,6 +126,17 @@ def test_two_sparse_crossed_groupings_get_a_warning():
         Cumulative.from_formula("y ~ (1 | id) + (1 | item)", frame).fit()
 
 
+def test_a_crossed_variance_that_the_approximation_loses_gets_a_warning():
+    """The exact likelihood has its maximum near the true 1."""
+    rng, rows = np.random.default_rng(2), np.arange(1200)
+    frame = pd.DataFrame({"id": rows // 2, "item": rows // 4 * 2 + rows % 2})
+    shift = effects(rng, frame["id"], 2.0) + effects(rng, frame["item"], 1.0)
+    frame["y"] = draw(rng, Cumulative, shift[:, None])
+    with pytest.warns(mvglm.ConvergenceWarning, match="both have few responses"):
+        fit = Cumulative.from_formula("y ~ (1 | id) + (1 | item)", frame).fit()
+    assert fit.params["sd[Intercept | item]"] == 0
+
+
 # Degrees of freedom
 
 
@@ -226,6 +237,43 @@ def test_groupings_are_matched_by_their_rows_and_not_their_names():
     assert_allclose(table["lr"][1:], 2 * np.diff(table["llf"]))
 
 
+def test_other_groups_of_the_same_name_are_no_special_case():
+    larger = fit_of("x + week + (1 | id)")
+    shuffled = FRAME.sample(frac=1, random_state=0)
+    assert (
+        larger.compare_lr_test(Cumulative.from_formula("y ~ x + (1 | id)", shuffled).fit()).df == 1
+    )
+    other = Cumulative.from_formula("y ~ x + (1 | id)", FRAME.assign(id=shuffled["id"].to_numpy()))
+    with pytest.raises(ModelError, match="not nested"):
+        larger.compare_lr_test(other.fit())
+
+
+def test_a_nested_fit_is_compared_by_the_crossed_fits_approximation():
+    larger = fit_of("x + (1 | id/room) + (1 | item)")
+    own = larger.test_random_effects().loc["Intercept | item", "statistic"]
+    assert larger.compare_lr_test(fit_of("x + (1 | id/room)")).statistic == pytest.approx(
+        own, abs=1e-4
+    )
+    variances = larger.params[-3:].to_numpy() ** 2
+    expected = variances[:2].sum() / (variances.sum() + np.pi**2 / 3)
+    assert larger.icc().loc["id:room", "estimate"] == pytest.approx(expected)
+
+
+def test_the_profile_of_a_slope_does_not_depend_on_its_origin():
+    near = fit_of("x + week + (week | id)")
+    far = Cumulative.from_formula(near.model.formula, FRAME.assign(week=FRAME["week"] + 2020)).fit()
+    limits = [fit.conf_int(method="profile", labels="sd[week | id]") for fit in (near, far)]
+    assert_allclose(*limits, rtol=2e-3)
+    # So far away, the intercept is the slope's effect over all that time.
+    assert_allclose(
+        far.conf_int(method="profile", labels="sd[Intercept | id]") / 2020, limits[0], rtol=5e-3
+    )
+
+
+def test_fixed_intercepts_can_have_random_slopes():
+    assert fit_of("week + C(id) + (0 + week | id)").df_inference == 11
+
+
 def test_a_constraint_holds_a_standard_deviation():
     fit = fit_of("x + (1 | id/room)")
     held = fit.model.fit_constrained("sd[Intercept | id] = sd[Intercept | id:room]")
@@ -235,6 +283,8 @@ def test_a_constraint_holds_a_standard_deviation():
     assert fit.compare_lr_test(held).statistic == pytest.approx(2 * (fit.llf - held.llf))
     with pytest.raises(ModelError, match="only the first standard deviation"):
         fit_of("x + week + (week | id)").model.fit_constrained("sd[week | id] = 1")
+    with pytest.raises(ModelError, match="no correlations either"):
+        fit_of("x + week + (week | id)").model.fit_constrained("sd[Intercept | id] = 0")
     with pytest.raises(ModelError, match="negative standard deviation"):
         fit.model.fit_constrained("sd[Intercept | id] = -1")
 
@@ -270,6 +320,7 @@ def test_the_test_of_parallel_slopes_has_power_and_agrees_with_the_others():
         lambda fit: fit.test_lipsitz(),
         lambda fit: fit.test_parallel("brant"),
         lambda fit: fit.latent_rsquared(),
+        lambda fit: fit.test_iia(1),
         lambda fit: fit.anova("score"),
         lambda fit: fit.model.information(fit.params),
     ],
