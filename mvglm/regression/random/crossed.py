@@ -138,11 +138,15 @@ class CrossedKernel(MarginalKernel):
         sums = self._sums(found, block, columns if order else None)
         if order < 2:
             return sums
+        # Near a spread of zero, the correction is much of the curvature.
+        spare = self.rough and not self.effects.is_small(theta[self.n_linear :]).any()
+        kernel = replace(self, corrected=False) if spare else self
+        score = kernel._sums(found, block, columns).score if spare else sums.score
         information, first = np.zeros((len(theta), len(theta))), self.n_linear * self.rough
         for at in range(first, len(theta)):
             moved = self.given(theta + _NUDGE * (np.arange(len(theta)) == at), block.rows)
             information[at] = (
-                sums.score - self._sums(found.nearby(moved), block, columns).score
+                score - kernel._sums(found.nearby(moved), block, columns).score
             ) / _NUDGE
         if self.rough:
             information[:first, :first] = found.linear_information(*columns, self.effects)

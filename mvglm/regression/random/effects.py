@@ -26,6 +26,7 @@ from mvglm.regression.ratios import Local, Ratio
 
 # A column of Λ that is shorter, on the scale of the predictors, is zero but for rounding.
 _NEGLIGIBLE = 1e-4
+_SMALL = 0.2
 _IMPOSSIBLE = -600.0  # a log-probability whose derivatives may overflow
 
 
@@ -83,10 +84,17 @@ class Effects:
         """Derivatives (m, ...) by the parameters, from those (D, D, ...) by Λ."""
         return np.tensordot(self.basis, by_factor, 2)
 
+    def is_small(self, spreads: Array) -> Array:
+        """Marks the parameters whose column of Λ is near zero."""
+        return self._in_columns(np.linalg.norm(self.factor(spreads), axis=0) < _SMALL)
+
+    def _in_columns(self, marked: Array) -> Array:
+        return np.asarray(self.basis[:, :, marked].any(axis=(1, 2)))
+
     def snapped(self, spreads: Array) -> Array:
         """With exact zeros where a search has found the boundary."""
         vanished = np.linalg.norm(self.factor(spreads), axis=0) < _NEGLIGIBLE
-        return np.where(self.basis[:, :, vanished].any(axis=(1, 2)), 0.0, spreads)
+        return np.where(self._in_columns(vanished), 0.0, spreads)
 
 
 class Shifted(NamedTuple):

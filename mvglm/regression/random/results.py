@@ -54,8 +54,8 @@ class RandomEffectsResults(RegressionResults):
             method, check = "adaptive Gauss-Hermite quadrature", "by the change from a coarser rule"
             points = self._spec.points(estimates.optimum)
             remedy = (
-                "The effects are very large, or too many. Centre the variables of random slopes, or "
-                "take out a random term."
+                "The effects are very large, or too many. Centre the variables of random slopes, "
+                "or take out a random term."
             )
         else:
             method, points = "Laplace's approximation, corrected within each group", 1

@@ -185,11 +185,15 @@ def laplace_errors(
 
     What the correction lacks has no slope at a spread of zero, so the check starts off that.
     """
-    start, checking = optimum.theta.copy(), problem.with_kernel(checking=True, rough=True)
+    checking, start = problem.with_kernel(checking=True, rough=True), optimum.theta.copy()
     spreads = start[parameters.spreads]
-    spreads[parameters.is_sd & (np.abs(spreads) < 0.1)] = 0.5
-    search = _search(checking, checking.objective(), problem.space.coordinates(start), 10)
-    other = Optimum.of(search, problem.space)
+    if (small := parameters.is_sd & problem.kernel.effects.is_small(spreads)).any():
+        spreads[small] = 0.5
+        search = _search(checking, checking.objective(), problem.space.coordinates(start), 10)
+        other = replace(Optimum.of(search, problem.space), llf=search.llf)
+    else:  # one of Newton's steps shows it
+        sums = checking.sums(start, 1)
+        other = replace(optimum, theta=start + optimum.inverse() @ sums.score, llf=sums.llf)
     shifts = np.abs(parameters.public(other.theta) - parameters.public(optimum.theta))
     # A spread that is zero in one of the two has a standard error in the other.
     own, others = [
@@ -199,6 +203,6 @@ def laplace_errors(
     errors = np.where(own > 1e-10, own, others)
     known = (errors > 1e-10) & ~parameters.boundary(optimum.theta)[1]
     return {
-        "llf_error": abs(search.llf - optimum.llf),
+        "llf_error": abs(other.llf - optimum.llf),
         "estimate_error": float((shifts[known] / errors[known]).max(initial=0.0)),
     }
