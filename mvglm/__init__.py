@@ -15,6 +15,7 @@ from mvglm.errors import DataError, ModelError
 from mvglm.probit.model import ConditionalProbit, MultinomialProbit
 from mvglm.probit.results import ProbitResults
 from mvglm.regression.data.tables import table_to_long
+from mvglm.regression.gee.results import GeeResults
 from mvglm.regression.logit_models import (
     AdjacentCategory,
     BaselineCategory,
@@ -44,6 +45,7 @@ __all__ = [
     "Cumulative",
     "DataError",
     "DataWarning",
+    "GeeResults",
     "IdentificationWarning",
     "MixedLogit",
     "MixedResults",

@@ -196,12 +196,25 @@ class Model(ABC, Generic[R]):
         progress: bool,
     ) -> R:
         """Without the warnings, which the results keep."""
-        estimator = self._estimator(method)
+        estimates = self._estimate(
+            spec, self._estimator(method), variance, starts, maxiter, progress
+        )
+        with single_threaded_blas():
+            return self._results_of(estimates)
+
+    def _estimate(
+        self,
+        spec: Specification,
+        estimator: Estimator[Any],
+        variance: Variance,
+        starts: tuple[Array, ...],
+        maxiter: int,
+        progress: bool,
+    ) -> Estimates[Any]:
         if not is_whole(maxiter) or maxiter < 0:
             raise ModelError(f"maxiter={maxiter!r} must be a whole number, not negative.")
         with single_threaded_blas():
-            estimates = estimate(spec, estimator, variance, starts, maxiter, progress)
-            return self._results_of(estimates)
+            return estimate(spec, estimator, variance, starts, maxiter, progress)
 
     def _results_of(self, estimates: Estimates[Any]) -> R:
         return self._results(self, estimates)

@@ -19,6 +19,10 @@ class Groups(NamedTuple):
     name: str
     codes: Array | None
 
+    @classmethod
+    def of(cls, name: str, labels: Labels) -> "Groups":
+        return cls(name, labels.codes.astype(np.int64))
+
 
 def read_groups(source: Source, groups: Any) -> Groups:
     """Cluster ids from a column name, a Series or an array."""
@@ -26,18 +30,23 @@ def read_groups(source: Source, groups: Any) -> Groups:
         raise needs_rows("A new fit")
     if not isinstance(source, FrameSource):
         return Groups(source.column_for("groups", groups), None)
-    if isinstance(groups, str | int):
-        name = source.column_for("groups", groups)
+    return Groups.of(*read_ids(source, "groups", groups))
+
+
+def read_ids(source: FrameSource, option: str, given: Any) -> tuple[str, Labels]:
+    """The name and the labels of an option that is a column name, a Series or an array."""
+    if isinstance(given, str | int):
+        name = source.column_for(option, given)
         column = source.table([name])[name]
     else:
-        name = str(getattr(groups, "name", None) or "groups")
-        column = source.aligned("groups", groups, partial=True)
+        name = str(getattr(given, "name", None) or option)
+        column = source.aligned(option, given, partial=True)
     if not isinstance(column, Labels) and column.ndim > 1:
-        raise DataError("groups must be one column of ids; two-way clustering is not offered.")
+        raise DataError(f"{option} must be one column of ids; two-way clustering is not offered.")
     labels = as_labels(column)
     if not labels.declared:
         check_spelling(name, labels.levels, "If they differ, make the column a Categorical.")
-    return Groups(name, labels.codes.astype(np.int64))
+    return name, labels
 
 
 def check_cluster_count(name: str, count: int) -> None:

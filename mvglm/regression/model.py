@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from mvglm.base.declaration import explaining_unknown_options
 from mvglm.base.model import Model
+from mvglm.core.maximise import MAXITER
 from mvglm.data.formula import caller_variables, parse_formula
 from mvglm.data.source import Source
-from mvglm.errors import ModelError, plain
+from mvglm.errors import ModelError, issue, plain
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.estimator import MaximumLikelihood
 from mvglm.inference.variance import VARIANCES
@@ -22,6 +24,8 @@ from mvglm.regression.data.plausibility import check_regression
 from mvglm.regression.data.sample import RegressionSample
 from mvglm.regression.families import Family
 from mvglm.regression.firth import Firth
+from mvglm.regression.gee.estimator import Gee, read_gee
+from mvglm.regression.gee.results import GeeResults
 from mvglm.regression.glm import MatrixForm
 from mvglm.regression.quasi import Quasi
 from mvglm.regression.random.results import RandomEffectsResults
@@ -51,7 +55,7 @@ class RegressionModel(Model[RegressionResults]):
     """
 
     _family: ClassVar[type[Family]]
-    _estimators = (MaximumLikelihood(), Firth())
+    _estimators = (MaximumLikelihood(), Firth(), Gee())
     _results = RegressionResults
     _spec: RegressionSpec
 
@@ -134,7 +138,43 @@ class RegressionModel(Model[RegressionResults]):
     def _results_of(self, estimates: Estimates[Any]) -> RegressionResults:
         if estimates.spec.has_random_effects:
             return RandomEffectsResults(self, estimates)
+        if isinstance(estimates.estimator, Gee):
+            return GeeResults(self, estimates)
         return super()._results_of(estimates)
+
+    @explaining_unknown_options
+    def fit_gee(
+        self, groups: Any, time: Any = None, association: str = "uniform", maxiter: int = MAXITER
+    ) -> GeeResults:
+        """Fit the marginal model to repeated responses, by generalized estimating equations.
+
+        Parameters
+        ----------
+        groups : str, Series or array
+            The subject, or other cluster, of each row. There must be at least 5.
+        time : str, Series or array, optional
+            The visit of each row. Rows may come in any order, and a subject may lack visits.
+        association : {"uniform", "independence", "category.exch", "time.exch"}
+            The working local odds ratios between two responses of a group: one for all; all 1; one
+            for each pair of visits; or the same table of them for every pair of visits.
+        maxiter : int
+
+        Returns
+        -------
+        GeeResults
+            With sandwich standard errors, and t and F references on groups − 1 df.
+
+        References
+        ----------
+        Touloumis, A., Agresti, A. and Kateri, M. (2013). GEE for multinomial responses using a
+        local odds ratios parameterization. Biometrics, 69, 633-640.
+        """
+        estimator, variance = read_gee(self._spec, groups, time, association)
+        results = GeeResults(
+            self, self._estimate(self._spec, estimator, variance, (), maxiter, False)
+        )
+        issue(results._cautions)
+        return results
 
     def _as_data(self, newdata: Any) -> Any:
         """New rows of a model of arrays may be an array too."""

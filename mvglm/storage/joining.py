@@ -12,12 +12,13 @@ from mvglm.data.screening import numeric_column
 from mvglm.data.source import FrameSource, Source, as_frame
 from mvglm.data.table import Labels, as_labels
 from mvglm.errors import DataError, listing
+from mvglm.storage.state import id_names
 
 _OTHER = "data= must have the rows of the fit, in any order and with any that it dropped"
 
 
-def joined(data: Any, state: dict[str, Any]) -> tuple[Source, Groups | None]:
-    """The data as the fit's source, and its clusters."""
+def joined(data: Any, state: dict[str, Any]) -> tuple[Source, dict[str, Groups]]:
+    """The data as the fit's source, and any clusters and visits."""
     frame = data if is_lazy(data) else as_frame(data)
     names, (*each, together) = state["columns"], state["learnt"]["fingerprint"]["columns"]
     if (n_rows := state["learnt"]["fingerprint"]["n_rows"]) != len(frame):
@@ -36,16 +37,16 @@ def joined(data: Any, state: dict[str, Any]) -> tuple[Source, Groups | None]:
         )
     if found_together != together:
         raise DataError(f"{_OTHER}, but here the same values are combined in other rows.")
-    groups = None
-    if state["fit"] is not None and (name := state["fit"]["clusters"]) is not None:
-        are_clusters = partial(_are_clusters, names, state["fit"]["learnt"]["clusters"])
-        source = open_source(_with_column(frame, name, are_clusters))
-        if not are_clusters(source, name):
-            raise DataError(f"{_OTHER}, but {name.strip('<>')!r} makes other clusters.")
-        groups = read_groups(source, name)
+    ids = {}
+    for role, name in id_names(state["fit"]).items():
+        are_same = partial(_are_clusters, names, state["fit"]["learnt"][role])
+        source = open_source(frame := _with_column(frame, name, are_same))
+        if not are_same(source, name):
+            raise DataError(f"{_OTHER}, but {name.strip('<>')!r} makes other {role}.")
+        ids[role] = read_groups(source, name)
     if isinstance(source, FrameSource):
         _restore_types(source, names, state["learnt"])
-    return source, groups
+    return source, ids
 
 
 def _restore_types(source: FrameSource, names: list[str], learnt: dict[str, Any]) -> None:

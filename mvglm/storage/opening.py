@@ -25,7 +25,7 @@ from mvglm.inference.variance import VARIANCES, Covariance
 from mvglm.storage import format1
 from mvglm.storage.joining import joined
 from mvglm.storage.names import resolve
-from mvglm.storage.state import FORMAT_VERSION, computed_terms, for_pickle
+from mvglm.storage.state import FORMAT_VERSION, computed_terms, for_pickle, id_names
 from mvglm.storage.values import decode, stored_index
 
 MODELS: dict[str, Any] = {}  # by the names that files use; `public_model` enters each class
@@ -64,10 +64,10 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
     data = state.get("lazy_rows") if how.data is None else how.data
     source: Source
     if data is not None:
-        (source, groups), rows = joined(data, state), None
+        (source, ids), rows = joined(data, state), None
     else:
         source = AbsentSource(state["columns"]) if rows is None else _own_rows(rows)
-        groups = fit and fit["clusters"] and Groups(fit["clusters"], rows and rows["clusters"])
+        ids = {role: Groups(name, rows and rows[role]) for role, name in id_names(fit).items()}
     if rows is not None:
         variables |= stored_columns(rows["fixed_terms"])
     source.learnt, source.supplied = state["learnt"], None if how.trusted else supplied
@@ -78,7 +78,11 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
         _check_terms(model._spec.sample, (rows or {}).get("witnesses", {}))
     if fit is None:
         return model
-    estimator = model._estimator(fit["method"])
+    estimator: Any = model._estimator(fit["method"])
+    groups = ids.get("clusters")
+    if "association" in fit:  # see `OfVisits`
+        own = {"association": fit["association"], "groups": groups, "visits": ids.get("visits")}
+        estimator = replace(estimator, **own)
     spec = model._spec.constrained(fit["constraints"] and Constraints(**fit["constraints"]))
     return model._results_of(_estimates(spec, estimator, fit, groups))
 

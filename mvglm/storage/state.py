@@ -1,12 +1,14 @@
 """All that is kept of a model and its fit."""
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pandas as pd
 
 from mvglm.data import fingerprint
 from mvglm.data.factor import Factor
 from mvglm.data.formula import Formula
+from mvglm.data.groups import Groups
 from mvglm.data.learnt import is_few, plain_fields
 from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
@@ -27,6 +29,15 @@ class Recipe(NamedTuple):
     formula: Formula
     options: dict[str, Any]
     array_layout: Any  # see `RegressionModel`
+
+
+@runtime_checkable
+class OfVisits(Protocol):
+    """An estimator that is a dataclass of these, and so can fit other models of the same rows."""
+
+    association: str
+    groups: Groups | None
+    visits: Groups | None
 
 
 def for_file(recipe: Recipe, estimates: Estimates[Specification], rows: bool) -> dict[str, Any]:
@@ -103,14 +114,27 @@ def _state(
     }
 
 
+def _ids(estimates: Estimates[Specification] | None) -> dict[str, Groups | None]:
+    """The columns that a fit reads besides its model's. Only GEE has the key "visits"."""
+    ids = {"clusters": None if estimates is None else estimates.variance.groups}
+    if estimates is not None and isinstance(estimates.estimator, OfVisits):
+        ids["visits"] = estimates.estimator.visits
+    return ids
+
+
+def id_names(fit: dict[str, Any] | None) -> dict[str, str]:
+    """The names of those that a stored fit has."""
+    return {role: fit[role] for role in ("clusters", "visits") if fit and fit.get(role) is not None}
+
+
 def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
-    spec, groups = estimates.spec, estimates.variance.groups
-    if groups is not None:
-        estimates.learnt.recall(
-            "clusters",
-            lambda: fingerprint.of_groups(spec.sample.source, spec.sample.columns, groups),
-        )
-    return {
+    spec, estimator = estimates.spec, estimates.estimator
+    for role, ids in _ids(estimates).items():
+        if ids is not None:
+            learn = partial(fingerprint.of_groups, spec.sample.source, spec.sample.columns, ids)
+            estimates.learnt.recall(role, learn)
+    own = {"association": estimator.association} if isinstance(estimator, OfVisits) else {}
+    return own | {
         "method": estimates.estimator.name,
         "labels": list(spec.parameters.labels),
         "to_public": spec.parameters.to_public,
@@ -122,7 +146,7 @@ def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
         "dispersion": estimates.covariance.dispersion,
         "cov_kwds": {k: v for k, v in plain_fields(estimates.variance).items() if k != "groups"},
         "constraints": spec.constraints and plain_fields(spec.constraints),
-        "clusters": groups and groups.name,
+        **{role: ids and ids.name for role, ids in _ids(estimates).items()},
         "learnt": dict(estimates.learnt),
     }
 
@@ -134,10 +158,9 @@ def _rows(
     fixed = {
         f.key: f.expression.fixed for f in sample.every_factor if f.expression.fixed is not None
     }
-    groups = estimates and estimates.variance.groups
     return {
         "index": plain_index(source.index) if source.has_index else None,
         "columns": {name: plain_column(column) for name, column in columns.items()},
         "fixed_terms": {key: plain_column(column) for key, column in fixed.items()},
-        "clusters": groups and groups.codes,
+        **{role: ids and ids.codes for role, ids in _ids(estimates).items()},
     }

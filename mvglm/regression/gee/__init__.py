@@ -1,0 +1,1 @@
+"""Marginal models of repeated responses, by generalized estimating equations."""
