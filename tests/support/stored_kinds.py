@@ -69,6 +69,12 @@ def constrained():
     ), PEOPLE
 
 
+def gee(family, formula, time=None, association="uniform", **options):
+    frame = PEOPLE.assign(person=PEOPLE.index // 3, visit=PEOPLE.index % 3)[PEOPLE.index % 11 > 0]
+    model = family.from_formula(formula, frame, **options)
+    return model.fit_gee("person", time, association), frame
+
+
 EMPTY_CELL = PEOPLE[(PEOPLE["g"] != "b") | (PEOPLE["y"] != "mild")]
 KINDS = {
     "baseline": partial(regression, BaselineCategory, "y ~ x * g", ref="mild"),
@@ -98,6 +104,8 @@ KINDS = {
     "quasi": partial(
         regression, Cumulative, "y ~ g + h", fit={"cov_type": "quasi", "cov_kwds": {"by": "k"}}
     ),
+    "gee": partial(gee, Cumulative, "y ~ x + g", "visit", "category.exch"),
+    "nominal gee": partial(gee, BaselineCategory, "y ~ x + g", ref="mild"),
     "conditional": partial(choice, "conditional"),
     "ranked": partial(choice, "ranked"),
     "nested, clusters": partial(choice, "nested", fit=CLUSTERS),

@@ -14,7 +14,7 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.core.kernel import INFEASIBLE, Sums
-from mvglm.core.newton import Precise, Search, newton
+from mvglm.core.newton import Precise, Search, Status, newton
 from mvglm.data.learnt import MOST_LISTED
 from mvglm.errors import ModelError, listing
 from mvglm.regression.gee.joint import column_effects, divided, joint_tables
@@ -24,6 +24,7 @@ ASSOCIATIONS = ("uniform", "independence", "category.exch", "time.exch")
 MAX_VISITS = MOST_LISTED  # of "category.exch", whose summary and file name them
 _FEWEST_IN_A_TABLE = 5  # on average; with fewer, each table's own margins explain all of it
 _MAXITER = 60
+_APART = 5.0  # two neighbouring scores so far apart have the odds ratio exp(25)
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,8 @@ def _sums(tables: Array, interaction: Array, design: Array) -> tuple[Sums, Array
     return Sums(llf, np.tensordot(residuals, design), information), residuals
 
 
-def _search(sums: Callable[[Array], Sums], start: Array) -> Search[Sums]:
-    return newton(lambda theta, order: sums(theta), start, _MAXITER, Precise(drift_gain=1e-8))
+def _search(sums: Callable[[Array], Sums], start: Array, rule: type[Precise]) -> Search[Sums]:
+    return newton(lambda theta, order: sums(theta), start, _MAXITER, rule(drift_gain=1e-8))
 
 
 def _strength(tables: Array, pattern: Array, who: str, instead: str) -> float:
@@ -140,7 +141,7 @@ def _strength(tables: Array, pattern: Array, who: str, instead: str) -> float:
             f"{who} say nothing of their odds ratio: too few groups have both, or one of the "
             f"two never varies. Use association={instead}."
         )
-    search = _search(sums, np.zeros(1))
+    search = _search(sums, np.zeros(1), Precise)
     if not search.converged:
         how, value = ("agree", "infinite") if search.theta[0] > 0 else ("disagree", "0")
         raise ModelError(
@@ -168,7 +169,20 @@ def _strength_by_visits(panel: Panel, pattern: Array, visits: Sequence[Any]) -> 
     return strength
 
 
+def _widest_gap(free: Array) -> float:
+    return float(np.diff(np.sort(np.append(free, 0.0))).max())
+
+
+class _UntilScoresPart(Precise):
+    """A score that runs off gains ever less, so the likelihood takes long to look level."""
+
+    def status(self, theta: Array, sums: Sums, step: Array) -> Status | None:
+        return Status.DRIFTING if _widest_gap(theta) > _APART else super().status(theta, sums, step)
+
+
 def _scored_sums(tables: Array, sign: float, free: Array) -> Sums:
+    if _widest_gap(free) > 1.5 * _APART:
+        return INFEASIBLE
     scores, eye = np.append(free, 0.0), np.eye(len(tables))[:, :-1]
     gaps = np.subtract.outer(scores, scores)
     design = -sign * gaps[..., None] * (eye[:, None] - eye)
@@ -191,7 +205,8 @@ def _scored_pattern(tables: Array, categories: list[Any]) -> Array:
     leading = [i for i in np.argsort(-sign * values)[:3] if sign * values[i] > 1e-10]
     starts = [divided(vectors[:, i], root) * np.sqrt(abs(values[i])) for i in leading]
     sums = partial(_scored_sums, tables, sign)
-    best = max((_search(sums, (s - s[-1])[:-1]) for s in starts), key=lambda search: search.llf)
+    ends = [_search(sums, (start - start[-1])[:-1], _UntilScoresPart) for start in starts]
+    best = max(ends, key=lambda search: search.llf)
     if not best.converged:
         raise ModelError(
             "association='time.exch' has no finite local odds ratios, as the tables of two "

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
 
 from mvglm.arrays import Array
 from mvglm.core.information import Information
@@ -17,6 +18,8 @@ from mvglm.regression.gee.association import Association
 from mvglm.regression.gee.joint import divided, joint_tables
 from mvglm.regression.gee.panel import GroupBlock, Panel
 from mvglm.regression.kernel import RegressionKernel
+
+_WIDE = 48  # larger matrices are worth a call of LAPACK each
 
 
 class IndefiniteCovariance(Exception):
@@ -83,7 +86,7 @@ class Equations:
         if np.isnan(p).any() or block.counts[p == 0].any():
             both[:] = np.nan
         elif self.association.pattern.any():
-            _solve_lower(_cholesky(self._correlation(p, repeats, block.visits)), both)
+            _whiten(self._correlation(p, repeats, block.visits), both)
         return Whitened(both[..., :-1], both[..., -1])
 
     def _correlation(self, p: Array, repeats: Array, visits: Array) -> Array:
@@ -107,15 +110,17 @@ class Equations:
         return matrix.reshape(n_groups, m * size, m * size)
 
 
-def _cholesky(matrices: Array) -> Array:
+def _whiten(matrices: Array, values: Array) -> None:
+    """Divide each group's values, in place, by the Cholesky factor of its lower triangle."""
     try:
-        return np.linalg.cholesky(matrices)
+        if matrices.shape[1] > _WIDE:
+            for matrix, own in zip(matrices, values, strict=True):
+                upper = linalg.cho_factor(matrix.T, overwrite_a=True, check_finite=False)[0]
+                own[:] = linalg.solve_triangular(upper, own, "T", check_finite=False)
+            return
+        factors = np.linalg.cholesky(matrices)
     except np.linalg.LinAlgError:
         raise IndefiniteCovariance from None
-
-
-def _solve_lower(factors: Array, values: Array) -> None:
-    """Forward substitution in place, for all groups at once. NumPy has no triangular solver."""
-    for i in range(factors.shape[1]):
+    for i in range(factors.shape[1]):  # NumPy has no triangular solver for many matrices
         values[:, i] -= (factors[:, i, None, :i] @ values[:, :i])[:, 0]
         values[:, i] /= factors[:, i, i, None]

@@ -16,7 +16,7 @@ from mvglm.regression.summary import model_in_words
 from mvglm.report.digits import count, label, ratio
 from mvglm.report.document import Grid, Part, Summary
 
-_FEW_GROUPS = 40
+_FEW_GROUPS = 30
 _MOST_SHOWN = 12  # categories of a table of odds ratios
 
 
