@@ -57,20 +57,14 @@ class Equations:
         """NaN where θ makes an observed response impossible, or a probability negative."""
         return (self._whitened(theta, block) for block in self.panel.blocks)
 
-    def sums(self, theta: Array) -> tuple[Array, Array]:
+    def sums(self, theta: Array) -> tuple[Array, Information]:
         """The equations' value and Σ D′V⁻¹D."""
         size = self.basis.shape[1]
         score, information = np.zeros(size), np.zeros((size, size))
         for part in self.whitened(theta):
             score += part.scores.sum(axis=0)
             information += part.information
-        return score, information
-
-    def scoring_step(self, theta: Array) -> tuple[Array, float] | None:
-        """Fisher's step and its squared length in standard errors; None at an infeasible point."""
-        score, information = self.sums(theta)
-        step = Information(information).solve(score)
-        return (step, float(step @ score)) if np.isfinite(step).all() else None
+        return score, Information(information)
 
     @np.errstate(all="ignore")
     def _whitened(self, theta: Array, block: GroupBlock) -> Whitened:

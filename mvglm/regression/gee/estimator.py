@@ -7,6 +7,7 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.core.maximise import MAXITER
+from mvglm.core.newton import STEP_TOLERANCE
 from mvglm.core.parts import single_threaded_blas
 from mvglm.core.problem import Optimum
 from mvglm.data.groups import Groups
@@ -74,7 +75,9 @@ class Gee(Estimator[RegressionSpec]):
             equations = Equations(kernel, panel, association, start.basis)
             while True:  # this ends, since the matrices tend to the identity
                 try:
-                    found, sandwiches = _solve(spec, equations, start, maxiter)
+                    found, sandwiches = _solve(spec, equations, start, maxiter), None
+                    if found.converged:
+                        sandwiches = Sandwiches.at(equations, found.theta, found.information)
                     break
                 except IndefiniteCovariance:
                     equations = replace(equations, association=equations.association.halved())
@@ -100,26 +103,29 @@ class Gee(Estimator[RegressionSpec]):
         return self.visit_labels[code] if self.visit_labels else f"no. {code + 1}"
 
 
-def _solve(
-    spec: RegressionSpec, equations: Equations, start: Optimum, maxiter: int
-) -> tuple[Optimum, Sandwiches | None]:
-    """Under separation it moves only what stays finite."""
-    found, basis = start, start.basis
-    if start.converged and basis.size and equations.association.pattern.any():
-        free, converged, iterations = find_root(
-            lambda free: equations.scoring_step(start.theta + basis @ free),
-            np.zeros(basis.shape[1]),
-            maxiter,
-        )
-        theta = start.theta + basis @ free
-        found = replace(start, theta=theta, converged=converged, iterations=iterations)
-        if not converged:  # the search cannot pass curves that touch, so it stalls there
-            problem = spec.problem.with_kernel(direction=start.direction)
-            check_crossing(spec.encoder, problem, theta, spec.equations, least=1e-3)
-    if not found.converged:
-        return found, None
-    sandwiches = Sandwiches.at(equations, found.theta)
-    return replace(found, information=sandwiches.information), sandwiches
+def _solve(spec: RegressionSpec, equations: Equations, start: Optimum, maxiter: int) -> Optimum:
+    """By Fisher scoring. Under separation it moves only what stays finite."""
+    if not start.converged:
+        return start
+    if not (start.basis.size and equations.association.pattern.any()):
+        return replace(start, information=equations.sums(start.theta)[1])
+    information = start.information
+
+    def scoring_step(free: Array) -> tuple[Array, float] | None:
+        nonlocal information  # that of the last step serves, as in Newton's method
+        score, information = equations.sums(start.theta + start.basis @ free)
+        step = information.solve(score)
+        return (step, float(step @ score)) if np.isfinite(step).all() else None
+
+    origin = np.zeros(start.basis.shape[1])
+    free, converged, iterations = find_root(scoring_step, origin, maxiter, STEP_TOLERANCE)
+    theta = start.theta + start.basis @ free
+    if not converged:  # the search cannot pass curves that touch, so it stalls there
+        problem = spec.problem.with_kernel(direction=start.direction)
+        check_crossing(spec.encoder, problem, theta, spec.equations, least=1e-3)
+    return replace(
+        start, theta=theta, information=information, converged=converged, iterations=iterations
+    )
 
 
 def read_gee(

@@ -15,7 +15,7 @@ from mvglm.regression.specification import RegressionSpec
 
 # Rows times categories of one group. Its covariance matrix has the square of this.
 MAX_GROUP_WIDTH = 2_500
-_NUMBERS_IN_A_BLOCK = 2**18
+_NUMBERS_IN_A_BLOCK = 2**16  # so that a block stays in the cache
 
 
 @dataclass(frozen=True)

@@ -18,14 +18,11 @@ from mvglm.regression.gee.equations import Equations, Whitened
 class Sandwiches:
     """In the coordinates of the equations' basis."""
 
-    information: Information
     plain: Array
     jackknife: Array
 
     @classmethod
-    def at(cls, equations: Equations, theta: Array) -> "Sandwiches":
-        # Two passes, so that no group's matrices are kept.
-        information = Information(equations.sums(theta)[1])
+    def at(cls, equations: Equations, theta: Array, information: Information) -> "Sandwiches":
         bread = information.inverse()
         plain, jackknife = np.zeros_like(bread), np.zeros_like(bread)
         for part in equations.whitened(theta):
@@ -33,7 +30,7 @@ class Sandwiches:
             plain += influence.T @ influence
             jackknife += deleted.T @ deleted
         count = len(equations.panel.sizes)
-        return cls(information, plain, jackknife * (count - 1) / count)
+        return cls(plain, jackknife * (count - 1) / count)
 
 
 def _deletion_changes(part: Whitened, bread: Array) -> Array:

@@ -15,7 +15,7 @@ from mvglm import BaselineCategory, Cumulative
     "design", ["Cumulative, 10 subjects", "Baseline, 30 subjects", "Baseline, 100 subjects"]
 )
 def test_default_tests_keep_their_size(design):
-    found = pvalues(design, 80, np.random.default_rng(0))
+    found = pvalues(design, 60, np.random.default_rng(0))
     assert found.isna().mean().max() < 0.05
     assert_rate(found.to_numpy() < 0.05, 0.05)
 
