@@ -140,6 +140,9 @@ LATER_FITS = {
     "quasi": lambda: mvglm.Cumulative.from_formula("rating ~ contact", load("wine")).fit(
         cov_type="quasi", cov_kwds={"by": "judge"}
     ),
+    "gee": lambda: mvglm.Cumulative.from_formula(
+        "minutes ~ occasion * treatment", load("insomnia")
+    ).fit_gee("patient", "occasion", "category.exch"),
     "nominal_probit": lambda: mvglm.MultinomialProbit.from_formula(
         "rating ~ contact", load("wine")
     ).fit(),
