@@ -13,6 +13,7 @@ OWN = {
     for table in (
         growth.floor,
         growth.rows,
+        growth.groups,
         growth.margins,
         growth.categories,
         growth.imports,

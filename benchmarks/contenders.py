@@ -1,7 +1,8 @@
 """Each Python package's way from a DataFrame to standard errors.
 
 A contender takes the data and returns the log-likelihood that it reached, or a function that
-computes it outside the timing. Imports are inside, so that a process holds one package only.
+computes it outside the timing; GEE has none, and returns 0. Imports are inside, so that a process
+holds one package only.
 """
 
 from collections.abc import Callable
@@ -56,6 +57,25 @@ def ordered_model(data: pd.DataFrame) -> float:
     fit = model.fit(method="bfgs", maxiter=1000, disp=False)
     assert np.isfinite(fit.bse).all()
     return fit.llf
+
+
+def our_gee(data: pd.DataFrame) -> float:
+    import mvglm
+
+    fit = mvglm.Cumulative.from_formula(formula(data), data).fit_gee("id", "item")
+    assert np.isfinite(fit.bse).all()
+    return 0.0
+
+
+def ordinal_gee(data: pd.DataFrame) -> float:
+    """With global odds ratios, its working association for ordinal responses."""
+    import statsmodels.api as sm
+
+    association = sm.cov_struct.GlobalOddsRatio("ordinal")
+    text = formula(data).replace("~", "~ 0 +")
+    fit = sm.OrdinalGEE.from_formula(text, "id", data, cov_struct=association).fit()
+    assert np.isfinite(fit.bse).all()
+    return 0.0
 
 
 def scikit_learn(solver: str, tol: float) -> Contender:

@@ -13,9 +13,9 @@ from threadpoolctl import threadpool_limits
 
 import mvglm
 from benchmarks import data
-from benchmarks.contenders import formula
+from benchmarks.contenders import formula, our_gee, ours
 from benchmarks.timing import fastest, print_head, print_row, verdict
-from benchmarks.works import WORKS
+from benchmarks.works import FIVE, WORKS
 
 _LARGE_FITS = {
     "long": mvglm.BaselineCategory,
@@ -119,6 +119,31 @@ def rows() -> bool:
     return met
 
 
+def groups() -> bool:
+    """Ten times the groups, of five rows each."""
+    print_head(
+        "Cumulative, five covariates", "10,000 groups", "100,000 groups", "Ratio (≤ 12)", "Peak MB"
+    )
+    met = True
+    for name, call in {
+        "Random intercept": ours("Cumulative", f"{FIVE} + (1 | id)"),
+        "Crossed with five items": ours("Cumulative", f"{FIVE} + (1 | id) + (1 | item)"),
+        "GEE": our_gee,
+    }.items():
+        calls = [partial(call, data.grouped(count, 5, item_sd=0.7)) for count in (10_000, 100_000)]
+        few, many = (fastest(one)[0] for one in calls)
+        met &= many <= 12 * few
+        peaks = " / ".join(f"{_peak_bytes(one) / 1e6:.0f}" for one in calls)
+        print_row(
+            name,
+            f"{few:.3g} s",
+            f"{many:.3g} s",
+            f"{many / few:.1f}{verdict(many <= 12 * few)}",
+            peaks,
+        )
+    return met
+
+
 def categories() -> bool:
     """A parallel cumulative model with 5 and with 100 categories."""
     few, many = (
@@ -138,10 +163,10 @@ def imports() -> bool:
         "base = now(); import mvglm; print(base - start, now() - base)"
     )
     runs = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(9)]
-    base, ours = (min(map(float, column)) for column in zip(*runs, strict=True))
-    met = ours <= 0.3 * base
+    base, own = (min(map(float, column)) for column in zip(*runs, strict=True))
+    met = own <= 0.3 * base
     print_head("Import", "numpy, pandas, patsy, scipy", "mvglm adds", "Share (≤ 30%)")
-    print_row("Time", f"{base:.3g} s", f"{ours:.3g} s", f"{ours / base:.0%}{verdict(met)}")
+    print_row("Time", f"{base:.3g} s", f"{own:.3g} s", f"{own / base:.0%}{verdict(met)}")
     return met
 
 

@@ -15,7 +15,9 @@ from benchmarks.timing import print_head, print_row
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
+import gee_designs
 import margin_designs as margins
+import random_designs
 from null_designs import DESIGNS, TESTS, pvalues
 
 RUNS = 1000
@@ -25,6 +27,11 @@ def _print(rates: Mapping[str, pd.Series], columns: Iterable[str]) -> None:
     print_head("Design", *columns)
     for design, row in rates.items():
         print_row(design, *(f"{100 * row[name]:.1f}" if name in row else "" for name in columns))
+
+
+def _print_sizes(found: Mapping[str, pd.DataFrame]) -> None:
+    rates = {design: (p < 0.05).sum() / p.count() for design, p in found.items()}
+    _print(rates, dict.fromkeys(name for p in found.values() for name in p))
 
 
 def main() -> None:
@@ -44,6 +51,16 @@ def main() -> None:
     ):
         rates = {d: margins.errors(of, d, RUNS, np.random.default_rng(1)).mean() for d in designs}
         _print(rates, next(iter(rates.values())).index)
+    for designs in (random_designs.DESIGNS, random_designs.VARIANCES):
+        _print_sizes(
+            {
+                name: random_designs.pvalues(draw, RUNS // 2, np.random.default_rng(1))
+                for name, draw in designs.items()
+            }
+        )
+    _print_sizes(
+        {d: gee_designs.pvalues(d, RUNS, np.random.default_rng(1)) for d in gee_designs.DESIGNS}
+    )
 
 
 if __name__ == "__main__":

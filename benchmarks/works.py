@@ -56,7 +56,7 @@ _TRIPS = {
     "alt": "alt",
     "chooser": "~ z0 + z1",
 }
-_FIVE = "y ~ x0 + x1 + x2 + x3 + x4"
+FIVE = "y ~ x0 + x1 + x2 + x3 + x4"
 _NESTS = {"public": ["bus", "train"], "other": ["air", "car"]}
 
 WORKS = {
@@ -108,20 +108,26 @@ WORKS = {
     "intercept": Work(
         "Random intercept, 1,000 groups × 10",
         partial(data.grouped, 1000, 10),
-        ours("Cumulative", f"{_FIVE} + (1 | id)"),
+        ours("Cumulative", f"{FIVE} + (1 | id)"),
         (Peer("ordinal clmm, nAGQ = 10", 300, ("ordinal_intercept",)),),
     ),
     "slope": Work(
         "Intercept and slope, the same",
         partial(data.grouped, 1000, 10, slope_sd=0.6),
-        ours("Cumulative", f"{_FIVE} + (1 + x0 | id)"),
+        ours("Cumulative", f"{FIVE} + (1 + x0 | id)"),
         (Peer("ordinal clmm", 5, ("ordinal_slope",), inexact="Laplace"),),
     ),
     "crossed": Work(
         "Crossed intercepts, 200 × 100",
         partial(data.grouped, 200, 100, item_sd=0.7),
-        ours("Cumulative", f"{_FIVE} + (1 | id) + (1 | item)"),
+        ours("Cumulative", f"{FIVE} + (1 | id) + (1 | item)"),
         (Peer("ordinal clmm", 20, ("ordinal_crossed",), inexact="Laplace"),),
+    ),
+    "gee": Work(
+        "GEE, 1,000 subjects × 4 visits",
+        partial(data.grouped, 1000, 4),
+        contenders.our_gee,
+        (Peer("statsmodels OrdinalGEE", 10, (contenders.ordinal_gee,), "statsmodels.api", "none"),),
     ),
     "conditional": Work(
         "Conditional logit, 4,300 sets, 13 parameters",

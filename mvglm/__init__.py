@@ -22,6 +22,7 @@ from mvglm.regression.logit_models import (
     ContinuationRatio,
     Cumulative,
 )
+from mvglm.regression.random.results import RandomEffectsResults
 from mvglm.regression.results import RegressionResults
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ __all__ = [
     "NestedLogit",
     "OrderedGEV",
     "ProbitResults",
+    "RandomEffectsResults",
     "RankOrderedLogit",
     "RegressionResults",
     "Results",

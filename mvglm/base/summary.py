@@ -27,12 +27,19 @@ class SummaryParts(NamedTuple):
 
 
 def summarise(
-    estimates: Estimates[Specification], own: SummaryParts, cautions: list[str], alpha: float
+    estimates: Estimates[Specification],
+    own: SummaryParts,
+    cautions: list[str],
+    alpha: float,
+    tested: Estimates[Specification] | None = None,
 ) -> Summary:
-    """Facts, the model, the coefficients, the tests, and what to know about them."""
+    """Facts, the model, the coefficients, the tests, and what to know about them.
+
+    ``tested`` is the same fit with the covariance of the test of all terms, if that differs.
+    """
     spec, converged = estimates.spec, estimates.optimum.converged
     testable = has(estimates, Need.CONVERGENCE | Need.NULL_MODEL)
-    rows, remarks = _overall_test(estimates, own.null_model) if testable else ([], [])
+    rows, remarks = _overall_test(tested or estimates, own.null_model) if testable else ([], [])
     constraints = spec.constraints and f"Constraints: {spec.constraints}"
     rows += own.tests
     return Summary(
@@ -60,7 +67,9 @@ def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], un
         ("Std. errors", estimates.variance.description),
     ]
     if groups is not None:
-        left.append(("Clusters", f"{estimates.n_clusters:,} ({groups.name})"))
+        left.append(
+            ("Clusters", f"{n:,} ({groups.name})" if (n := estimates.n_clusters) else groups.name)
+        )
     if estimates.covariance.dispersion is not None:
         df = count(estimates.df_inference)
         left.append(("Dispersion", f"{number(estimates.dispersion)} on {df} df"))

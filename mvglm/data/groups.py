@@ -6,8 +6,8 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.data.source import FrameSource, Source
-from mvglm.data.table import Labels, as_labels
-from mvglm.data.text import check_spelling
+from mvglm.data.table import LONG, Column, Labels, as_labels
+from mvglm.data.text import check_ids
 from mvglm.errors import DataError, counted, needs_rows
 
 FEWEST_CLUSTERS = 5
@@ -33,6 +33,13 @@ def read_groups(source: Source, groups: Any) -> Groups:
     return Groups.of(*read_ids(source, "groups", groups))
 
 
+def stored_groups(source: Source, name: str) -> Groups:
+    """The column of a saved fit's ids, which no check may keep from opening."""
+    if not isinstance(source, FrameSource):
+        return read_groups(source, name)
+    return Groups.of(name, as_labels(source.table([name])[name]))
+
+
 def read_ids(source: FrameSource, option: str, given: Any) -> tuple[str, Labels]:
     """The name and the labels of an option that is a column name, a Series or an array."""
     if isinstance(given, str | int):
@@ -43,10 +50,24 @@ def read_ids(source: FrameSource, option: str, given: Any) -> tuple[str, Labels]
         column = source.aligned(option, given, partial=True)
     if not isinstance(column, Labels) and column.ndim > 1:
         raise DataError(f"{option} must be one column of ids; two-way clustering is not offered.")
+    return name, as_ids(name, column)
+
+
+def as_ids(name: str, column: Column) -> Labels:
+    """A column as labels, unless some would merge groups or split them."""
     labels = as_labels(column)
     if not labels.declared:
-        check_spelling(name, labels.levels, "If they differ, make the column a Categorical.")
-    return name, labels
+        check_ids(name, labels.used(), "If the ids are right, make the column a Categorical.")
+    if (
+        isinstance(column, np.ndarray)
+        and column.dtype.kind == "f"
+        and (np.abs(column) >= LONG).any()
+    ):
+        raise DataError(
+            f"The ids {name!r} are floats too long to tell apart, so groups may have merged. Read "
+            "them from the file as text, with dtype=str."
+        )
+    return labels
 
 
 def check_cluster_count(name: str, count: int) -> None:
@@ -67,3 +88,10 @@ def refuse_missing_ids(name: str, missing: Array) -> None:
             f"The cluster ids {name!r} are missing in {counted(missing.sum(), 'row')} of the fit. "
             "Fill them in, or drop those rows."
         )
+
+
+def lies_within(inner: Array, outer: Array) -> bool:
+    """Whether rows that share the one code share the other."""
+    parent = np.empty(inner.max() + 1, outer.dtype)
+    parent[inner] = outer
+    return bool((parent[inner] == outer).all())

@@ -125,6 +125,12 @@ def check_labels(name: str, levels: Sequence[Any], remedy: str) -> None:
             f"pd.to_datetime and then to a number of days or years. {remedy}"
         )
     check_numbers_as_text(name, text, remedy)
+    check_ids(name, text, remedy)
+
+
+def check_ids(name: str, levels: Sequence[Any], remedy: str) -> None:
+    """Refuse labels that are the same but for their spelling, or stand for a missing value."""
+    text = [level for level in levels if isinstance(level, str)]
     check_spelling(name, text, remedy)
     signs = any("+" in level for level in text)  # beside a plus, a dash is a minus
     missing = _MISSING if signs else _MISSING | _DASHES

@@ -155,7 +155,8 @@ def _no_statistic(estimates: Estimates[Specification], test: str, df: int) -> st
     if covariance.unseen is not None and estimates.optimum.direction is None:
         return "NaN: some of these estimates rest on too few clusters for the sandwich."
     cause = "NaN: infinite or undetermined estimates have no Wald test."
-    if has(estimates, Need.CHI_SQUARED_LR) or estimates.spec.is_identified_without_terms:
+    can_score = estimates.spec.is_identified_without_terms and has(estimates, Need.LIKELIHOOD)
+    if has(estimates, Need.CHI_SQUARED_LR) or can_score:
         return f"{cause} Call anova() with no argument."
     return cause
 

@@ -19,6 +19,7 @@ from mvglm.core.kernel import Kernel
 from mvglm.core.maximise import best_start
 from mvglm.core.parts import single_threaded_blas
 from mvglm.core.problem import Optimum, Problem
+from mvglm.core.roots import find_root
 from mvglm.core.separation import find_recession
 from mvglm.core.subspace import null_space, shortfall
 from mvglm.errors import ModelError
@@ -27,9 +28,6 @@ from mvglm.inference.sandwich import expected_score_products
 from mvglm.regression.diagnosis import check_crossing
 from mvglm.regression.kernel import RegressionKernel, RowBlock
 from mvglm.regression.specification import RegressionSpec
-
-_TOLERANCE = 1e-10
-_MEMORY = 8
 
 
 class Firth(Estimator[RegressionSpec]):
@@ -78,7 +76,8 @@ def _reduce_bias(problem: Problem[RegressionKernel], maxiter: int, mean_weight: 
         space = problem.space.where(flat.T, flat.T @ theta)
         problem = replace(problem, space=space)
         per_subject = problem.with_weights_over(mean_weight)
-        free, converged, iterations = _solve(per_subject, space.coordinates(theta), maxiter)
+        step = partial(_scoring_step, per_subject)
+        free, converged, iterations = find_root(step, space.coordinates(theta), maxiter)
         theta = space.point(free)
         sums = space.restrict(problem.sums(theta, 2))
         # Unlike a maximum, these estimates can lie where the likelihood is level: at a stage that
@@ -95,41 +94,6 @@ def _reduce_bias(problem: Problem[RegressionKernel], maxiter: int, mean_weight: 
             unbounded=flat[:, :0],
             flat=flat,
         )
-
-
-def _solve(
-    problem: Problem[RegressionKernel], free: Array, maxiter: int
-) -> tuple[Array, bool, int]:
-    """Scoring steps, sped up by Anderson's extrapolation from the last few of them."""
-    state = _scoring_step(problem, free)
-    past: list[tuple[Array, Array]] = []
-    for iteration in range(maxiter + 1):
-        if state is None:
-            break
-        step, distance = state
-        if np.abs(step).max() < _TOLERANCE * (1 + np.abs(free).max()):
-            return free + step, True, iteration
-        if iteration == maxiter:
-            break
-        step = step / max(1.0, np.abs(step).max())
-        past = [*past[-_MEMORY:], (free, step)]
-        if len(past) > 1:
-            points, steps = (np.diff(part, axis=0).T for part in zip(*past, strict=True))
-            coefficients = np.linalg.lstsq(steps, step, rcond=1e-12)[0]
-            move = step - (points + steps) @ coefficients
-            # The adjusted score also fades towards infinity: never extrapolate far or back.
-            if np.abs(move).max() < 2 and move @ step > 0:
-                state = _scoring_step(problem, free + move)
-                if state is not None and state[1] < distance:
-                    free = free + move
-                    continue
-        for _ in range(30):
-            state = _scoring_step(problem, free + step)
-            if state is not None and (state[1] < distance or state[0] @ step > 0):
-                free = free + step
-                break
-            step = step / 2
-    return free, False, iteration
 
 
 def _scoring_step(problem: Problem[RegressionKernel], free: Array) -> tuple[Array, float] | None:

@@ -156,7 +156,9 @@ class RegressionModel(Model[RegressionResults]):
             The visit of each row. Rows may come in any order, and a subject may lack visits.
         association : {"uniform", "independence", "category.exch", "time.exch"}
             The working local odds ratios between two responses of a group: one for all; all 1; one
-            for each pair of visits; or the same table of them for every pair of visits.
+            for each pair of visits; or the same table of them for every pair of visits. In a
+            nominal model, "uniform" and "category.exch" give any two categories the same odds
+            ratio, so that their order does not matter.
         maxiter : int
 
         Returns

@@ -160,9 +160,9 @@ class RegressionResults(Results):
         Parameters
         ----------
         method : {"score", "lr", "brant", "wald"}, optional
-            By default the score test, and for GEE the Wald test. Brant's test compares separate
-            binary fits; outside the cumulative model it is the Wald test. The score and Wald tests
-            allow for clusters and sampling weights.
+            By default the score test. Brant's test compares separate binary fits; outside the
+            cumulative model it is the Wald test. The score and Wald tests allow for clusters and
+            sampling weights.
         information : {"expected", "observed"}
             For the score test. SAS prints that of the observed information, which rejects a true
             model far too often in small or sparse samples.

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mvglm.data import fingerprint
-from mvglm.data.groups import Groups, read_groups
+from mvglm.data.groups import Groups, stored_groups
 from mvglm.data.opening import is_lazy, open_source
 from mvglm.data.screening import numeric_column
 from mvglm.data.source import FrameSource, Source, as_frame
@@ -43,7 +43,7 @@ def joined(data: Any, state: dict[str, Any]) -> tuple[Source, dict[str, Groups]]
         source = open_source(frame := _with_column(frame, name, are_same))
         if not are_same(source, name):
             raise DataError(f"{_OTHER}, but {name.strip('<>')!r} makes other {role}.")
-        ids[role] = read_groups(source, name)
+        ids[role] = stored_groups(source, name)
     if isinstance(source, FrameSource):
         _restore_types(source, names, state["learnt"])
     return source, ids
@@ -70,7 +70,7 @@ def _has_fingerprint(expected: str, source: Source, name: str) -> bool:
 
 
 def _are_clusters(names: list[str], expected: str, source: Source, name: str) -> bool:
-    return fingerprint.of_groups(source, names, read_groups(source, name)) == expected
+    return fingerprint.of_groups(source, names, stored_groups(source, name)) == expected
 
 
 def _with_column(frame: Any, name: str, matches: Callable[[Source, str], bool]) -> Any:

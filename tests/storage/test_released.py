@@ -45,7 +45,7 @@ def assert_answers(stored, name):
     assert (stored.method, stored.cov_type) == (expected.method, expected.cov_type)
     assert (stored.separation is None) == (expected.separation is None)
     assert stored.summary().title == expected.summary().title
-    assert stored.llnull == pytest.approx(expected.llnull)
+    assert stored.method == "gee" or stored.llnull == pytest.approx(expected.llnull)
     assert stored.df_inference == expected.df_inference
 
 

@@ -140,6 +140,15 @@ LATER_FITS = {
     "quasi": lambda: mvglm.Cumulative.from_formula("rating ~ contact", load("wine")).fit(
         cov_type="quasi", cov_kwds={"by": "judge"}
     ),
+    "random_intercept": lambda: mvglm.Cumulative.from_formula(
+        "minutes ~ occasion * treatment + (1 | patient)", load("insomnia")
+    ).fit(),
+    "random_crossed": lambda: mvglm.Cumulative.from_formula(
+        "rating ~ contact + (1 | judge) + (1 | bottle)", load("wine")
+    ).fit(),
+    "random_slope": lambda: mvglm.ContinuationRatio.from_formula(
+        "rating ~ temperature + (1 + contact | judge)", load("wine")
+    ).fit(),
     "gee": lambda: mvglm.Cumulative.from_formula(
         "minutes ~ occasion * treatment", load("insomnia")
     ).fit_gee("patient", "occasion", "category.exch"),

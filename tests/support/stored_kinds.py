@@ -104,6 +104,8 @@ KINDS = {
     "quasi": partial(
         regression, Cumulative, "y ~ g + h", fit={"cov_type": "quasi", "cov_kwds": {"by": "k"}}
     ),
+    "random slope": ordinal("y ~ x + g + (1 + z | site)"),
+    "crossed": partial(regression, AdjacentCategory, "y ~ x + g + (1 | site) + (1 | stage:h)"),
     "gee": partial(gee, Cumulative, "y ~ x + g", "visit", "category.exch"),
     "nominal gee": partial(gee, BaselineCategory, "y ~ x + g", ref="mild"),
     "conditional": partial(choice, "conditional"),

@@ -21,30 +21,29 @@ def plot(
     estimates: Estimates[Specification], kind: str, exponentiate: bool | None, alpha: float, ax: Any
 ) -> Figure:
     """See `Results.plot_coefficients`."""
-    critical = estimates.critical_value(alpha)
-    meaning, every = meaning_of(estimates.spec), coefficients(estimates)
+    meaning, every = meaning_of(estimates.spec), coefficients(estimates, alpha)
     intercepts = [one for one in every if one.name.column == "Intercept"]
     # Intercepts would take over the scale, and a dissimilarity has no neutral value at 0.
     shown = [one for one in every if one.name.term is not None] or intercepts or every
     if exponentiate is None:
         ratios = kind == "forest" and meaning.log_odds and shown is not intercepts
-        exponentiate = ratios and not _too_large(shown, critical)
+        exponentiate = ratios and not _too_large(shown)
     elif exponentiate:
-        refuse_too_large(shown, critical)
+        refuse_too_large(shown)
     if kind == "heatmap":
-        return heatmap(shown, meaning, critical, exponentiate, alpha, ax)
-    canvas = IntervalPlot(meaning, critical, exponentiate).forest(shown, ax)
+        return heatmap(shown, meaning, exponentiate, alpha, ax)
+    canvas = IntervalPlot(meaning, exponentiate).forest(shown, ax)
     return canvas.finish(f"{level(alpha)} Wald intervals.", meaning.remark)
 
 
-def _too_large(shown: list[Coefficient], critical: float) -> list[str]:
-    sizes = np.nan_to_num(np.abs(intervals(shown, critical)), posinf=0.0).max(axis=0)
+def _too_large(shown: list[Coefficient]) -> list[str]:
+    sizes = np.nan_to_num(np.abs(intervals(shown)), posinf=0.0).max(axis=0)
     return [one.name.label for one, size in zip(shown, sizes, strict=True) if size > _LARGEST]
 
 
-def refuse_too_large(shown: list[Coefficient], critical: float) -> None:
+def refuse_too_large(shown: list[Coefficient]) -> None:
     """Refuse intervals that no axis of ratios could show."""
-    if labels := _too_large(shown, critical):
+    if labels := _too_large(shown):
         raise ModelError(
             f"The interval of {listing(labels)} is too wide to exponentiate. Measure the variable "
             "in smaller units, or pass exponentiate=False."

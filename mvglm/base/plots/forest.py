@@ -20,10 +20,9 @@ _SHARED = Style(INK, "s")
 
 @dataclass(frozen=True)
 class IntervalPlot:
-    """Draws estimates ± ``critical`` standard errors."""
+    """Draws estimates with their intervals."""
 
     meaning: Meaning
-    critical: float
     exponentiate: bool
 
     def rows(self, coefficients: list[Coefficient]) -> dict[str, list[Coefficient]]:
@@ -48,7 +47,7 @@ class IntervalPlot:
         spacing = 0.16 if longest == 36 else 0.125
         canvas = Canvas(ax, size=(4.4 + 0.08 * longest, max(0.7 + spacing * heights.sum(), 2.0)))
         [axes] = canvas.axes
-        limits = self._scale(axes, "x", intervals(ordered, self.critical))
+        limits = self._scale(axes, "x", intervals(ordered))
         self._draw_intervals(axes, "x", ordered, positions, limits)
         for middle, height in zip(middles[1::2], heights[1::2], strict=True):
             axes.axhspan(middle - height / 2, middle + height / 2, color="#f3f3f3", lw=0, zorder=0)
@@ -72,10 +71,10 @@ class IntervalPlot:
         size = max(3.1, min(0.3 * len(headings), 8)), 3.2
         canvas = Canvas(ax, len(rows), size, share_y=False)
         for axes, (column, row) in zip(canvas.axes, rows.items(), strict=True):
-            limits = self._scale(axes, "y", intervals(row, self.critical))
+            limits = self._scale(axes, "y", intervals(row))
             own = [one for one in row if one.name.equation is not None]
             self._draw_intervals(axes, "y", own, np.arange(len(own)), limits)
-            common = intervals([one for one in row if one.name.equation is None], self.critical)
+            common = intervals([one for one in row if one.name.equation is None])
             if common.size and np.isfinite(common).all():
                 middle, lower, upper = self._shown(common[:, 0])
                 axes.axhline(middle, color=INK, linewidth=1.2, label="common slope")
@@ -115,7 +114,7 @@ class IntervalPlot:
     ) -> None:
         """A point and a whisker for each; an arrow at the edge, or a word, if it is not finite."""
         flip = slice(None, None, 1 if axis == "x" else -1)
-        found = intervals(coefficients, self.critical)
+        found = intervals(coefficients)
         equations = [one.name.equation for one in coefficients]
         for equation in dict.fromkeys(equations):
             look = self._styles.get(equation, _SHARED)

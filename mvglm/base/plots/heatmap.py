@@ -19,7 +19,6 @@ _MOST_LABELLED = 600
 def heatmap(
     coefficients: list[Coefficient],
     meaning: Meaning,
-    critical: float,
     exponentiate: bool,
     alpha: float,
     ax: Any,
@@ -62,7 +61,7 @@ def heatmap(
     axes.spines[:].set_visible(False)
     cell_width = axes.bbox.width / axes.figure.dpi / len(columns)
     labelled = values.size <= _MOST_LABELLED and bool(cell_width > 0.3)
-    _label_cells(axes, cells, top, critical, exponentiate, labelled)
+    _label_cells(axes, cells, top, exponentiate, labelled)
     canvas.label("Term", meaning.title or "Equation")
     return canvas.finish(
         f"Bold: the {level(alpha)} interval excludes {int(exponentiate)}." if labelled else "",
@@ -75,7 +74,6 @@ def _label_cells(
     ax: Axes,
     cells: dict[tuple[int, int], Coefficient],
     top: float,
-    critical: float,
     exponentiate: bool,
     numbers: bool,
 ) -> None:
@@ -95,7 +93,7 @@ def _label_cells(
         else:
             text = _ratio(value, sizes[column]) if exponentiate else _short(value, sizes[column])
         style: dict[str, Any] = {"color": "white" if abs(value) > 0.6 * top else INK}
-        style["weight"] = "bold" if abs(value) > critical * one.std_err else "normal"
+        style["weight"] = "bold" if abs(value) > one.reach else "normal"
         ax.text(column, row, text, ha="center", va="center", fontsize=8, **style)
 
 

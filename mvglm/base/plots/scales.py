@@ -6,6 +6,7 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.errors import listing
+from mvglm.inference.distributions import critical_value
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Columns
 from mvglm.inference.parameters import Name
@@ -17,12 +18,14 @@ class Coefficient(NamedTuple):
 
     name: Name
     estimate: float
-    std_err: float
+    reach: float  # of its interval, on each side
 
 
-def coefficients(estimates: Estimates[Specification]) -> list[Coefficient]:
+def coefficients(estimates: Estimates[Specification], alpha: float) -> list[Coefficient]:
     """Every parameter of a fit."""
-    return list(map(Coefficient, estimates.spec.parameters.names, *estimates.public))
+    values, errors = estimates.public
+    reaches = critical_value(alpha, estimates.covariance.df_of(estimates.jacobian)) * errors
+    return list(map(Coefficient, estimates.spec.parameters.names, values, reaches))
 
 
 def meaning_of(spec: Specification) -> Meaning:
@@ -44,10 +47,10 @@ def axis_label(meaning: Meaning, exponentiated: bool) -> str:
     return "Coefficient (log odds ratio)" if meaning.log_odds else "Coefficient"
 
 
-def intervals(coefficients: list[Coefficient], critical: float) -> Array:
+def intervals(coefficients: list[Coefficient]) -> Array:
     """The estimates and their lower and upper limits, (3, m)."""
-    estimate, error = np.array([c[1:] for c in coefficients], dtype=float).reshape(-1, 2).T
-    return np.array([estimate, estimate - critical * error, estimate + critical * error])
+    estimate, reach = np.array([c[1:] for c in coefficients], dtype=float).reshape(-1, 2).T
+    return np.array([estimate, estimate - reach, estimate + reach])
 
 
 def nonfinite_label(coefficient: Coefficient, exponentiated: bool) -> str:

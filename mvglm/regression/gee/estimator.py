@@ -10,11 +10,11 @@ from mvglm.core.maximise import MAXITER
 from mvglm.core.newton import STEP_TOLERANCE
 from mvglm.core.parts import single_threaded_blas
 from mvglm.core.problem import Optimum
+from mvglm.core.roots import find_root
 from mvglm.data.groups import Groups
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.estimator import Estimator
 from mvglm.regression.diagnosis import check_crossing
-from mvglm.regression.firth import find_root
 from mvglm.regression.gee.association import ASSOCIATIONS, Association, estimate_association
 from mvglm.regression.gee.equations import Equations, IndefiniteCovariance
 from mvglm.regression.gee.layout import read_layout

@@ -12,7 +12,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.regression.gee.association import Association
 from mvglm.regression.gee.estimator import Report
 from mvglm.regression.specification import RegressionSpec
-from mvglm.regression.summary import model_in_words
+from mvglm.regression.summary import about_response, model_in_words
 from mvglm.report.digits import count, label, ratio
 from mvglm.report.document import Grid, Part, Summary
 
@@ -73,11 +73,7 @@ def gee_summary(
 ) -> Summary:
     """``name`` is that of the association."""
     spec, (least, mean, most) = estimates.spec, report.sizes
-    about = [("Response", spec.sample.response.name_or("count columns"))]
-    if spec.family.ordinal:
-        about.append(("Categories", f"{len(spec.categories)}, ordered"))
-    else:
-        about.append(("Reference category", str(spec.following(None))))
+    about = about_response(spec)
     sizes = count(most) if least == most else f"{count(least)} to {count(most)}, mean {mean:,.1f}"
     about += [("Association", name), ("Responses in a group", sizes)]
     model = [

@@ -25,8 +25,8 @@ from mvglm.report.plots.style import level
 
 def plot(estimates: Estimates[RegressionSpec], exponentiate: bool, alpha: float, ax: Any) -> Figure:
     """Refit with every slope shared and with none, by the fit's own method and covariance."""
-    spec, critical = estimates.spec, estimates.critical_value(alpha)
-    if len(spec.equations) < 2 or not _slopes(estimates):
+    spec = estimates.spec
+    if len(spec.equations) < 2 or not _slopes(estimates, alpha):
         raise ModelError("Slopes by cut-point need three categories and a covariate.")
     require(estimates, Need.UNCONSTRAINED, "The plot of slopes by cut-point")
     parallel = estimates
@@ -34,19 +34,19 @@ def plot(estimates: Estimates[RegressionSpec], exponentiate: bool, alpha: float,
         parallel = _converged(estimates.refit(spec.variant(nonparallel=False)))
     free, source = spec.variant(nonparallel=True, thresholds="flexible"), "the non-parallel model"
     try:
-        slopes = _slopes(_converged(estimates.refit(free)))
+        slopes = _slopes(_converged(estimates.refit(free)), alpha)
     except ModelError:
         if not isinstance(free.kernel.ratio, ratios.Cumulative):
             raise
         # Non-parallel cumulative curves often cross. A binary fit at each cut always exists.
-        slopes = [s for cut in free.modelled[:-1] for s in _at_cut(free, cut, estimates)]
+        slopes = [s for cut in free.modelled[:-1] for s in _at_cut(free, cut, estimates, alpha)]
         source = "a binary fit at each cut, since the non-parallel model has no valid fit"
     spans: dict[Any, float] = dict(zip(free.equations, free.spans, strict=True))
     slopes = [Coefficient(n, b / spans[n.equation], s / spans[n.equation]) for n, b, s in slopes]
-    slopes += _slopes(parallel)
+    slopes += _slopes(parallel, alpha)
     if exponentiate:
-        refuse_too_large(slopes, critical)
-    intervals = IntervalPlot(meaning_of(free), critical, exponentiate)
+        refuse_too_large(slopes)
+    intervals = IntervalPlot(meaning_of(free), exponentiate)
     note = f"Slopes from {source}, with {level(alpha)} intervals."
     count = len(intervals.rows(slopes))
     if count > MAX_PANELS or (count > 1 and isinstance(ax, Axes)):
@@ -61,17 +61,19 @@ def _converged(refit: Estimates[RegressionSpec]) -> Estimates[RegressionSpec]:
     return refit
 
 
-def _slopes(estimates: Estimates[RegressionSpec]) -> list[Coefficient]:
-    return [c for c in coefficients(estimates) if c.name.term and c.name.equation != SCALE]
+def _slopes(estimates: Estimates[RegressionSpec], alpha: float) -> list[Coefficient]:
+    return [c for c in coefficients(estimates, alpha) if c.name.term and c.name.equation != SCALE]
 
 
-def _at_cut(free: RegressionSpec, cut: int, like: Estimates[RegressionSpec]) -> list[Coefficient]:
+def _at_cut(
+    free: RegressionSpec, cut: int, like: Estimates[RegressionSpec], alpha: float
+) -> list[Coefficient]:
     above = np.arange(len(free.categories)) > cut
     cells = free.sample.cells.expand(partial(_recoded, cut + above))
     binary = free.variant(cells)
     # Cluster covariances read the sample's own cells, which must be split in the same way.
     binary.encoder = replace(binary.encoder, codes=above.astype(np.int16))
-    return _slopes(_converged(like.refit(binary)))
+    return _slopes(_converged(like.refit(binary)), alpha)
 
 
 def _recoded(codes: Array, cells: Cells) -> list[Cells]:

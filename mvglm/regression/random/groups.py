@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
+from mvglm.data.groups import as_ids, lies_within
 from mvglm.data.table import Table, as_labels, patterns
-from mvglm.data.text import check_spelling
 from mvglm.errors import DataError, ModelError, counted, listing
 from mvglm.limits import MAX_CROSSED_EFFECTS, MAX_EFFECTS
 from mvglm.regression.data.cells import Cells
@@ -32,13 +32,6 @@ def group_labels(table: Table, ids: Sequence[str]) -> pd.Index:
     return pd.MultiIndex.from_frame(frame) if len(ids) > 1 else pd.Index(frame[ids[0]])
 
 
-def lies_within(inner: Array, outer: Array) -> bool:
-    """Whether rows that share the one code share the other."""
-    parent = np.empty(inner.max() + 1, outer.dtype)
-    parent[inner] = outer
-    return bool((parent[inner] == outer).all())
-
-
 class _Piece(NamedTuple):
     """One grouping in one piece of the data."""
 
@@ -51,14 +44,12 @@ class _Piece(NamedTuple):
 
 def _describe(ids: Sequence[str], marks: Array, cells: Cells) -> _Piece:
     for name in ids:
-        labels = as_labels(cells.table[name])
+        labels = as_ids(name, cells.table[name])
         if lacking := np.unique(cells.table.positions[labels.codes < 0]).size:
             raise DataError(
                 f"The ids {name!r} are missing in {counted(lacking, 'row')} of the fit, which "
                 "would make one more group of strangers. Fill them in, or drop those rows."
             )
-        if not labels.declared:
-            check_spelling(name, labels.used(), "If they differ, make the column a Categorical.")
     codes, examples = number_groups(cells.table, ids)
     labels = group_labels(cells.table.take(examples), ids)
     sizes, totals = (np.bincount(codes, cells.frequencies * one) for one in (1, marks[cells.y]))

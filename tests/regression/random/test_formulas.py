@@ -165,7 +165,8 @@ ODD = FRAME.assign(
     twin=FRAME["id"] + 100,
     spelt=np.where(FRAME.index == 0, "S0", "s" + FRAME["id"].astype(str)),
     alike=FRAME["id"] * 4 + FRAME["y"],
-    later=FRAME["item"] > 4,
+    dotted=np.where(FRAME.index < 4, ".", FRAME["id"].astype(str)),
+    long=FRAME["id"] + 2.0**55,
 )
 
 
@@ -176,6 +177,8 @@ ODD = FRAME.assign(
         ("x + (1 | row)", DataError, "a group for each row"),
         ("x + (1 | lacking)", DataError, "'lacking' are missing in 4 rows"),
         ("x + (1 | spelt)", DataError, "differ only in case"),
+        ("x + (1 | dotted)", DataError, "looks like a missing value"),
+        ("x + (1 | long)", DataError, "floats too long"),
         ("x + (1 | alike)", DataError, "Separation: the response never changes within a group"),
         ("x + (1 | ids)", DataError, "Did you mean 'id'"),
         ("x + (1 | id) + (1 | twin)", DataError, "put the same rows together"),
@@ -219,6 +222,7 @@ def test_too_many_crossed_effects_are_refused():
             "sampling weights",
         ),
         (lambda: fit_of("x", nonparallel="~ (1 | id)"), "nonparallel"),
+        (lambda: fit_of("x + (1 | id)").model.fit_gee("id"), "two ways to allow for groups"),
         (lambda: fit_of("x + (1 | id)").model.fit("firth"), "not offered with random effects"),
         (lambda: fit_of("x + (1 | id)").model.fit(cov_type="HC0"), "already allow"),
         (lambda: mvglm.MultinomialProbit.from_formula("y ~ (1 | id)", FRAME), "takes no random"),

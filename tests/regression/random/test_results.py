@@ -466,6 +466,13 @@ def test_the_caterpillar_plot_has_each_group_in_order():
         fit.plot_random_effects("judge")
 
 
+def test_the_forest_plot_has_each_coefficients_own_interval():
+    fit = fit_of("arm + week + (1 | id)")
+    [axes] = fit.plot_coefficients(exponentiate=False).axes
+    drawn = [segment[:, 0] for segment in axes.collections[0].get_segments()]
+    assert_allclose(drawn, fit.conf_int().loc[["arm", "week"]])
+
+
 def test_the_summary_and_the_equations_show_the_effects():
     fit = fit_of("arm + x + (1 | id/room)")
     for part in (
