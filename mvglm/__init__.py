@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from mvglm import datasets
-from mvglm.base.fits import compare, load
+from mvglm.base.fits import compare, load, pool
 from mvglm.base.results import Results
 from mvglm.choice.data.wide import wide_to_long
 from mvglm.choice.gev.model import NestedLogit, OrderedGEV
@@ -11,6 +11,7 @@ from mvglm.choice.mixed.model import MixedLogit
 from mvglm.choice.mixed.results import MixedResults
 from mvglm.choice.model import ConditionalLogit, RankOrderedLogit
 from mvglm.choice.results import ChoiceResults
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.errors import DataError, ModelError
 from mvglm.probit.model import ConditionalProbit, MultinomialProbit
 from mvglm.probit.results import ProbitResults
@@ -61,9 +62,11 @@ __all__ = [
     "Results",
     "SeparationWarning",
     "SpecificationWarning",
+    "SurveyDesign",
     "compare",
     "datasets",
     "load",
+    "pool",
     "table_to_long",
     "wide_to_long",
 ]

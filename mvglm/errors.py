@@ -19,8 +19,9 @@ class ModelError(ValueError):
 
 
 NEEDS_ROWS = (
-    "{what} needs the rows of the data, and the fit was stored without them. Open it with "
-    "mvglm.load(path, data=frame), or save it with fit.save(path, data=True). {instead}"
+    "{what} needs the rows of the data, and the fit was stored without them, or pooled. Open it "
+    "with mvglm.load(path, data=frame), or save it with fit.save(path, data=True); of a pooled "
+    "fit, use each of fit.imputations. {instead}"
 )
 
 

@@ -22,3 +22,6 @@ def check_parameter_count(count: int, cause: str, at_least: bool = False) -> Non
             f"limit is {MAX_PARAMETERS:,}. {cause + ' ' if cause else ''}Merge levels or "
             "categories, drop terms, or give splines a lower df."
         )
+
+
+MAX_SURVEY_AVERAGES = 10**8  # averages × PSUs; it takes about 4 GB

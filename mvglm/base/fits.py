@@ -1,17 +1,20 @@
-"""Functions of whole fits: opening a saved one, and comparing several."""
+"""Functions of whole fits: opening a saved one, and comparing or pooling several."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from mvglm.base.results import Results, comparison_of
 from mvglm.data.formula import caller_variables
 from mvglm.data.labels import column_names
 from mvglm.errors import DataError, ModelError, check_option
+from mvglm.inference.pooling import check_same_model
 from mvglm.report.tables import ResultTable
 from mvglm.storage.files import read_file
 from mvglm.storage.opening import Opening
+
+R = TypeVar("R", bound=Results)
 
 
 def compare(
@@ -40,6 +43,39 @@ def compare(
     return comparison_of(fits, column_names("by", by)).table(names)
 
 
+def pool(fits: Iterable[R]) -> R:
+    """Combine the fits of multiply imputed data by Rubin's rules.
+
+    Parameters
+    ----------
+    fits : list of Results
+        The same model, fitted to each completed data set.
+
+    Returns
+    -------
+    Results
+        A fit like any other, with ``df``, ``fmi`` and ``imputations``. Its tests of several
+        parameters are by the D1 rule. It has no likelihood.
+
+    Examples
+    --------
+    >>> fits = [mvglm.Cumulative.from_formula("y ~ x", d).fit() for d in imputed]  # doctest: +SKIP
+    >>> mvglm.pool(fits).summary()  # doctest: +SKIP
+
+    References
+    ----------
+    van Buuren, S. (2018). Flexible Imputation of Missing Data, 2nd ed. Chapman and Hall.
+    """
+    fits = list(fits) if isinstance(fits, Iterable) else []
+    if len(fits) < 2 or not all(isinstance(fit, Results) and not fit.imputations for fit in fits):
+        raise ModelError(
+            "Give pool() a list of two or more fits, one for each imputed data set. Call .fit() on "
+            "each model, and pool them all at once."
+        )
+    check_same_model([fit._estimates for fit in fits])
+    return fits[0]._pooled_with(fits[1:])
+
+
 def load(
     path: str | os.PathLike[str], data: Any = None, eval_env: Any = None, trusted: bool = False
 ) -> Any:
@@ -51,7 +87,7 @@ def load(
         A file of any release. A pickle of a fit or of a `GLMClassifier` opens too.
     data : DataFrame, optional
         The data of the fit, with their rows in any order, for all that needs rows. Other data
-        are refused.
+        are refused. For a pooled fit, a list of the imputed frames.
     eval_env : dict, optional
         The formula's own functions, and any other of its names that the file does not hold.
     trusted : bool

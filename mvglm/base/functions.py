@@ -105,7 +105,8 @@ class Functions(Printable):
             first = np.unique(groups, return_index=True)[1]
             names = (settings_in_words(self._keys.iloc[[row]], by)[0] for row in first)
             each = {name: statistic(groups == group) for group, name in enumerate(names)}
-            table = test_frame(each, reference).rename_axis(None)
+            own = [self._covariance.reference_for(tested[groups == at, 1:]) for at in groups[first]]
+            table = test_frame(each, own).rename_axis(None)
         found = statistic(np.ones(len(tested), bool))
         if np.isnan(found[0]):
             notes.append("NaN: some of the rows have no estimate or no standard error.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +19,16 @@ from mvglm.inference.effects import Target
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.freedom import Freedom, Reach, Reaches
 from mvglm.inference.quantities import Outcome, Quantity
+from mvglm.inference.sampled_averages import with_covariance
 from mvglm.inference.specification import Specification
+from mvglm.inference.variance import Covariance
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _GROUPS_NOTE = (
-    "The groups of {} also differ in their other variables, which are taken as fixed. For the "
+    "The groups of {} also differ in their other variables. For the "
     "effect of a variable alone, give it in at=."
 )
 
@@ -175,6 +177,7 @@ class Request:
 
     estimates: Estimates[Specification]
     population: Population[Any]
+    population_of: Callable[[Estimates[Any]], Population[Any]]  # for each imputation
     quantity: Quantity
     at: Any
     settings: list[Setting]
@@ -182,20 +185,21 @@ class Request:
 
     def margins(self, whose: Mapping[str, int], *notes: str) -> Margins:
         """``whose`` has the alternative of any attribute that is set."""
-        found = self._chosen(self.population.margins(self.settings, whose), "Some margins")
+        found, covariance = self._averages(lambda of: of.margins(self.settings, whose), "margins")
         scale, title = Scale("logit", *self.quantity.bounds), f"Average {self.quantity.name}"
         about = self._about(self.quantity.axis_label)
-        return Margins(*found, self.estimates.covariance, scale, title, self._notes(notes), **about)
+        return Margins(*found, covariance, scale, title, self._notes(notes), **about)
 
     def effects(self, targets: list[Target], changed: list[Any]) -> Effects:
         """``changed`` has, for a choice model, whose variable each target is."""
         shown = not (isinstance(self.at, str) and self.at not in self._spec.variables.names)
-        found = self.population.effects(self.settings, targets, changed, shown)
-        found = self._chosen(found, "Some effects")
+        found, covariance = self._averages(
+            lambda of: of.effects(self.settings, targets, changed, shown), "effects"
+        )
         reach = np.where(found.keys["contrast"] == "dy/dx", np.inf, np.ptp(self.quantity.bounds))
         return Effects(
             *found,
-            self.estimates.covariance,
+            covariance,
             Scale("identity", -reach, reach),
             f"Marginal effects on the {self.quantity.name}",
             self._notes(()),
@@ -207,18 +211,26 @@ class Request:
     def _spec(self) -> Specification:
         return self.estimates.spec
 
-    def _chosen(self, found: Averages, what: str) -> Averages:
-        issue(self.population.cautions(found, what))
+    def _averages(
+        self, averages: Callable[[Population[Any]], Averages], what: str
+    ) -> tuple[Averages, Covariance]:
+        """Those of the chosen categories."""
+        found, covariance = with_covariance(
+            self.estimates, self.population_of, averages, self.population
+        )
+        issue(self.population.cautions(found, f"Some {what}"))
         if self.categories is None:
-            return found
+            return found, covariance
         labels = self.population.labels
         chosen = np.isin(range(len(labels)), find_labels("categories", self.categories, labels))
         rows = np.resize(chosen, len(found.values))  # the categories run fastest
-        return Averages(found.keys[rows].reset_index(drop=True), found.values[rows])
+        return Averages(found.keys[rows].reset_index(drop=True), found.values[rows]), covariance
 
     def _notes(self, own: Sequence[str]) -> tuple[str, ...]:
         who = self.population.words + (" in each group" if self.population.over else "")
         where = where_in_words(self._spec.variables, self.at, self.settings, who)
+        if self.population.is_sample and self._spec.sample.design is not None:
+            where += " The standard errors allow for their being a sample."
         return where, *own, self._spec.prediction_note, self.quantity.note
 
     @property

@@ -110,10 +110,11 @@ class Model(ABC, Generic[R]):
         cov_type : {"nonrobust", "eim", "opg", "HC0", "cluster", "quasi"}
             Observed or expected information, the outer product of scores, a sandwich, or for the
             grouped counts of a regression the information over Pearson's dispersion. With
-            sampling weights the default is the sandwich.
+            sampling weights the default is the sandwich, and a survey's design has its own.
         cov_kwds : dict, optional
-            ``{"groups": ids}`` for clusters: a column name, a Series or an array. There must be
-            at least 5, and p-values and intervals are then from t and F. For ``"quasi"``, the
+            ``{"groups": ids}`` for clusters: a column name, a Series or an array, or a list of two
+            for two-way clusters. There must be at least 5, and p-values and intervals are then
+            from t and F. For ``"quasi"``, the
             groups are the rows of count columns, or else the covariate patterns;
             ``{"by": columns}`` divides the patterns further.
         start_params : Series, dict or array, optional

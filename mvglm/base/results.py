@@ -15,7 +15,7 @@ import pandas as pd
 from mvglm.base.functions import Functions
 from mvglm.base.paper_tables import TableColumn
 from mvglm.data.labels import column_names, label_index
-from mvglm.errors import ModelError, check_option
+from mvglm.errors import DataError, ModelError, check_option
 from mvglm.inference import hypotheses, iia, named_tests, terms
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.cautions import Separation, cautions_of_fit, find_separation
@@ -25,6 +25,7 @@ from mvglm.inference.delta import differentiated
 from mvglm.inference.distributions import chi2_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Columns
+from mvglm.inference.pooling import describing_all, missing_information, pooled
 from mvglm.inference.profile import Profile
 from mvglm.inference.separated import plain_cone
 from mvglm.inference.specification import Specification
@@ -32,7 +33,7 @@ from mvglm.inference.standardized import column_spreads, standardized
 from mvglm.report.document import Printable, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
 from mvglm.storage import archive, restore
-from mvglm.storage.state import for_file, for_pickle
+from mvglm.storage.state import for_file, for_pickle, of_imputations
 from mvglm.storage.values import Foreign
 
 if TYPE_CHECKING:
@@ -54,6 +55,7 @@ class Results(Printable):
 
     _comparison: ClassVar[type[Comparison[Any]]]
     _profile: ClassVar[type[Profile]] = Profile
+    _pooled_fits: tuple[Self, ...] = ()
 
     def __init__(self, model: Model[Any], estimates: Estimates[Specification]) -> None:
         self.model, self._estimates, self._spec = model, estimates, estimates.spec
@@ -102,7 +104,7 @@ class Results(Printable):
 
     @property
     def method(self) -> str:
-        """``"ml"``, ``"firth"`` or ``"gee"``."""
+        """``"ml"``, ``"firth"``, ``"gee"`` or ``"pooled"``."""
         return self._estimates.estimator.name
 
     @property
@@ -114,11 +116,32 @@ class Results(Printable):
     def df_inference(self) -> float:
         """The degrees of freedom of t and F references: clusters − 1, or else ``inf``.
 
-        With ``cov_type="quasi"`` they are those of the dispersion. With random effects they are the
-        groups less the group-level columns, the fewest of any grouping, and hold for the
+        A survey has its PSUs less its strata, or its replicates − 1. A pooled fit has the least of
+        `df`. With ``cov_type="quasi"`` they are those of the dispersion. With random effects they
+        are the groups less the group-level columns, the fewest of any grouping, and hold for the
         coefficients that are constant within groups or have a random slope.
         """
         return self._estimates.df_inference
+
+    @property
+    def df(self) -> pd.Series:
+        """Each parameter's degrees of freedom; for a pooled fit, Barnard and Rubin's."""
+        return self._series(self._estimates.covariance.df_of(self._estimates.jacobian))
+
+    @property
+    def design_effects(self) -> pd.Series:
+        """Each variance, over what the model gives a simple random sample of the same size."""
+        return self._series(self._estimates.design_effects)
+
+    @property
+    def fmi(self) -> pd.Series:
+        """For a pooled fit, each parameter's fraction of missing information; otherwise 0."""
+        return self._series(missing_information(self._estimates) if self._pooled_fits else 0.0)
+
+    @property
+    def imputations(self) -> list[Self]:
+        """The fits that were pooled into this one, if any."""
+        return list(self._pooled_fits)
 
     @property
     def scale(self) -> float:
@@ -144,6 +167,20 @@ class Results(Printable):
         DataFrame or Series
             A row for each subject or choice set.
         """
+
+    def _mean_prediction(self, which: str, **options: Any) -> Any:
+        """For a pooled fit's own rows, which differ between the imputations."""
+        asked = "prob" if which == "class" else which
+        first, *others = (fit.predict(None, asked, **options) for fit in self._pooled_fits)
+        if not all(one.index.equals(first.index) for one in others):
+            raise DataError("The imputations' rows have different indexes. Pass newdata.")
+        mean = sum(others, first) / (len(others) + 1)
+        if which != "class":
+            return mean
+        classes = self._pooled_fits[0].predict(None, which, **options)
+        known = mean.notna().all(axis=1).to_numpy()
+        classes[known], classes[~known] = mean[known].idxmax(axis=1).to_numpy(), np.nan
+        return classes
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of the estimates.
@@ -391,7 +428,8 @@ class Results(Printable):
         test : {"lr", "wald", "score"}, optional
             By default the likelihood-ratio test; with clusters, sampling weights or Firth's
             estimates, the Wald test; and the score test where the data are too sparse for
-            those. The Wald and score tests allow for clusters and weights.
+            those. The Wald and score tests allow for clusters and weights. With a survey's
+            design, "lr" is Rao and Scott's test; a pooled fit has the Wald test by the D1 rule.
         progress : bool
             Show a bar if the refits take long.
 
@@ -442,7 +480,7 @@ class Results(Printable):
         """The likelihood-ratio test of a special case of this model.
 
         With clusters that test is not valid, and the result is the Wald test of the same
-        hypothesis.
+        hypothesis. With a survey's design it is Rao and Scott's test.
 
         Parameters
         ----------
@@ -546,9 +584,8 @@ class Results(Printable):
             raise ModelError(
                 "data= must be True or False here. The DataFrame goes to mvglm.load()."
             )
-        self._learn_for_storage()
         try:
-            plain = for_file(self.model._recipe(data), self._estimates, data)
+            plain = self._for_file(data)
         except Foreign as foreign:
             [label] = foreign.args
             raise ModelError(
@@ -556,6 +593,27 @@ class Results(Printable):
                 "Make such labels text or numbers, and fit again."
             ) from None
         archive.write(Path(path), plain)
+
+    def _for_file(self, rows: bool) -> dict[str, Any]:
+        if self._pooled_fits:
+            return of_imputations(fit._for_file(rows) for fit in self._pooled_fits)
+        self._learn_for_storage()
+        return for_file(self.model._recipe(rows), self._estimates, rows)
+
+    def _for_pickle(self, rows: bool) -> dict[str, Any]:
+        if self._pooled_fits:
+            return of_imputations(fit._for_pickle(rows) for fit in self._pooled_fits)
+        if not rows:
+            self._learn_for_storage()
+        return for_pickle(self.model._recipe(rows), self._spec, self._estimates, rows)
+
+    def _pooled_with(self, others: Sequence[Self]) -> Self:
+        """Its model has no rows, so that no result can come from one imputation alone."""
+        fits, rowless = (self, *others), self._without_rows()
+        spec = describing_all(rowless._spec, [fit._spec for fit in fits])
+        results = rowless.model._results_of(pooled([fit._estimates for fit in fits], spec))
+        results._pooled_fits = fits
+        return results
 
     def _learn_for_storage(self) -> None:
         """Ask the rows for all that the fit is to answer without them; see `data.learnt`."""
@@ -570,11 +628,10 @@ class Results(Printable):
 
     def _without_rows(self) -> Self:
         """The fit as `save` would leave it, but with the formula's functions."""
-        self._learn_for_storage()
-        return restore(for_pickle(self.model._recipe(False), self._spec, self._estimates, False))
+        return restore(self._for_pickle(False))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return restore, (for_pickle(self.model._recipe(True), self._spec, self._estimates, True),)
+        return restore, (self._for_pickle(True),)
 
     def __copy__(self) -> Self:
         copy = object.__new__(type(self))

@@ -4,14 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mvglm.arrays import Array
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.comparison import information_criteria, pseudo_rsquared
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.pooling import missing_information
 from mvglm.inference.specification import Specification
 from mvglm.inference.terms import lr_against_null, test_against_null
 from mvglm.report.digits import count, number, p_value
 from mvglm.report.document import Facts, Grid, Part, Summary, paragraphs
 from mvglm.report.tables import HypothesisTest
+
+_COLUMNS = {
+    "deff": "deff is the variance over that of a simple random sample of the same size.",
+    "fmi": "fmi is the fraction of the information that the missing values cost.",
+}
 
 
 class SummaryParts(NamedTuple):
@@ -50,28 +57,32 @@ def summarise(
             _coefficients(estimates, alpha),
             *own.tables,
             *([Grid(["", "statistic", "df", "p-value"], rows)] if rows else []),
-            *paragraphs(*cautions, estimates.covariance.note, *remarks, *own.notes),
+            *paragraphs(
+                *cautions,
+                estimates.covariance.note,
+                *remarks,
+                *own.notes,
+                *estimates.variance.notes(spec),
+                *(_COLUMNS[name] for name in _further_columns(estimates)),
+            ),
         ],
     )
 
 
 def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], unit: str) -> Facts:
-    spec, optimum, groups = estimates.spec, estimates.optimum, estimates.variance.groups
+    spec, optimum, each = estimates.spec, estimates.optimum, estimates.imputations
     converged = f"yes, in {optimum.iterations} iterations" if optimum.converged else "NO"
     if optimum.converged and optimum.direction is not None:
         converged = "to a limit (separation)"
     left = [
         *about,
         ("Method", estimates.estimator.description),
-        ("Converged", converged),
+        ("Imputations", count(len(each))) if each else ("Converged", converged),
         ("Std. errors", estimates.variance.description),
     ]
-    if groups is not None:
-        left.append(
-            ("Clusters", f"{n:,} ({groups.name})" if (n := estimates.n_clusters) else groups.name)
-        )
+    left += estimates.variance.facts(spec, estimates.covariance)
     if estimates.covariance.dispersion is not None:
-        df = count(estimates.df_inference)
+        df = count(estimates.covariance.df_inference)
         left.append(("Dispersion", f"{number(estimates.dispersion)} on {df} df"))
     right = [(unit, count(spec.nobs)), ("Parameters", str(optimum.rank))]
     if not has(estimates, Need.LIKELIHOOD):
@@ -95,7 +106,7 @@ def test_row(test: HypothesisTest, what: str) -> list[str]:
     if not np.isfinite(test.df_denom):
         return statistic_row(f"{kind} test {what}", test.statistic, test.df, test.pvalue)
     row = statistic_row(f"{kind} F test {what}", test.fvalue, test.df, test.pvalue)
-    row[2] += f", {test.df_denom}"
+    row[2] += f", {round(test.df_denom, 1):g}"
     return row
 
 
@@ -128,26 +139,33 @@ def statistic_row(name: str, statistic: float, df: float, pvalue: float) -> list
     return [name, number(statistic, 2), count(df), shown]
 
 
+def _further_columns(estimates: Estimates[Specification]) -> dict[str, Array]:
+    if estimates.imputations:
+        return {"fmi": missing_information(estimates)}
+    return {} if estimates.spec.sample.design is None else {"deff": estimates.design_effects}
+
+
 def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
     """The coefficients under the heading of their equation."""
     spec = estimates.spec
     sections: dict[str, list[list[str]]] = {}
     flat = []
     values = np.transpose(list(estimates.parameter_columns(alpha).values())).tolist()
-    for name, (estimate, std_err, z, pvalue, lower, upper) in zip(
-        spec.parameters.names, values, strict=True
-    ):
+    further = _further_columns(estimates)
+    for at, name in enumerate(spec.parameters.names):
+        estimate, std_err, z, pvalue, lower, upper = values[at]
         cells = [number(std_err), number(z, 3), number(pvalue, 3), number(lower), number(upper)]
         if np.isnan(std_err) or std_err == 0:
             cause = "(aliased)" if name.aliased else "(fixed)" if std_err == 0 else ""
             cells = [cause, "", "", "", ""]
         elif np.isnan(z):
             cells[1:3] = "", ""
+        cells += [number(column[at], 2) if std_err > 0 else "" for column in further.values()]
         heading, stub = spec.placement(name)
         sections.setdefault(heading, []).append([stub, number(estimate), *cells])
         flat.append([name.label, number(estimate), *cells])
     letter = "z" if np.isinf(estimates.df_inference) else "t"
-    header = ["", "coef", "std err", letter, f"P>|{letter}|", *limit_headings(alpha)]
+    header = ["", "coef", "std err", letter, f"P>|{letter}|", *limit_headings(alpha), *further]
     shown = [row for heading, rows in sections.items() for row in [[heading], *rows]]
     return Grid(header, shown, flat)
 

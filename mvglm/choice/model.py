@@ -11,6 +11,7 @@ from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec, RankedSpec
 from mvglm.data.formula import parse_formula
 from mvglm.data.source import Source
+from mvglm.data.survey_design import SurveyDesign, read_design
 from mvglm.errors import ModelError, needs_rows
 from mvglm.inference.estimator import Estimator
 from mvglm.storage.state import Recipe
@@ -21,7 +22,12 @@ R = TypeVar("R", bound=ChoiceResults)
 class ChoiceModel(Model[R]):
     """A model of choices from sets of alternatives. Make one with `from_formula`."""
 
-    _roles: ClassVar[tuple[str, ...]] = ("freq_weights", "weights", "offset")  # name columns
+    _roles: ClassVar[tuple[str, ...]] = (
+        "freq_weights",
+        "weights",
+        "subpop",
+        "offset",
+    )  # name columns
     _ranked: ClassVar[bool] = False
     _ordinal: ClassVar[bool] = False
     _spec: ChoiceSpec
@@ -44,6 +50,8 @@ class ChoiceModel(Model[R]):
         alternatives: Sequence[Any] | None = None,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         missing: str = "drop",
         eval_env: Any = 0,
@@ -72,6 +80,11 @@ class ChoiceModel(Model[R]):
             Their order; otherwise a Categorical's, otherwise sorted.
         freq_weights, weights : str, Series or array, optional
             Counts or sampling weights, the same in every row of a set.
+        design : SurveyDesign, optional
+            A survey's weights with its strata and PSUs, or its replicate weights. Every standard
+            error, test and interval then follows it.
+        subpop : str, Series or array, optional
+            True for the rows to fit, in a survey. The others still count in its design.
         offset : str, Series or array, optional
             Added to the utilities.
         missing : {"drop", "raise"}
@@ -99,6 +112,7 @@ class ChoiceModel(Model[R]):
             for option in ("chooser", "alt_specific")
             if options[option] is not None
         }
+        design = read_design(options)
         sample = ChoiceSample(
             source,
             variables,
@@ -110,6 +124,7 @@ class ChoiceModel(Model[R]):
             missing=options["missing"],
             ranked=self._ranked,
             ordinal=self._ordinal,
+            design=design,
         )
         options |= sample.roles | {"case": tuple(sample.case), "alt": sample.alt}
         options["alternatives"] = sample.alternatives

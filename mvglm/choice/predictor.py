@@ -46,6 +46,10 @@ class Market:
     def weights(self) -> Array:
         return self.sets.weights
 
+    @property
+    def positions(self) -> Array:
+        return self.table.positions[self.sets.starts]
+
     def mean(self, values: Array, rows: Array) -> Array:
         return self.sets.count(values) / np.maximum(self.sets.count(rows), 1)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, cast
 
@@ -37,10 +38,11 @@ from mvglm.choice.summary import choice_summary
 from mvglm.data.labels import column_names
 from mvglm.data.source import FrameSource
 from mvglm.errors import ModelError, check_option, issue
-from mvglm.inference.averages import read_settings
+from mvglm.inference.averages import Population, read_settings
 from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Wanted
+from mvglm.inference.pooling import with_rows
 from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
 from mvglm.inference.quantities import PROBABILITIES, Quantity
 from mvglm.report.document import Part, Summary
@@ -128,6 +130,8 @@ class ChoiceResults(Results):
         DataFrame or Series
             A row for each case, in sorted order, and a column for each alternative.
         """
+        if newdata is None and self._estimates.imputations:
+            return self._mean_prediction(which, scores=scores, like=like)
         market = read_market(self._spec, newdata, like)
         quantity = read_which(which, scores, market.labels.tolist())
         market.check_size()
@@ -168,9 +172,9 @@ class ChoiceResults(Results):
 
         @cache
         def compute(quantity: Quantity) -> Array:
-            found = np.full((3, len(quantity.labels(outcomes)), len(cases)), np.nan)
             with self._predictor("Predictions for {}") as predictor:
                 by_set = probabilities_with_errors(predictor, self._estimates, market, quantity)
+            found = np.full((*by_set.shape[:2], len(cases)), np.nan)
             found[..., market.sets.number] = by_set
             return found
 
@@ -202,6 +206,10 @@ class ChoiceResults(Results):
         ResultTable
             A DataFrame by alternative, with ``estimate std_err lower upper``.
         """
+        if newdata is None and (self._spec.sample.design or self._estimates.imputations):
+            columns = self.margins(like=like).summary_frame(alpha).set_index("category")
+            title, note = "Predicted shares", "As margins() gives them."
+            return ResultTable.of(columns.rename_axis(self._spec.sample.alt), title, note)
         market = self._population(newdata, like)
         with self._predictor() as predictor:
             return effects.shares(predictor, market, alpha)
@@ -242,7 +250,7 @@ class ChoiceResults(Results):
 
     def _request(
         self,
-        predictor_for: Callable[[Market], SetPredictor],
+        moving: bool,
         at: Any,
         over: Any,
         which: str,
@@ -253,12 +261,26 @@ class ChoiceResults(Results):
     ) -> tuple[Request, Market]:
         spec, over = self._spec, column_names("over", over)
         at_means = isinstance(at, str) and at == "mean"  # which are each alternative's own
-        market, at = self._population(newdata, like, at_means, over), None if at_means else at
+        is_sample = newdata is None and not at_means
+
+        def population_of(estimates: Estimates[Any]) -> Population[Market]:
+            whose = estimates.imputations[0] if is_sample and estimates.imputations else estimates
+            fit = self if whose is self._estimates else self.model._results_of(whose)
+            market = fit._population(newdata, like, at_means, over)
+            quantity = Quantity.read(which, scores, market.labels.tolist())
+            predictor = fit._for_effects if moving else lambda _: SetPredictor(whose)
+            found = effects.population_of(whose.spec, predictor, market, quantity, over, words)
+            return replace(found, is_sample=is_sample)
+
         words = "the sets" if not at_means else "one set, with each alternative at its means"
+        population, at = population_of(self._estimates), None if at_means else at
+        market = population.parts.first(lambda market: market)
         quantity = Quantity.read(which, scores, market.labels.tolist())
-        population = effects.population_of(spec, predictor_for, market, quantity, over, words)
         settings = read_settings(spec.variables, at)
-        return Request(self._estimates, population, quantity, at, settings, categories), market
+        request = Request(
+            self._estimates, population, population_of, quantity, at, settings, categories
+        )
+        return request, market
 
     def margins(
         self,
@@ -295,7 +317,7 @@ class ChoiceResults(Results):
         >>> fit.margins(at={"price": [10, 12]}, alt="bus").contrast()  # doctest: +SKIP
         """
         options = at, over, which, scores, categories, newdata, like
-        request, market = self._request(lambda _: SetPredictor(self._estimates), *options)
+        request, market = self._request(False, *options)
         return request.margins(*effects.read_whose(self._spec, market, request.settings[0], alt))
 
     def get_margeff(
@@ -333,8 +355,10 @@ class ChoiceResults(Results):
         """
         names, steps = column_names("variables", variables), self._spec.read_amounts("step", step)
         options = at, over, which, scores, categories, newdata, like
-        request, market = self._request(self._for_effects, *options)
-        return request.effects(*effects.moved_targets(self._spec, market, names, steps))
+        request, market = self._request(True, *options)
+        return request.effects(
+            *effects.moved_targets(with_rows(self._estimates).spec, market, names, steps)
+        )
 
     def odds_ratios(
         self,

@@ -60,6 +60,7 @@ class ChoiceSpec(Specification):
         self.alternatives, self.response_name = sample.alternatives, sample.response.name
         self.nobs = sample.totals.subjects
         self.mean_weight = sample.totals.weight / self.nobs
+        self.chooser_ids = sample.case
         self.ref: int = self._reference(ref) if sample.has_rows else self.learnt["sets"]["ref"]
         self.equations = list(compress(self.alternatives, sample.offered))
         columns = SetColumns(sample, self.ref)

@@ -37,7 +37,7 @@ def choice_summary(
     ):
         test = test_against_logit(estimates)
         tests, notes = [test_row(test, "against the conditional logit")], list(test.notes)
-    if not has(estimates, Need.UNWEIGHTED):
+    if spec.sample.design is None and not has(estimates, Need.UNWEIGHTED):
         weights = listing([spec.sample.roles["weights"].strip("<>")])
         notes.append(f"With the sampling weights {weights}, likelihood ratios are not valid.")
     own = SummaryParts(

@@ -83,3 +83,9 @@ class Information:
         if values[0] < -1e-6 and abs(step[0]) < 0.1:
             step[0] = np.copysign(0.1, along[0])  # leave a saddle point
         return vectors @ step * scale
+
+
+def covariance_root(covariance: Array) -> Array:
+    """L with LL′ equal to a covariance, which may be singular."""
+    variances, axes = np.linalg.eigh(covariance)
+    return axes * np.sqrt(variances.clip(0))

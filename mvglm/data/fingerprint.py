@@ -55,7 +55,7 @@ def of_columns(tables: Parts[Table], names: Sequence[str]) -> list[str]:
 
 def of_groups(source: Source, names: Sequence[str], groups: Groups) -> str:
     """Of which complete rows share a cluster, whatever the ids are."""
-    ids, codes = groups
+    ids, codes = groups.name, groups.codes
     if codes is None:
         tables = source.read([*names, ids])
     else:

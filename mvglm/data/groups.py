@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.source import FrameSource, Source
@@ -18,19 +19,40 @@ class Groups(NamedTuple):
 
     name: str
     codes: Array | None
+    crossed: "Groups | None" = None  # the second ids of two-way clusters
 
     @classmethod
     def of(cls, name: str, labels: Labels) -> "Groups":
         return cls(name, labels.codes.astype(np.int64))
+
+    @property
+    def ways(self) -> list["Groups"]:
+        """Each set of ids on its own."""
+        return [self._replace(crossed=None), *filter(None, [self.crossed])]
+
+    def cells(self) -> "Groups":
+        """The rows that share both ids."""
+        one, other = (np.asarray(way.codes) for way in self.ways)
+        return Groups(self.name, one * (other.max() + 1) + other)
 
 
 def read_groups(source: Source, groups: Any) -> Groups:
     """Cluster ids from a column name, a Series or an array."""
     if not source.has_rows:
         raise needs_rows("A new fit")
+    is_pair = isinstance(groups, list | tuple) and len(groups) == 2
     if not isinstance(source, FrameSource):
+        if is_pair:
+            raise DataError("Two-way clusters need the data in memory. Pass data.compute().")
         return Groups(source.column_for("groups", groups), None)
-    return Groups.of(*read_ids(source, "groups", groups))
+    if isinstance(groups, pd.DataFrame) and groups.shape[1] == 2:
+        groups, is_pair = [column for _, column in groups.items()], True
+    elif isinstance(groups, np.ndarray) and groups.shape[1:] == (2,):
+        groups, is_pair = list(groups.T), True
+    if not is_pair:
+        return Groups.of(*read_ids(source, "groups", groups))
+    one, other = (Groups.of(*read_ids(source, f"groups[{i}]", groups[i])) for i in range(2))
+    return one._replace(crossed=other)
 
 
 def stored_groups(source: Source, name: str) -> Groups:
@@ -49,7 +71,7 @@ def read_ids(source: FrameSource, option: str, given: Any) -> tuple[str, Labels]
         name = str(getattr(given, "name", None) or option)
         column = source.aligned(option, given, partial=True)
     if not isinstance(column, Labels) and column.ndim > 1:
-        raise DataError(f"{option} must be one column of ids; two-way clustering is not offered.")
+        raise DataError(f"{option} must be one column of ids; only cov_kwds takes two.")
     return name, as_ids(name, column)
 
 

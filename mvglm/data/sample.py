@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, Protocol
 
+import numpy as np
+
 from mvglm.arrays import Array
 from mvglm.core.parts import Parts
 from mvglm.data.design import Factors
@@ -14,6 +16,8 @@ from mvglm.data.factor import Factor
 from mvglm.data.factor_state import state_of
 from mvglm.data.formula import Formula
 from mvglm.data.screening import MissingCounts, RequiredValues
+from mvglm.data.survey import Survey, design_columns, read_survey, subpopulation
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.data.table import Table
 
 
@@ -36,7 +40,13 @@ class Sample(ABC):
     missing_counts: MissingCounts
     needs: RequiredValues  # of a row to predict for
 
-    def __init__(self, scope: Scope, formulas: Sequence[Formula], roles: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        formulas: Sequence[Formula],
+        roles: Mapping[str, Any],
+        design: SurveyDesign | None,
+    ) -> None:
         """``roles`` has the options that name a column, or give its values: weights, for one."""
         self.source, self.factors = scope.source, Factors(formulas, scope)
         self.learnt, self.has_rows = scope.learnt, scope.source.has_rows
@@ -45,9 +55,22 @@ class Sample(ABC):
             for role, value in roles.items()
             if value is not None
         }
+        self.design, self.design_columns = design, design_columns(design, self.source)
         self.offset = self.roles.get("offset")
         # What the probabilities depend on.
         self.variables = list(dict.fromkeys(filter(None, [*self.factors.variables, self.offset])))
+
+    def _held(self) -> Parts[Table]:
+        """The columns, in the rows of any subpopulation."""
+        tables, name = self.source.hold(self.columns), self.roles.get("subpop")
+        return tables if name is None else tables.expand(partial(subpopulation, name))
+
+    def read_survey(self, ids: Sequence[str] = ()) -> Survey:
+        """The design over all rows. ``ids`` are the columns that tell choosers apart."""
+        assert self.design is not None
+        used = self.fitted_rows.total(lambda rows: [rows.table.positions])
+        table = self.source.read(self.columns).first(lambda table: table)
+        return read_survey(self.design, table, np.concatenate(used), ids)
 
     @property
     @abstractmethod

@@ -13,12 +13,13 @@ from mvglm.core.parts import Parts
 from mvglm.data.factor import sorted_levels
 from mvglm.data.labels import column_names
 from mvglm.data.source import as_frame, with_levels
+from mvglm.data.survey import Survey
 from mvglm.data.table import Column, Labels, as_labels, patterns
 from mvglm.errors import Caution, DataError, ModelError, check_option, counted
-from mvglm.inference.effects import Changes, Target, with_level
+from mvglm.inference.effects import Changes, Target, by_unit, with_level
 from mvglm.inference.predictor import Predictor, U
 from mvglm.inference.variables import Variables, setting_in_words
-from mvglm.limits import MAX_AVERAGES, MAX_GROUPS
+from mvglm.limits import MAX_AVERAGES, MAX_GROUPS, MAX_SURVEY_AVERAGES
 
 Setting = dict[str, Any]  # a value for some variables
 _Sums = dict[tuple[Any, ...], tuple[Array, float]]  # by group, with its weight
@@ -43,6 +44,8 @@ class Population(Generic[U]):
     labels: list[Any]  # of the quantity
     over: list[str]
     words: str  # who they are
+    is_sample: bool = False  # they are the fit's own
+    survey: Survey | None = None  # if given, the averages come with their `Survey.deviations`
 
     def cautions(self, found: Averages, what: str) -> list[Caution]:
         """Why some of the averages are NaN."""
@@ -50,7 +53,7 @@ class Population(Generic[U]):
 
     def margins(self, settings: list[Setting], whose: Mapping[str, int]) -> Averages:
         """The quantity at each setting. ``whose`` has the alternative of any attribute."""
-        groups, means = self._means(partial(_at_settings, self.changes, settings, whose))
+        groups, means = self._means(partial(_at_settings, settings, whose))
         rows = [
             (*setting.values(), *group, label)
             for setting in settings
@@ -64,7 +67,7 @@ class Population(Generic[U]):
         self, settings: list[Setting], targets: list[Target], changed: list[Any], shown: bool
     ) -> Averages:
         """Each target's effects. The ``settings`` get columns if ``shown``, as do ``changed``."""
-        groups, means = self._means(partial(_effects, self.changes, settings, targets))
+        groups, means = self._means(partial(_effects, settings, targets))
         whose = [(label,) for label in changed] or [()] * len(targets)
         rows = [
             (
@@ -85,8 +88,11 @@ class Population(Generic[U]):
         names += key_names(settings[0] if shown else {}, self.over, names)
         return Averages(pd.DataFrame(rows, columns=names), _flat(means.swapaxes(0, 1)))
 
-    def _means(self, sums: Callable[[U], Array]) -> tuple[list[tuple[Any, ...]], Array]:
+    def _means(
+        self, of: Callable[[Callable[[U], Changes[U]], U], Array]
+    ) -> tuple[list[tuple[Any, ...]], Array]:
         """The groups in order, and the mean in each."""
+        sums = partial(of, self.changes)
         found = self.parts.total(partial(_by_group, self.over, sums), partial(_added, self.over))
         found = {group: pair for group, pair in found.items() if pair[1] > 0}
         if not found:
@@ -99,7 +105,37 @@ class Population(Generic[U]):
             groups = [
                 groups[i] for i in np.argsort([rank[g[place]] for g in groups], kind="stable")
             ]
-        return groups, np.array([found[group][0] / found[group][1] for group in groups])
+        means = np.array([found[group][0] / found[group][1] for group in groups])
+        if self.survey is None:
+            return groups, means
+        sums = partial(of, lambda units: by_unit(self.changes(units)))
+        return groups, np.concatenate([means, self._deviations(sums, groups, means.shape[:-1])], -1)
+
+    def _deviations(
+        self, sums: Callable[[U], Array], groups: list[tuple[Any, ...]], shape: tuple[int, ...]
+    ) -> Array:
+        """Of the means, from who is in the sample (Graubard and Korn, 1999). Each is a ratio."""
+        assert self.survey is not None
+        codes, count = np.asarray(self.survey.units.codes), int(np.prod(shape[1:]))
+        size, places = codes.max() + 1, {group: at for at, group in enumerate(groups)}
+        if size * count * len(groups) > MAX_SURVEY_AVERAGES:
+            raise ModelError(
+                f"{count * len(groups):,} averages over {size:,} PSUs or rows pass the limit of "
+                f"{MAX_SURVEY_AVERAGES:,} for their product. Ask for fewer at a time."
+            )
+        totals = np.zeros((len(groups), size, count + 1))
+
+        def add(units: U) -> int:
+            for group, some in _groups(self.over, units):
+                own = np.c_[sums(some).reshape(count, -1).T, some.weights]
+                np.add.at(totals[places[group]], codes[some.positions], own)
+            return 0
+
+        self.parts.total(add)
+        whole = totals.sum(axis=1, keepdims=True)
+        totals -= totals[..., -1:] * whole / whole[..., -1:]
+        ratios = (totals[..., :-1] / whole[..., -1:]).swapaxes(0, 1).reshape(size, -1)
+        return self.survey.deviations(np.arange(size), ratios).T.reshape(*shape, -1)
 
 
 def _flat(means: Array) -> Array:
@@ -165,14 +201,14 @@ def _set(units: U, setting: Setting, whose: Mapping[str, int]) -> dict[str, Colu
 
 
 def _at_settings(
-    changes: Callable[[U], Changes[U]], settings: list[Setting], whose: Mapping[str, int], units: U
+    settings: list[Setting], whose: Mapping[str, int], changes: Callable[[U], Changes[U]], units: U
 ) -> Array:
     sums = changes(units)
     return np.array([sums.totals(_set(sums.units, one, whose), strict=True) for one in settings])
 
 
 def _effects(
-    changes: Callable[[U], Changes[U]], settings: list[Setting], targets: list[Target], units: U
+    settings: list[Setting], targets: list[Target], changes: Callable[[U], Changes[U]], units: U
 ) -> Array:
     found = []
     for setting in settings:

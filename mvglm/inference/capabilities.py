@@ -91,6 +91,11 @@ def require(
 ) -> None:
     """Refuse ``what`` unless the fit meets these needs, and say what to do ``instead``."""
     if lacking := _lacking(estimates, needs):
+        if estimates.imputations and lacking[0] in Need.LIKELIHOOD | Need.ROWS:
+            raise ModelError(
+                f"{what} needs one data set, and this fit pools several. Its anova(), wald_test() "
+                "and margins() follow Rubin's rules; for the rest, use each of fit.imputations."
+            )
         method = estimates.estimator.name
         raise ModelError(_REFUSALS[lacking[0]].format(what=what, instead=instead, method=method))
 

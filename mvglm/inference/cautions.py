@@ -104,16 +104,8 @@ def cautions_of_fit(
         found.append(Caution("IdentificationWarning", message))
     values = estimates.public[0]
     unmeasured = np.isfinite(values) & estimates.covariance.misses(estimates.jacobian)
-    if (groups := estimates.variance.groups) and unmeasured.any():
-        named = listing(parameters.labels[unmeasured], 8)
-        message = (
-            f"The cluster sandwich is degenerate for {named}: each rests on one or very few "
-            f"clusters of {groups.name.strip('<>')!r}, whose residuals the fit has made cancel. "
-            "Their standard errors would be far too small, so they are NaN. The other estimates "
-            "are not affected. Merge such levels, transform a covariate that is extreme in a few "
-            "clusters, or use fewer terms that describe whole clusters."
-        )
-        found.append(Caution("IdentificationWarning", message))
+    named = list(parameters.labels[unmeasured])
+    found += estimates.variance.cautions(estimates.spec, estimates.covariance, named)
     if np.isnan(estimates.covariance.matrix).any():
         message = (
             f"cov_type={estimates.variance.name!r} gives a matrix that cannot be inverted here, "

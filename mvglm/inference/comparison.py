@@ -12,6 +12,7 @@ from mvglm.errors import DataError, ModelError, listing
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio, lr_test
+from mvglm.inference.rao_scott import has_rao_scott
 from mvglm.inference.specification import Specification, SpecT
 from mvglm.inference.terms import restriction_test
 from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
@@ -35,7 +36,8 @@ class Comparison(ABC, Generic[SpecT]):
     def __init__(self, fits: Sequence[Estimates[SpecT]], by: list[str]) -> None:
         """``by`` names further columns of the table for G² and X²."""
         for fit in fits:
-            require(fit, Need.UNWEIGHTED | Need.MAXIMUM, "A likelihood-ratio comparison")
+            needs = Need.MAXIMUM if has_rao_scott(fit) else Need.UNWEIGHTED | Need.MAXIMUM
+            require(fit, needs, "A likelihood-ratio comparison")
             require(fit, Need.ROWS, "A comparison", "llf, aic and bic need no rows.")
         self.fits, self.specs, self.by = fits, [fit.spec for fit in fits], by
 
@@ -87,7 +89,8 @@ class Comparison(ABC, Generic[SpecT]):
                 f"'{self._name(larger)}' that a Wald test could take. Use the larger fit's "
                 "anova() or wald_test()."
             )
-        return restriction_test(self.fits[larger], space, "of the smaller model", null)
+        test = "lr" if has_rao_scott(self.fits[larger]) else None
+        return restriction_test(self.fits[larger], space, "of the smaller model", null, test)
 
     def _name(self, position: int) -> str:
         spec = self.fits[position].spec
@@ -115,6 +118,8 @@ class Comparison(ABC, Generic[SpecT]):
 
     def table(self, names: Sequence[str] | None) -> ResultTable:
         """A row for each fit."""
+        for fit in self.fits:
+            require(fit, Need.UNWEIGHTED, "AIC or BIC", "Use compare_lr_test() or anova().")
         goodness, described = self.goodness()
         rows = []
         remarks: list[str] = []

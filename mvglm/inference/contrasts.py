@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
+from mvglm.core.information import covariance_root
 from mvglm.data.labels import find_label
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.distributions import wald_columns
@@ -145,8 +146,9 @@ def joint_statistic(
     errors = covariance.std_errors(values[:, 1:])
     if not (np.isfinite(values).all() and np.isfinite(errors).all()):
         return np.nan, most_df
-    variances, axes = np.linalg.eigh(covariance.matrix)
-    root = axes * np.sqrt(variances.clip(0))
+    if not np.isfinite(matrix := covariance.for_test(values[:, 1:])).all():
+        return np.nan, most_df
+    root = covariance_root(matrix)
     varying = errors > 0
     spread = np.linalg.svd(values[varying, 1:] / errors[varying, None] @ root, compute_uv=False)
     df = int((spread > 1e-6 * spread.max(initial=0)).sum())

@@ -4,7 +4,7 @@ A variable is moved in the data and the design is built again, so interactions, 
 splines follow it. Only sums over the units are kept.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Generic, NamedTuple
 
@@ -15,8 +15,8 @@ from mvglm.arrays import Array
 from mvglm.data.factor import Factor
 from mvglm.data.table import Column, Labels, Table
 from mvglm.errors import ModelError
-from mvglm.inference.predictor import Predictor, U, difference
-from mvglm.inference.quantities import Quantity
+from mvglm.inference.predictor import Gradients, Predictor, U, difference
+from mvglm.inference.quantities import PROBABILITIES, Quantity
 from mvglm.inference.slopes import difference_ends
 from mvglm.inference.variables import Variable, Variables
 
@@ -118,6 +118,30 @@ class Changes(Generic[U]):
         with np.errstate(divide="ignore", invalid="ignore"):
             per_unit = np.where(moving, (x if relative else 1.0) / (ends[0] - ends[1]), 0.0)
         return units, ends, units.weights * units.mean(per_unit, rows)
+
+
+def by_unit(changes: Changes[U]) -> Changes[U]:
+    """The same with each unit's weighted value, (Q, n), in the place of the sums."""
+    predictor = _ByUnit(changes.predictor)
+    return Changes(predictor, changes.quantity, changes.steps, changes.sloped, changes.units)
+
+
+@dataclass(frozen=True)
+class _ByUnit(Predictor[U]):
+    inner: Predictor[U]
+
+    def n_outcomes(self, units: U) -> int:
+        return self.inner.n_outcomes(units)
+
+    def gradients(self, units: U) -> Iterator[Gradients]:
+        return self.inner.gradients(units)
+
+    def totals(self, units: U, weights: Array, quantity: Quantity = PROBABILITIES) -> Array:
+        p = np.zeros((self.n_outcomes(units), len(weights)))
+        for found in self.gradients(units):
+            p[found.outcomes, found.units] = found.p
+        values = quantity.of_linear(p) if quantity.is_linear else quantity.for_prediction(p)[:-1]
+        return values * weights
 
 
 def with_level(column: Column, rows: Array, level: Any) -> Column:

@@ -40,6 +40,7 @@ class Estimates(Generic[SpecT]):
     estimator: Estimator[Any]
     variance: Variance
     learnt: Learnt = field(default_factory=Learnt)  # from the rows, of this fit in particular
+    imputations: tuple[Estimates[SpecT], ...] = ()  # the fits that it pools
 
     @classmethod
     def given(cls, spec: S, params: Any) -> Estimates[S]:
@@ -61,13 +62,13 @@ class Estimates(Generic[SpecT]):
 
     @property
     def is_clustered(self) -> bool:
-        return self.variance.groups is not None
+        return self.variance.is_clustered
 
     @property
     def n_clusters(self) -> int:
         """0 if there are none, or no estimates to count them for."""
         df = self.covariance.df_inference
-        return int(df) + 1 if self.is_clustered and np.isfinite(df) else 0
+        return int(df) + 1 if self.variance.groups and np.isfinite(df) else 0
 
     @property
     def theta(self) -> Array:
@@ -75,6 +76,8 @@ class Estimates(Generic[SpecT]):
 
     @property
     def df_inference(self) -> float:
+        if self.imputations:
+            return float(self.covariance.df_of(self.jacobian).min())
         return self.covariance.fewest_df
 
     @property
@@ -105,6 +108,17 @@ class Estimates(Generic[SpecT]):
     def model_based(self) -> Array:
         """The covariance that the model itself gives, whatever ``cov_type`` is."""
         return self.optimum.inverse()
+
+    @cached_property
+    def deviations(self) -> Array:
+        """Of θ, under a survey's design; see `DesignBased.deviations`."""
+        return self.variance.deviations(self.spec, self.optimum, self.estimator)  # type: ignore[attr-defined]
+
+    @property
+    def design_effects(self) -> Array:
+        """The parameters' variances, over those of a simple random sample of the same size."""
+        usual = Covariance(self.model_based * self.spec.mean_weight).std_errors(self.jacobian)
+        return (self.public[1] / np.where(usual > 0, usual, np.nan)) ** 2
 
     @cached_property
     def null_fit(self) -> tuple[float, int]:

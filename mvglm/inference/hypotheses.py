@@ -15,6 +15,7 @@ from mvglm.inference.capabilities import Need, has, reference_of
 from mvglm.inference.distributions import Reference, adjusted_f, lr_pvalue
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.group_level import bartlett_factor, bartlett_note
+from mvglm.inference.rao_scott import RAO_SCOTT
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import Sandwich
 from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
@@ -52,7 +53,9 @@ def wald_statistic(
         return np.nan, df
     rows = right[:df] @ space.basis.T
     contrasts = left[:, :df].T @ (values / sizes) / spread[:df]
-    statistic, rank, _ = quadratic_form(contrasts, rows @ estimates.covariance.matrix @ rows.T)
+    statistic, rank, _ = quadratic_form(
+        contrasts, rows @ estimates.covariance.for_test(rows) @ rows.T
+    )
     measured = rank == df and not estimates.covariance.misses_any(rows)
     return statistic if measured else np.nan, df
 
@@ -129,7 +132,14 @@ def method_notes(
 ) -> list[str]:
     """What a kind of test rests on for this fit, and why any result is NaN."""
     notes = []
-    if estimates.n_clusters:
+    if estimates.imputations:
+        notes.append(f"By the D1 rule, over {len(estimates.imputations):,} imputations.")
+    if estimates.spec.sample.design is not None:
+        adjusted = (
+            f"From the design, on {estimates.covariance.df_inference:,} df, with an adjusted F."
+        )
+        notes.append(RAO_SCOTT if test == "lr" else adjusted)
+    elif estimates.n_clusters:
         sandwich = test != "wald" or isinstance(estimates.variance, Sandwich)
         source = "sandwich" if sandwich else estimates.variance.description
         notes.append(f"From the {source} of {estimates.n_clusters:,} clusters, with an adjusted F.")
@@ -146,12 +156,15 @@ def method_notes(
 def _no_statistic(estimates: Estimates[Specification], test: str, df: int) -> str:
     covariance = estimates.covariance
     if df > covariance.df_inference and covariance.reference.whole_matrix:
+        units = "clusters" if estimates.variance.groups else "replicates, or PSUs beyond the strata"
         return (
-            f"NaN: a test of {df:,} df needs more than {df:,} clusters. Test fewer parameters at a "
+            f"NaN: a test of {df:,} df needs more than {df:,} {units}. Test fewer parameters at a "
             "time."
         )
     if test != "wald" or not estimates.optimum.converged:
         return "NaN: a fit did not converge, or the data say nothing of the hypothesis."
+    if covariance.failed:
+        return "NaN: some replicates leave these estimates undetermined. Use test='score'."
     if covariance.unseen is not None and estimates.optimum.direction is None:
         return "NaN: some of these estimates rest on too few clusters for the sandwich."
     cause = "NaN: infinite or undetermined estimates have no Wald test."

@@ -16,6 +16,7 @@ from mvglm.data.table import Column, Table
 from mvglm.errors import ModelError, listing, suggestion
 from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.pooling import with_rows
 from mvglm.inference.specification import Specification
 from mvglm.inference.terms import restriction_test
 from mvglm.inference.variables import Variable
@@ -72,6 +73,7 @@ def of_variable(
     estimates: Estimates[Specification], given: str, nonlinear: bool, test: str | None
 ) -> HypothesisTest:
     """That a variable has no effect, or only a linear one."""
+    estimates = with_rows(estimates)
     spec = estimates.spec
     name = given if given in spec.sample.factors.variables else spec.variables.name_of(given)
     if not (terms := spec.terms_using(name)):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -18,6 +19,7 @@ from mvglm.inference.distributions import critical_value
 from mvglm.inference.estimates import ON_UNBOUNDED, Estimates
 from mvglm.inference.quantities import PROBABILITIES, Quantity, complements
 from mvglm.inference.specification import Specification
+from mvglm.inference.variance import Covariance
 
 FAILURES = {
     "aliased": Caution(
@@ -37,6 +39,10 @@ class Units(Rows, Protocol):
 
     ``weights`` has a value for each unit.
     """
+
+    @property
+    def positions(self) -> Array:
+        """Of a row of each unit, in the data as given."""
 
     def changed(self, columns: Mapping[str, Column], strict: bool = False) -> Self:
         """With other values in some columns. If ``strict``, those without an answer are refused."""
@@ -137,7 +143,22 @@ def probabilities_with_errors(
     units: U,
     quantity: Quantity = PROBABILITIES,
 ) -> Array:
-    """The distances of a quantity to both of its bounds, and its standard errors: (3, Q, units)."""
+    """The distances of a quantity to both of its bounds, and its standard errors: (3, Q, units).
+
+    For a pooled fit, the df of each come fourth.
+    """
+    if (imputations := estimates.covariance.imputations) is not None:
+        total, between = (
+            probabilities_with_errors(
+                predictor, replace(estimates, covariance=one), units, quantity
+            )
+            for one in (
+                replace(estimates.covariance, imputations=None),
+                Covariance(imputations.between),
+            )
+        )
+        shares = np.nan_to_num(between[2] / np.where(total[2] > 0, total[2], np.nan)) ** 2
+        return np.vstack([total, [imputations.df_at(shares, estimates.covariance.fewest_df)]])
     count = predictor.n_outcomes(units)
     out = np.full((3, len(quantity.labels(range(count))), len(units.weights)), np.nan)
     for found in predictor.gradients(units):
@@ -180,7 +201,8 @@ def probability_intervals(
     found: Array, alpha: float, df: float | Array, bounds: tuple[float, float] = (0.0, 1.0)
 ) -> dict[str, Array]:
     """Wald intervals on the logit scale, from what `probabilities_with_errors` gives."""
-    (rise, rest, std_err), low, width = found, bounds[0], bounds[1] - bounds[0]
+    (rise, rest, std_err, *own_df), low, width = found, bounds[0], bounds[1] - bounds[0]
+    df = own_df[0] if own_df else df
     with np.errstate(divide="ignore", invalid="ignore"):
         logit = np.log(rise) - np.log(rest)
         reach = critical_value(alpha, df) * width * std_err / (rise * rest)

@@ -10,6 +10,7 @@ from mvglm.arrays import Array, slices
 from mvglm.core.kernel import Block, Kernel
 from mvglm.core.parts import Parts
 from mvglm.core.problem import Optimum, Problem
+from mvglm.core.subspace import shortfall
 from mvglm.data.groups import Groups
 from mvglm.inference.specification import Specification
 
@@ -26,9 +27,14 @@ def _score_pieces(kernel: Kernel, theta: Array, block: Block) -> Iterator[tuple[
         yield piece, kernel.scores(theta, piece)
 
 
+def score_totals(kernel: Kernel, blocks: Parts[Block], theta: Array) -> tuple[Array, Array]:
+    """The ids of the clusters, and the weighted score of each."""
+    return _by_cluster(kernel, blocks, theta, _weighted)
+
+
 def cluster_variance(kernel: Kernel, blocks: Parts[Block], theta: Array) -> tuple[Array, int]:
     """The variance of the score, from the spread of the clusters' totals; and their number."""
-    totals = _by_cluster(kernel, blocks, theta, _weighted)[1]
+    totals = score_totals(kernel, blocks, theta)[1]
     count = len(totals)
     totals -= totals.mean(axis=0)  # which is zero at the maximum, but not at a null hypothesis
     return totals.T @ totals * count / max(count - 1, 1), count
@@ -45,7 +51,7 @@ def score_products(kernel: Kernel, theta: Array, block: Block) -> Array:
 
 
 def unseen_variance(
-    spec: Specification, optimum: Optimum, groups: Groups, bread: Array
+    spec: Specification, optimum: Optimum, groups: Groups, bread: Array, most: float | None = None
 ) -> Array | None:
     """A matrix D with c′Dc > 0 where the sandwich misses too much of the variance of c′θ.
 
@@ -74,7 +80,7 @@ def unseen_variance(
         absorbed += sum(own @ inverse @ own for own in found.values())
     # Set by simulation: ordinary covariates of few clusters stay within this, and past it a test
     # at 5% rejects in about 20% or more.
-    most = 0.23 + 2 / len(ids)
+    most = most or 0.23 + 2 / len(ids)
     return inverse @ absorbed @ inverse - most * inverse
 
 
@@ -131,8 +137,17 @@ def measured_score_variance(
     problem = spec.problem_at(optimum)
     if groups is None:
         return problem.blocks.total(partial(score_products, problem.kernel, optimum.theta)), 0
-    blocks = spec.clustered_blocks(groups)
-    return cluster_variance(problem.kernel, blocks, optimum.theta)
+
+    def within(ids: Groups) -> tuple[Array, int]:
+        return cluster_variance(problem.kernel, spec.clustered_blocks(ids), optimum.theta)
+
+    if groups.crossed is None:
+        return within(groups)
+    # Cameron, Gelbach and Miller (2011). As a difference, it can be tiny or negative by chance.
+    (one, count), (other, other_count) = map(within, groups.ways)
+    both = within(groups.cells())[0]
+    two_way = one + other - both
+    return two_way + shortfall(two_way, both, below=0.5), min(count, other_count)
 
 
 def expected_score_products(problem: Problem[Kernel], theta: Array) -> Array:

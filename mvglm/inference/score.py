@@ -35,8 +35,7 @@ class ScoreTest:
         self.most_df = fit.df_inference if fit.covariance.reference.whole_matrix else np.inf
         if not has(fit, Need.UNWEIGHTED | Need.INDEPENDENT_ROWS):
             by_unit = measured_score_variance(spec, null, None)[0]
-            groups = fit.variance.groups
-            middle = by_unit if groups is None else measured_score_variance(spec, null, groups)[0]
+            middle = fit.variance.measured(spec, null)[0] if fit.is_clustered else by_unit
             self.sandwich = middle, by_unit, expected_score_products(problem, null.theta)
 
     def _variance(self, freed: Array) -> Array:

@@ -19,6 +19,7 @@ from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.data.design import Design
 from mvglm.data.groups import Groups, check_cluster_count, read_groups
 from mvglm.data.sample import Sample
+from mvglm.data.survey import Survey
 from mvglm.errors import Caution, ModelError, listing
 from mvglm.inference.constraints import Constraints
 from mvglm.inference.group_level import GroupLevel
@@ -53,6 +54,10 @@ class Specification(ABC):
     prediction_note = ""  # on what averaged predictions are of
     has_score_tests = True
     has_random_effects = False
+    is_simulated = False
+    chooser_ids: Sequence[
+        str
+    ] = ()  # the columns of those who are sampled, if they have several rows
     has_expected_information = True
     group_levels: Sequence[GroupLevel] = ()  # of random effects, by rising df
     constraints: Constraints | None = None
@@ -135,7 +140,16 @@ class Specification(ABC):
 
     @property
     def has_sampling_weights(self) -> bool:
-        return "weights" in self.sample.roles
+        return "weights" in self.sample.roles or self.sample.design is not None
+
+    @cached_property
+    def survey(self) -> Survey:
+        """For a model with a design, and rows."""
+        return self.sample.read_survey(self.chooser_ids)
+
+    @property
+    def survey_facts(self) -> dict[str, Any]:
+        return self.sample.learnt.recall("survey", lambda: self.survey.facts)
 
     @property
     def effective_size(self) -> float:
@@ -152,8 +166,9 @@ class Specification(ABC):
     def read_groups(self, groups: Any) -> Groups:
         """Cluster ids from a column name, a Series or an array."""
         found = read_groups(self.sample.source, groups)
-        if (codes := found.codes) is not None:  # before a fit that may be long
-            check_cluster_count(found.name, int(np.count_nonzero(np.bincount(codes + 1)[1:])))
+        for name, codes, _ in found.ways:
+            if codes is not None:  # before a fit that may be long
+                check_cluster_count(name, int(np.count_nonzero(np.bincount(codes + 1)[1:])))
         return found
 
     @abstractmethod
@@ -336,4 +351,5 @@ def aliasing_cautions(names: list[str], whitening: Whitening, where: str = "") -
 
 
 def _weight_sums(block: Block) -> Array:
-    return np.array([block.weights.sum(), np.asarray(block.squares).sum()])
+    squares = block.weights if block.squares is None else block.squares
+    return np.array([block.weights.sum(), squares.sum()])

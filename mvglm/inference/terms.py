@@ -2,10 +2,12 @@
 
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
+from mvglm.arrays import Array
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace
 from mvglm.data.learnt import Learnt
@@ -24,10 +26,23 @@ from mvglm.inference.hypotheses import (
     test_frame,
     wald_statistic,
 )
+from mvglm.inference.rao_scott import has_rao_scott, rao_scott
 from mvglm.inference.score import ScoreTest
 from mvglm.inference.specification import Specification
 from mvglm.progress import progress_bar
 from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
+
+
+def _rows_within(estimates: Estimates[Specification], larger: Subspace, null: Subspace) -> Array:
+    """What ``null`` restricts within ``larger``, as the estimates of that model would show it."""
+    rows, given = restrictions(larger, null), restrictions(estimates.spec.problem.space, larger)
+    if not len(given):
+        return rows
+    # Few clusters give too rough a covariance to regress one estimate on another.
+    is_rough = estimates.is_clustered
+    covariance = estimates.model_based if is_rough else estimates.covariance.for_test(given)
+    among_given = np.linalg.pinv(np.nan_to_num(given @ covariance @ given.T), hermitian=True)
+    return rows - np.nan_to_num(rows @ covariance @ given.T) @ among_given @ given
 
 
 def _wald_within(
@@ -37,19 +52,17 @@ def _wald_within(
     rows, given = restrictions(larger, null), restrictions(estimates.spec.problem.space, larger)
     if (estimates.limits(np.vstack([rows, given])) != 0).any():
         return np.nan, len(rows)
-    if len(given):
-        # Few clusters give too rough a covariance to regress one estimate on another.
-        covariance = (
-            estimates.model_based if estimates.is_clustered else estimates.covariance.matrix
-        )
-        among_given = np.linalg.pinv(np.nan_to_num(given @ covariance @ given.T), hermitian=True)
-        rows = rows - np.nan_to_num(rows @ covariance @ given.T) @ among_given @ given
+    rows = _rows_within(estimates, larger, null)
     return wald_statistic(estimates, rows @ (estimates.theta - null.shift), rows)
 
 
 def _reference(
     estimates: Estimates[Specification], test: str, larger: Subspace, null: Subspace
 ) -> Reference:
+    if estimates.imputations:
+        return estimates.covariance.reference_for(_rows_within(estimates, larger, null))
+    if test == "lr" and estimates.spec.sample.design is not None:
+        return Reference(estimates.df_inference, whole_matrix=False)
     if test == "wald" and estimates.spec.group_levels:
         return estimates.covariance.reference_for(restrictions(larger, null))
     return reference_of(estimates, test)
@@ -83,13 +96,16 @@ def restriction_test(
         found = _wald_within(estimates, space, null)
     else:
         found = (Learnt() if learnt is None else learnt).recall(f"{test} test {what}", statistic)
+    reference = _reference(estimates, test, space, null)
+    if test == "lr" and spec.sample.design is not None:
+        adjusted, pvalue = rao_scott(estimates, found[0], restrictions(space, null))
+        notes = method_notes(estimates, test, [found := (adjusted, found[1])])
+        return replace(hypothesis_test(found, reference, test, what, words, notes), pvalue=pvalue)
     if test == "lr":
         on_boundary = spec.zero_variances(spec.present_labels if kept is None else kept)
         return lr_test(estimates, found, on_boundary, what, words, null)
     notes = method_notes(estimates, test, [found])
-    return hypothesis_test(
-        found, _reference(estimates, test, space, null), test, what, words, notes
-    )
+    return hypothesis_test(found, reference, test, what, words, notes)
 
 
 def _read_test(estimates: Estimates[Specification], test: str | None, df: int, instead: str) -> str:
@@ -97,6 +113,8 @@ def _read_test(estimates: Estimates[Specification], test: str | None, df: int, i
     check_option("test", test, TESTS)
     if test != "wald":
         needs = Need.SCALED_RATIOS if test == "lr" else Need.SCORE
+        if test == "lr" and has_rao_scott(estimates):
+            needs = Need.MAXIMUM
         require(estimates, needs, f"A {TESTS[test]} test", instead)
     return test
 
@@ -143,7 +161,7 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
             return estimates.optimum
         return spec.maximise(spec.without_terms(set(terms)), (estimates.theta,))
 
-    results, factors = {}, dict.fromkeys(tested, 1.0)
+    results, pvalues, factors = {}, {}, dict.fromkeys(tested, 1.0)
     references = dict.fromkeys(tested, reference_of(estimates, test))
     for term in progress_bar(tested, "Testing terms", progress):
         above = frozenset(other for other in tested if spec.terms[other] > spec.terms[term])
@@ -157,6 +175,8 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
         if test == "lr":
             factors[term] = bartlett_factor(spec.group_levels, *spaces)
             gain, df = likelihood_ratio(fit_without(above), fit_without(both))
+            if spec.sample.design is not None:
+                gain, pvalues[term] = rao_scott(estimates, gain, _rows_within(estimates, *spaces))
             results[term] = gain / estimates.dispersion, df
         elif test == "wald":
             results[term] = _wald_within(estimates, *spaces)
@@ -164,6 +184,7 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
             score_test = ScoreTest(spec, fit_without(both), estimates)
             results[term] = score_test.statistic(*spaces)
     frame = test_frame(results, list(references.values()))
+    frame.loc[list(pvalues), "pvalue"] = list(pvalues.values())
     idle = "held by the constraints" if spec.constraints else "aliased with the others"
     spreads = "A random term's mean and spread are tested together"
     if test == "lr" and len(spec.zero_variances(())):

@@ -6,14 +6,17 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import linalg
 
 from mvglm.arrays import Array
+from mvglm.core.information import covariance_root
 from mvglm.core.problem import Optimum
 from mvglm.data.groups import Groups, check_cluster_count
-from mvglm.errors import ModelError, check_option, refuse_unknown
+from mvglm.errors import Caution, ModelError, check_option, listing, refuse_unknown
 from mvglm.inference.distributions import Reference
 from mvglm.inference.estimator import Estimator
 from mvglm.inference.group_level import GroupLevel
+from mvglm.inference.imputations import Imputations
 from mvglm.inference.sandwich import measured_score_variance, unseen_variance
 from mvglm.inference.specification import Specification
 
@@ -28,6 +31,8 @@ class Covariance:
     dispersion: float | None = None  # of a quasi-likelihood, whose statistics it divides
     free: Array | None = None  # under constraints, an orthonormal basis of what they leave
     levels: Sequence[GroupLevel] = ()  # they leave some functions fewer df
+    failed: Sequence[str] = ()  # the replicates that left something undetermined
+    imputations: Imputations | None = None  # of a pooled fit
 
     @property
     def reference(self) -> Reference:
@@ -38,21 +43,57 @@ class Covariance:
         free = None if spec.constraints is None else spec.problem.space.basis
         return replace(self, free=free, levels=spec.group_levels)
 
+    def widened(self, loadings: Array) -> Self:
+        """With further parameters of variance 1, whose covariances with θ are ``loadings``."""
+        more = np.eye(len(loadings))
+        return replace(
+            self,
+            matrix=np.block([[self.matrix, loadings.T], [loadings, more]]),
+            unseen=None if self.unseen is None else linalg.block_diag(self.unseen, 0 * more),
+            free=None if self.free is None else linalg.block_diag(self.free, more),
+        )
+
     @property
     def fewest_df(self) -> float:
         """Those of a function of all the parameters."""
         return min([self.df_inference, *(level.df for level in self.levels)])
 
-    def df_of(self, gradients: Array) -> Array:
-        """For functions with these gradients, (m, k)."""
+    def _complete_df(self, gradients: Array) -> Array:
         df = np.full(len(gradients), float(self.df_inference))
         for level in self.levels:
             df[level.bears_on(gradients) & (df > level.df)] = level.df
         return df
 
+    def df_of(self, gradients: Array) -> Array:
+        """For functions with these gradients, (m, k)."""
+        df = self._complete_df(gradients)
+        if self.imputations is None:
+            return df
+        return self.imputations.df_at(self.imputations.shares(gradients, self.matrix), df)
+
+    def _hotelling(self, count: int) -> float:
+        """The share of its df that a matrix from clusters has left for so many functions."""
+        is_rough = self.reference.whole_matrix and np.isfinite(self.df_inference)
+        share = 1 - (count - 1) / self.df_inference if is_rough else 1.0
+        return share if share > 0 else np.nan
+
+    def for_test(self, gradients: Array) -> Array:
+        """That of θ, as the joint test of these functions takes it.
+
+        Few imputations cannot show the whole matrix between them, so the D1 rule takes it to be
+        proportional to the one within.
+        """
+        if self.imputations is None:
+            return self.matrix
+        increase, count = self.imputations.increase(gradients, self.matrix)
+        return (self.matrix - self.imputations.between) * (1 + increase) / self._hotelling(count)
+
     def reference_for(self, gradients: Array) -> Reference:
         """For the joint test of these functions."""
-        df = self.df_of(gradients).min(initial=self.df_inference)
+        df = self._complete_df(gradients).min(initial=self.df_inference)
+        if self.imputations is not None:
+            df *= self._hotelling(self.imputations.increase(gradients, self.matrix)[1])
+            return Reference(self.imputations.joint_df(gradients, self.matrix, df), False)
         if df == self.df_inference:
             return self.reference
         return Reference(int(df), whole_matrix=False)
@@ -60,6 +101,8 @@ class Covariance:
     @property
     def note(self) -> str:
         """Says that a table's statistics are referred to t, if they are."""
+        if self.imputations is not None:
+            return "p-values and intervals are from t, on Barnard and Rubin's df."
         if self.levels:
             each = (
                 f"{one.df:,} df where they rest on the groups of {one.name}" for one in self.levels
@@ -132,13 +175,52 @@ class Variance(ABC):
     ) -> Covariance:
         """For estimates that have converged."""
 
+    @property
+    def is_clustered(self) -> bool:
+        return self.groups is not None
+
+    def measured(self, spec: Specification, optimum: Optimum) -> tuple[Array, int]:
+        """The variance of the score as the data show it, and the number of clusters."""
+        return measured_score_variance(spec, optimum, self.groups)
+
     def score_variance(
         self, spec: Specification, optimum: Optimum, estimator: Estimator[Any]
     ) -> tuple[Array, int]:
-        """The middle of the sandwich, and the number of clusters."""
-        measured, count = measured_score_variance(spec, optimum, self.groups)
+        """The same as the middle of the sandwich."""
+        measured, count = self.measured(spec, optimum)
         measured = estimator.score_variance(measured, spec.problem_at(optimum), optimum.theta)
         return spec.score_variance(measured, optimum), count
+
+    # In words
+
+    def facts(self, spec: Specification, covariance: Covariance) -> list[tuple[str, str]]:
+        """For the top of a summary."""
+        if self.groups is None:
+            return []
+        name, count = self.groups.name, covariance.df_inference + 1
+        if self.groups.crossed is not None:
+            return [("Clusters", f"{name} × {self.groups.crossed.name}")]
+        return [("Clusters", f"{int(count):,} ({name})" if np.isfinite(count) else name)]
+
+    def notes(self, spec: Specification) -> list[str]:
+        """For the foot of a summary."""
+        return []
+
+    def cautions(
+        self, spec: Specification, covariance: Covariance, unmeasured: list[str]
+    ) -> list[Caution]:
+        """Why these parameters have no standard error."""
+        if self.groups is None or not unmeasured:
+            return []
+        names = listing(one.name.strip("<>") for one in self.groups.ways)
+        message = (
+            f"The cluster sandwich is degenerate for {listing(unmeasured, 8)}: each rests on one "
+            f"or very few clusters of {names}, whose residuals the fit has made cancel. "
+            "Their standard errors would be far too small, so they are NaN. The other estimates "
+            "are not affected. Merge such levels, transform a covariate that is extreme in a few "
+            "clusters, or use fewer terms that describe whole clusters."
+        )
+        return [Caution("IdentificationWarning", message)]
 
 
 class ObservedInformation(Variance):
@@ -194,7 +276,8 @@ class Sandwich(Variance):
         if self.groups is None:
             return Covariance(bread @ meat @ bread)
         check_cluster_count(self.groups.name, count)
-        unseen = unseen_variance(spec, optimum, self.groups, bread)
+        found = (unseen_variance(spec, optimum, one, bread) for one in self.groups.ways)
+        unseen = _of_either([one for one in found if one is not None], bread)
         return Covariance(bread @ meat @ bread, count - 1, unseen)
 
 
@@ -202,6 +285,16 @@ class ClusterSandwich(Sandwich):
     name = "cluster"
     description = "cluster sandwich"
     needs_groups = True
+
+
+def _of_either(unseen: list[Array], bread: Array) -> Array | None:
+    """One `unseen_variance` that withholds at least what any of these does."""
+    if len(unseen) < 2:
+        return unseen[0] if unseen else None
+    root = covariance_root(bread)
+    to_units = np.linalg.pinv(root)
+    values, vectors = np.linalg.eigh(to_units @ (unseen[1] - unseen[0]) @ to_units.T)
+    return unseen[0] + (root @ vectors * values.clip(0)) @ (root @ vectors).T
 
 
 VARIANCES: dict[str, type[Variance]] = {
@@ -227,6 +320,14 @@ def read_variance(spec: Specification, cov_type: str, cov_kwds: Mapping[str, Any
         raise ModelError(
             f"cov_type={name!r} and cov_kwds={{'groups': 'column'}} go together. Pass both."
         )
+    if (design := spec.sample.design) is not None:
+        own = "replicates" if design.replicates else "linearized"
+        if cov_type not in (ObservedInformation.name, own):
+            raise ModelError(
+                f"cov_type={cov_type!r} would ignore the design, which gives the standard errors. "
+                "Leave it out. Clusters belong in the design's psu=."
+            )
+        variance = VARIANCES[own]
     if variance is ObservedInformation and spec.has_sampling_weights:
         variance = Sandwich
     return variance.read(spec, **cov_kwds)

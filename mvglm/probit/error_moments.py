@@ -95,7 +95,7 @@ class ErrorMoments:
 def integration_error(estimates: Estimates[ChoiceSpec]) -> Integration | None:
     """The error of a simulated fit, measured with points that the fit never saw."""
     spec = estimates.spec
-    if not (isinstance(spec, CorrelatedSpec) and spec.simulated):
+    if not (isinstance(spec, CorrelatedSpec) and spec.is_simulated):
         return None
     return estimates.learnt.record("integration", Integration, lambda: _measured(spec, estimates))
 

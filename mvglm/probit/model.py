@@ -8,6 +8,7 @@ from mvglm.base.declaration import public_model
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.model import ChoiceModel
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.errors import check_option
 from mvglm.integrate.points import read_draws, read_seed
 from mvglm.probit.independent import IndependentProbit
@@ -119,6 +120,8 @@ class ConditionalProbit(ChoiceModel[ProbitResults]):
         alternatives: Sequence[Any] | None = None,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         missing: str = "drop",
         eval_env: Any = 0,

@@ -49,7 +49,7 @@ class ProbitResults(ChoiceResults):
         spec, optimum = self._spec, self._estimates.optimum
         # Ridges are recognised by the points that all sets share.
         own_points = not optimum.flat.shape[1] and market.weights.any()
-        if isinstance(spec, CorrelatedSpec) and spec.simulated and own_points:
+        if isinstance(spec, CorrelatedSpec) and spec.is_simulated and own_points:
             return AveragingPredictor(self._estimates, spec.prediction_kernel(optimum), market)
         return super()._for_effects(market)
 

@@ -113,12 +113,12 @@ class CorrelatedSpec(IndependentSpec):
         others = others[np.argsort(unchosen, kind="stable")]
         self.differenced = [self.alternatives[a] for a in others]
         self.draws, self.prediction_points = draws, max(draws or 0, PREDICTION_POINTS)
-        self.simulated = sample.totals.sizes[-1] > MOST_DIMENSIONS + 1
+        self.is_simulated = sample.totals.sizes[-1] > MOST_DIMENSIONS + 1
         self.kernel = CorrelatedKernel(
             n_columns=self.n_columns,
             contrasts=np.eye(len(self.alternatives))[:, others],
             points=draws or _UNFITTED_POINTS,
-            shrinkage=1e-3 if self.simulated else 1e-4,
+            shrinkage=1e-3 if self.is_simulated else 1e-4,
             seed=seed,
         )
         self.factor_names = [
@@ -130,7 +130,7 @@ class CorrelatedSpec(IndependentSpec):
     # The likelihood
 
     def _blocks(self, clusters: Array | None = None) -> Parts[Any]:
-        if not self.simulated:
+        if not self.is_simulated:
             return self.encoder.blocks(self.sets, clusters).with_threads(len(self.sets) > 5000)
         blocks = []
         for which, _, block, _ in self.encoder.encode(self.sets):
@@ -172,9 +172,9 @@ class CorrelatedSpec(IndependentSpec):
         maxiter: int = MAXITER,
         progress: bool = False,
     ) -> Optimum:
-        effort = Effort(3, 6, 2) if self.simulated else Effort(5, 12, 3)
+        effort = Effort(3, 6, 2) if self.is_simulated else Effort(5, 12, 3)
         if space is not None:  # a refit starts from the whole model's maximum too
-            effort = Effort(1, 3, 2) if self.simulated else Effort(2, 6, 3)
+            effort = Effort(1, 3, 2) if self.is_simulated else Effort(2, 6, 3)
         if (space := space or self.problem.space).columns is None:
             linear = self.independent_optimum
         else:
@@ -184,7 +184,7 @@ class CorrelatedSpec(IndependentSpec):
             with_common_points = replace(problem, blocks=self.logit.blocks)
             identified = identified_part(with_common_points)
             with _with_progress(problem.within(identified), progress) as shown:
-                found = search(shown, starts, effort, self.simulated and not self.draws, maxiter)
+                found = search(shown, starts, effort, self.is_simulated and not self.draws, maxiter)
             if not (n_held := problem.space.dimension - identified.dimension):
                 return found
             predicting = with_common_points.with_kernel(points=self.prediction_points)
@@ -234,7 +234,7 @@ class CorrelatedSpec(IndependentSpec):
             "Model: the choice has the highest V_j + e_j, where the errors e are normal. The "
             f"differences e_j - e_{ref} have a free covariance, with the variance of "
             f"e_{self.differenced[0]} - e_{ref} fixed at 2 to set the scale.",
-            "" if self.simulated else "Integration: deterministic, with no simulation error.",
+            "" if self.is_simulated else "Integration: deterministic, with no simulation error.",
         ]
 
     @property

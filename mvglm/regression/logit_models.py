@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from mvglm.base.declaration import public_model
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.regression import families
 from mvglm.regression.model import NominalModel, RegressionModel
 
@@ -81,6 +82,8 @@ class Cumulative(RegressionModel):
         sign: str = "+",
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         categories: Sequence[Any] | None = None,
         missing: str = "drop",
@@ -124,6 +127,8 @@ class AdjacentCategory(RegressionModel):
         nonparallel: bool | str | Sequence[str] = False,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         categories: Sequence[Any] | None = None,
         missing: str = "drop",
@@ -170,6 +175,8 @@ class ContinuationRatio(RegressionModel):
         nonparallel: bool | str | Sequence[str] = False,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         categories: Sequence[Any] | None = None,
         missing: str = "drop",

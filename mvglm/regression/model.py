@@ -14,6 +14,7 @@ from mvglm.base.model import Model
 from mvglm.core.maximise import MAXITER
 from mvglm.data.formula import caller_variables, parse_formula
 from mvglm.data.source import Source
+from mvglm.data.survey_design import SurveyDesign, read_design
 from mvglm.errors import ModelError, issue, plain
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.estimator import MaximumLikelihood
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 VARIANCES[Quasi.name] = Quasi
-_ROLES = ("freq_weights", "weights", "offset")
+_ROLES = ("freq_weights", "weights", "subpop", "offset")
 
 
 class RegressionModel(Model[RegressionResults]):
@@ -74,6 +75,8 @@ class RegressionModel(Model[RegressionResults]):
         *,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         categories: Sequence[Any] | None = None,
         missing: str = "drop",
@@ -93,6 +96,11 @@ class RegressionModel(Model[RegressionResults]):
         weights : str, Series or array, optional
             Sampling weights. The covariance is then the sandwich, the default tests follow it,
             and those that need a likelihood are refused.
+        design : SurveyDesign, optional
+            A survey's weights with its strata and PSUs, or its replicate weights. Every standard
+            error, test and interval then follows it.
+        subpop : str, Series or array, optional
+            True for the rows to fit, in a survey. The others still count in its design.
         offset : str, Series or array, optional
             Enters every equation like a covariate with coefficient 1.
         categories : list, optional
@@ -115,7 +123,8 @@ class RegressionModel(Model[RegressionResults]):
     ) -> RegressionSpec:
         if "nonparallel" in options:
             options["nonparallel"] = _term_list(options["nonparallel"])
-        shared = (*_ROLES, "categories", "missing", "scale")
+        design = read_design(options)
+        shared = (*_ROLES, "design", "categories", "missing", "scale")
         family = self._family(**{k: v for k, v in options.items() if k not in shared})
         scale = None if options.get("scale") is None else parse_formula(options["scale"], "scale")
         sample = RegressionSample(
@@ -127,6 +136,7 @@ class RegressionModel(Model[RegressionResults]):
             options["missing"],
             family.ordinal,
             family.nonparallel,
+            design,
         )
         options |= sample.roles | {"categories": sample.categories}
         spec = RegressionSpec(sample, family, self._formula, scale, learnt=sample.learnt)
@@ -345,6 +355,8 @@ class NominalModel(RegressionModel):
         ref: Any = None,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         categories: Sequence[Any] | None = None,
         missing: str = "drop",

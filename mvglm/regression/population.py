@@ -37,20 +37,24 @@ def population_of(
     """The subjects of the fit or of ``newdata``; just one, if the settings leave nothing open."""
     spec, variables, words = estimates.spec, estimates.spec.variables, "the subjects of the fit"
     cells: Parts[Cells]
-    over, given = _read_over(over, variables.names)
+    asked, is_sample = over, False
+    over, given = _read_over(asked, variables.names)
     if newdata is not None:
         cells, words = _new_cells(spec, newdata, settings[0], over, given, weights), "the new data"
     elif len(settings[0]) == len(variables.names) > 0 and not (over or spec.sample.given_ids):
         cells = _cells(variables.table(variables.grid(settings[0])), np.ones(1))
+    elif estimates.imputations:
+        return population_of(estimates.imputations[0], quantity, settings, asked, weights)
     else:
-        cells = _fitted_cells(spec, over, given, weights)
+        cells, is_sample = _fitted_cells(spec, over, given, weights), True
     predictor = RegressionPredictor.of(estimates, portable=not cells.in_memory)
     changes = partial(changes_of, predictor, quantity, variables.steps, variables.sloped)
     cached = max(2**21 // len(spec.modelled) ** 2, 256)  # the derivatives must stay in the cache
     size = min(predictor.encoder.rows_per_block, 8192, cached)
     names = list(dict.fromkeys([*predictor.variables, *over]))
     parts = cells.with_threads(False).expand(partial(_subjects, names, size, newdata is not None))
-    return Population(parts, changes, predictor, quantity.labels(spec.categories), over, words)
+    labels = quantity.labels(spec.categories)
+    return Population(parts, changes, predictor, labels, over, words, is_sample)
 
 
 def _read_over(over: Any, taken: list[str]) -> tuple[list[str], dict[str, pd.Series]]:
@@ -87,7 +91,7 @@ def _fitted_cells(
 ) -> Parts[Cells]:
     sample, name = spec.sample, weights if isinstance(weights, str) else "<weights>"
     named = [one for one in over if one not in given]
-    if weights is None and {*over} <= {*sample.keys}:
+    if weights is None and {*over} <= {*sample.keys} and sample.design is None:
         return spec.pooled
     if isinstance(weights, str):
         named.append(sample.source.require(name, "weights="))

@@ -33,6 +33,10 @@ class Subjects:
     def of(cls, table: Table, strict: bool) -> Self:
         return cls(table, np.broadcast_to(1.0, len(table)), strict)
 
+    @property
+    def positions(self) -> Array:
+        return self.table.positions
+
     def changed(self, columns: Mapping[str, Column], strict: bool = False) -> Self:
         return replace(self, table=self.table.detached().joined(columns), strict=strict)
 

@@ -243,6 +243,10 @@ class RegressionResults(Results):
             ``"class"`` give a Series.
         """
         newdata = self.model._as_data(newdata)
+        if newdata is None and self._estimates.imputations:
+            return self._mean_prediction(
+                which, scores=scores, offset=offset, conditional=conditional
+            )
         return predictions.predict(
             self._given(conditional, newdata, errors=False), newdata, which, scores, offset
         )
@@ -317,8 +321,15 @@ class RegressionResults(Results):
         settings = read_settings(self._spec.variables, at)
         newdata = self.model._as_data(newdata)
         estimates = self._given(conditional, newdata)
-        population = population_of(estimates, quantity, settings, over, weights, newdata)
-        return Request(estimates, population, quantity, at, settings, categories)
+        of = partial(
+            population_of,
+            quantity=quantity,
+            settings=settings,
+            over=over,
+            weights=weights,
+            newdata=newdata,
+        )
+        return Request(estimates, of(estimates), of, quantity, at, settings, categories)
 
     def margins(
         self,

@@ -63,7 +63,10 @@ def regression_summary(
     about = about_response(spec)
     rows: list[list[str]] = []
     notes = []
-    if not has(estimates, Need.UNWEIGHTED):
+    if sample.design is not None or estimates.imputations:
+        allowed = "imputation" if sample.design is None else "design"
+        notes.append(f"anova(), margins() and the other results allow for the {allowed}.")
+    elif not has(estimates, Need.UNWEIGHTED):
         notes.append(
             f"With the sampling weights {listing([sample.roles['weights'].strip('<>')])}, G² and "
             "likelihood ratios are not valid. anova() and the other tests allow for the weights."

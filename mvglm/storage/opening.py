@@ -47,6 +47,8 @@ def open_stored(stored: dict[str, Any], how: Opening) -> Any:
             f"This fit was saved in format {version}, and this release of mvglm reads up to format "
             f"{FORMAT_VERSION}. Upgrade mvglm."
         )
+    if "imputations" in stored:
+        return _pooled(stored["imputations"], how)
     if version > 1:
         return _opened(decode(stored), how)
     state = format1.migrated(stored)
@@ -56,6 +58,15 @@ def open_stored(stored: dict[str, Any], how: Opening) -> Any:
     # It has no fingerprint, so its own rows give one.
     again = for_pickle(whole.model._recipe(True), whole._spec, whole._estimates, rows=False)
     return _opened(decode(again) | {"names": state["names"]}, how)
+
+
+def _pooled(states: list[dict[str, Any]], how: Opening) -> Any:
+    frames = [None] * len(states) if how.data is None else how.data
+    if not isinstance(frames, list | tuple) or len(frames) != len(states):
+        raise DataError(f"It pools {len(states)} fits, so data= must be a list of their frames.")
+    pairs = zip(states, frames, strict=True)
+    first, *others = (_opened(decode(state), replace(how, data=data)) for state, data in pairs)
+    return first._pooled_with(others)
 
 
 def _opened(state: dict[str, Any], how: Opening) -> Any:
@@ -80,6 +91,7 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
         return model
     estimator: Any = model._estimator(fit["method"])
     groups = ids.get("clusters")
+    groups = groups and groups._replace(crossed=ids.get("second clusters"))
     if "association" in fit:  # see `OfVisits`
         own = {"association": fit["association"], "groups": groups, "visits": ids.get("visits")}
         estimator = replace(estimator, **own)
@@ -130,6 +142,8 @@ def _estimates(
     optimum = Optimum.from_plain(fit["optimum"]).mapped(change)
     unseen = None if fit["unseen"] is None else change @ fit["unseen"] @ change.T
     matrix = change @ fit["covariance"] @ change.T
-    covariance = Covariance(matrix, fit["df_inference"], unseen, fit["dispersion"]).under(spec)
+    covariance = Covariance(
+        matrix, fit["df_inference"], unseen, fit["dispersion"], failed=fit.get("failed", ())
+    ).under(spec)
     variance = VARIANCES[fit["cov_type"]](groups, **fit["cov_kwds"])
     return Estimates(spec, optimum, covariance, estimator, variance, Learnt(fit["learnt"]))

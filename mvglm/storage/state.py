@@ -1,5 +1,6 @@
 """All that is kept of a model and its fit."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -77,6 +78,11 @@ def for_pickle(
     return encode(state, keep_foreign=True)
 
 
+def of_imputations(states: Iterable[dict[str, Any]]) -> dict[str, Any]:
+    """A pooled fit is stored as the fits that it pools."""
+    return {"format_version": FORMAT_VERSION, "imputations": list(states)}
+
+
 def computed_terms(sample: Sample) -> list[Factor]:
     """The factors that are more than a column."""
     return [factor for factor in sample.every_factor if factor.expression.column is None]
@@ -95,7 +101,7 @@ def _state(
         tables = sample.source.read(sample.columns)
         return {
             "labels": list(tables.first(lambda table: table.label_types(sample.columns))),
-            "n_rows": sample.missing_counts.n_rows,
+            "n_rows": tables.total(len),
             "columns": fingerprint.of_columns(tables, sample.columns),
             "terms": {factor.code: total for factor, total in zip(computed, totals, strict=True)},
         }
@@ -115,8 +121,10 @@ def _state(
 
 
 def _ids(estimates: Estimates[Specification] | None) -> dict[str, Groups | None]:
-    """The columns that a fit reads besides its model's. Only GEE has the key "visits"."""
+    """The columns that a fit reads besides its model's. All fits have the key "clusters"."""
     ids = {"clusters": None if estimates is None else estimates.variance.groups}
+    if ids["clusters"] is not None and ids["clusters"].crossed is not None:
+        ids["second clusters"] = ids["clusters"].crossed
     if estimates is not None and isinstance(estimates.estimator, OfVisits):
         ids["visits"] = estimates.estimator.visits
     return ids
@@ -124,7 +132,8 @@ def _ids(estimates: Estimates[Specification] | None) -> dict[str, Groups | None]
 
 def id_names(fit: dict[str, Any] | None) -> dict[str, str]:
     """The names of those that a stored fit has."""
-    return {role: fit[role] for role in ("clusters", "visits") if fit and fit.get(role) is not None}
+    roles = "clusters", "second clusters", "visits"
+    return {role: fit[role] for role in roles if fit and fit.get(role) is not None}
 
 
 def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
@@ -143,6 +152,7 @@ def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
         "covariance": estimates.covariance.matrix,
         "df_inference": estimates.df_inference,
         "unseen": estimates.covariance.unseen,
+        "failed": list(estimates.covariance.failed),
         "dispersion": estimates.covariance.dispersion,
         "cov_kwds": {k: v for k, v in plain_fields(estimates.variance).items() if k != "groups"},
         "constraints": spec.constraints and plain_fields(spec.constraints),

@@ -40,7 +40,8 @@ def check_choices(sample: ChoiceSample, ordinal: bool, listed: bool) -> None:
         check_digit_order(repr(sample.alt), alternatives, "alternatives")
     if sample.ranked and sample.response.expression.column:
         _check_ranks(sample)
-    _check_weights(sample)
+    if sample.design is None:
+        _check_weights(sample)
     check_covariates(sample.factors, InMemory([Weighted(sets.table, subjects)]), formula=True)
 
 

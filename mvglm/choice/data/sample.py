@@ -21,6 +21,8 @@ from mvglm.data.learnt import plain_fields
 from mvglm.data.sample import Sample
 from mvglm.data.screening import MissingCounts, RequiredValues, numeric_column, weight_column
 from mvglm.data.source import FrameSource, Source
+from mvglm.data.survey import check_rows_are_units, check_whole_sets
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.data.table import Labels, Table, as_labels
 from mvglm.errors import DataError, ModelError, check_option, counted, listing, needs_rows
 
@@ -81,6 +83,7 @@ class ChoiceSample(Sample):
         missing: str,
         ranked: bool,
         ordinal: bool,
+        design: SurveyDesign | None,
     ) -> None:
         """``roles`` names further columns, such as weights, whose gaps also drop a set.
 
@@ -102,16 +105,18 @@ class ChoiceSample(Sample):
         scope = Scope(source, variables, formulas.values())
         self.formulas, self.ranked = formulas, ranked
         self.response = read_factor(formulas[""].response[0], scope)
-        super().__init__(scope, list(formulas.values()), roles)
+        super().__init__(scope, list(formulas.values()), roles, design)
         several = isinstance(case, list | tuple) and not source.is_vector(case)
         ids = list(case) if several else [case]
         self.case = [source.column_for("case", one) for one in ids]
         self.alt = source.column_for("alt", alt)
         needed = [self.alt, *self.variables, *self.roles.values()]
-        self.columns = list(dict.fromkeys([*self.case, *needed, *self.response.columns]))
+        others = [*self.response.columns, *self.design_columns]
+        self.columns = list(dict.fromkeys([*self.case, *needed, *others]))
+        check_rows_are_units(design, "freq_weights" in self.roles)
 
         every = self.every_factor = [*self.factors, self.response]
-        tables = compute_stateless(every, source.hold(self.columns))
+        tables = compute_stateless(every, self._held())
         if self.has_rows:
             self._read_sets(tables.first(lambda table: table), alternatives, missing, ordinal)
         else:
@@ -121,6 +126,8 @@ class ChoiceSample(Sample):
 
     def _read_sets(self, table: Table, alternatives: Any, missing: str, ordinal: bool) -> None:
         labels, ranked = alternatives_of(table, self.alt), self.ranked
+        if len(table) < table.full_length:
+            check_whole_sets(table, self.case)
         self.alt_type = replace(labels, codes=labels.codes[:0], levels=[])
         self.alternatives = self._order(labels, alternatives, ordinal)
         sets = group_rows(table, self.case, labels.codes_in(self.alternatives), self.alternatives)

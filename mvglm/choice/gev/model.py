@@ -9,6 +9,7 @@ from mvglm.choice.gev.specification import NestedSpec, OrderedSpec
 from mvglm.choice.model import ChoiceModel
 from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.errors import check_option
 
 
@@ -60,6 +61,8 @@ class NestedLogit(ChoiceModel[ChoiceResults]):
         alternatives: Sequence[Any] | None = None,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         missing: str = "drop",
         eval_env: Any = 0,
@@ -120,6 +123,8 @@ class OrderedGEV(ChoiceModel[ChoiceResults]):
         alternatives: Sequence[Any] | None = None,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         missing: str = "drop",
         eval_env: Any = 0,

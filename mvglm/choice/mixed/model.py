@@ -8,6 +8,7 @@ from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.mixed.results import MixedResults
 from mvglm.choice.mixed.specification import MixedSpec
 from mvglm.choice.model import ChoiceModel
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.integrate.points import read_draws, read_seed
 
 
@@ -78,6 +79,8 @@ class MixedLogit(ChoiceModel[MixedResults]):
         alternatives: Sequence[Any] | None = None,
         freq_weights: Any = None,
         weights: Any = None,
+        design: SurveyDesign | None = None,
+        subpop: Any = None,
         offset: Any = None,
         missing: str = "drop",
         eval_env: Any = 0,

@@ -64,7 +64,8 @@ class MixedSpec(ChoiceSpec):
         self.draws, self.seed = draws, seed
         self.panel = self.learnt.record("people", PanelTotals, lambda: self.people.totals())
         self.has_expected_information = self.panel.most_sets == 1
-        self.mean_weight = self.panel.mean_weight
+        self.mean_weight, self.is_simulated = self.panel.mean_weight, True
+        self.chooser_ids = [sample.roles["panel"]] if "panel" in sample.roles else sample.case
         self.random = RandomTerms.read(self.linear, random, correlated, self._typical_sizes)
         self.tastes, self.parameters = self.random.tastes, self.random.parameters
         if sample.has_rows:

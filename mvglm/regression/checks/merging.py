@@ -9,6 +9,7 @@ import pandas as pd
 from mvglm.core.subspace import span_and_complement
 from mvglm.errors import ModelError
 from mvglm.inference.capabilities import reference_of
+from mvglm.inference.distributions import Reference
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import test_frame
 from mvglm.inference.terms import restriction_test
@@ -56,8 +57,11 @@ def merging_tests(
         tests[f"{labels[pair[0]]}, {labels[pair[1]]}"] = found = _merged(estimates, pair, test)
     frame: pd.DataFrame = test_frame(
         {name: (one.statistic, one.df) for name, one in tests.items()},
-        reference_of(estimates, found.kind),
+        [Reference(one.df_denom, whole_matrix=False) for one in tests.values()]
+        if estimates.imputations or found.kind == "lr"
+        else reference_of(estimates, found.kind),
     )
+    frame["pvalue"] = [one.pvalue for one in tests.values()]
     return ResultTable.of(
         frame.rename_axis("categories"),
         f"{found.title.partition(' of merging')[0]}s of merging two categories",

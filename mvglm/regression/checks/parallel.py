@@ -12,6 +12,7 @@ from mvglm.core.problem import Problem
 from mvglm.core.subspace import Subspace
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.capabilities import Need, has, reference_of, require
+from mvglm.inference.distributions import Reference
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import (
     Statistic,
@@ -23,6 +24,7 @@ from mvglm.inference.hypotheses import (
     test_frame,
     wald_statistic,
 )
+from mvglm.inference.pooling import pooled, with_rows
 from mvglm.inference.score import ScoreTest
 from mvglm.progress import progress_bar
 from mvglm.regression import ratios
@@ -77,6 +79,7 @@ def test_parallel(
     estimates: Estimates[RegressionSpec], method: str | None, information: str, progress: bool
 ) -> HypothesisTest:
     """The overall test, with a table by term."""
+    estimates = with_rows(estimates)
     if method is None:
         method = "score" if has(estimates, Need.LIKELIHOOD) else "wald"
     check_option("method", method, ("score", "lr", "brant", "wald"))
@@ -97,6 +100,7 @@ def test_parallel(
         require(estimates, *_NEEDS[method], "Call test_parallel() with no argument.")
     require(estimates, Need.CONVERGENCE | Need.UNCONSTRAINED, "A test of parallel slopes")
     larger = _NonParallel(estimates, shared)
+    references = [reference_of(estimates, method)] * len(larger.freed)
     if method == "score":
         tests, notes = _score_tests(larger, information)
     elif method == "lr":
@@ -104,15 +108,15 @@ def test_parallel(
     elif method == "brant" and isinstance(spec.kernel.ratio, ratios.Cumulative):
         tests, notes = _brant_tests(larger, spec.kernel.ratio.link)
     else:
-        tests, notes = _wald_tests(larger)
+        tests, notes, references = _wald_tests(larger)
     return hypothesis_test(
         list(tests.values())[-1],
-        reference_of(estimates, method),
+        references[-1],
         method,
         "of parallel slopes",
         "each parallel term has the same slope in all equations",
         notes,
-        test_frame(tests, reference_of(estimates, method)),
+        test_frame(tests, references),
     )
 
 
@@ -151,16 +155,21 @@ def _lr_tests(larger: _NonParallel, progress: bool) -> tuple[_Tests, list[str]]:
     return tests, notes
 
 
-def _wald_tests(larger: _NonParallel) -> tuple[_Tests, list[str]]:
+def _wald_tests(larger: _NonParallel) -> tuple[_Tests, list[str], list[Reference]]:
     fitted = larger.estimates
-    free = fitted.refit(larger.spec, (larger.theta,) if has(fitted, Need.ML_ESTIMATOR) else ())
+    if fitted.imputations:
+        each = [one.refit(one.spec.variant(nonparallel=True)) for one in fitted.imputations]
+        free = pooled(each, larger.spec)
+    else:
+        free = fitted.refit(larger.spec, (larger.theta,) if has(fitted, Need.ML_ESTIMATOR) else ())
     optimum = free.optimum
     rows = {name: larger.differences(terms) for name, terms in larger.freed.items()}
     tests = {name: wald_statistic(free, r @ optimum.theta, r) for name, r in rows.items()}
     notes = _infinite_note(tests)
-    if fitted.is_clustered and optimum.direction is None:
+    if (fitted.is_clustered or fitted.imputations) and optimum.direction is None:
         notes = method_notes(free, "wald", tests.values())
-    return tests, ["From the non-parallel fit, with the other terms free.", *notes]
+    references = [free.covariance.reference_for(one) for one in rows.values()]
+    return tests, ["From the non-parallel fit, with the other terms free.", *notes], references
 
 
 def _infinite_note(tests: _Tests) -> list[str]:

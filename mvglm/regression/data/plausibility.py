@@ -32,7 +32,8 @@ def check_regression(sample: RegressionSample, ordinal: bool, endog: Any = None)
             ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
             if response.is_counts and not ordered:
                 check_column_order(sample.categories)
-    check_weights(sample)
+    if sample.design is None:
+        check_weights(sample)
     check_covariates(sample.factors, sample.rows, formula=endog is None)
 
 

@@ -16,6 +16,8 @@ from mvglm.data.formula import Formula, Term, find_term
 from mvglm.data.sample import Sample
 from mvglm.data.screening import MissingCounts, RequiredValues, numeric_column, weight_column
 from mvglm.data.source import FrameSource, Source
+from mvglm.data.survey import check_rows_are_units
+from mvglm.data.survey_design import SurveyDesign
 from mvglm.data.table import Table
 from mvglm.errors import DataError, ModelError, check_option, listing, needs_rows
 from mvglm.regression.data.cells import Cells, cells_of_counts
@@ -100,18 +102,20 @@ class RegressionSample(Sample):
         missing: str,
         ordinal: bool,
         nonparallel: bool | Sequence[str] = False,
+        design: SurveyDesign | None = None,
     ) -> None:
         check_option("missing", missing, ("drop", "raise"))
         scope = Scope(source, variables, formulas)
         self.response = Response(formulas[0].response, scope)
-        super().__init__(scope, formulas, roles)
+        super().__init__(scope, formulas, roles, design)
         ids = [source.require(name, "The groups of a random term") for name in formulas[0].ids]
-        self.columns = list(
-            dict.fromkeys([*self.response.variables, *self.variables, *self.roles.values(), *ids])
-        )
+        others = [*self.roles.values(), *ids, *self.design_columns]
+        self.columns = list(dict.fromkeys([*self.response.variables, *self.variables, *others]))
+        grouped = self.response.is_counts or "freq_weights" in self.roles
+        check_rows_are_units(design, grouped)
 
         every = self.every_factor = [*self.response.factors, *self.factors]
-        tables = compute_stateless(every, source.hold(self.columns))
+        tables = compute_stateless(every, self._held())
         needs = RequiredValues.of(every, self.roles.values())
         self.missing_counts = self.learnt.record(
             "missing", MissingCounts, lambda: tables.total(needs.count_missing)

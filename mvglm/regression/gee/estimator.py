@@ -143,6 +143,11 @@ def read_gee(
             f"A {spec.title.lower()} has no GEE. Use BaselineCategory, or call "
             "fit(cov_type='cluster', cov_kwds={'groups': ...})."
         )
+    if spec.sample.design is not None:
+        raise ModelError(
+            "fit() already allows for all dependence within the design's PSUs, as GEE with "
+            "independence would. Call that."
+        )
     if association == "exchangeable":
         raise ModelError("association='exchangeable' is called 'uniform' here.")
     check_option("association", association, ASSOCIATIONS)

@@ -1,7 +1,8 @@
 """A regression's probabilities against a variable."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 from math import prod
 from typing import Any
@@ -18,6 +19,7 @@ from mvglm.inference.contrasts import Scale
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
 from mvglm.inference.quantities import Quantity
+from mvglm.inference.sampled_averages import with_covariance
 from mvglm.inference.variables import Variable
 from mvglm.regression.plots.observed import Axis, observed_proportions, usual_values
 from mvglm.regression.population import population_of
@@ -61,6 +63,8 @@ def plot(
     quantity, alpha = _read_quantity(spec, options), None if stacked else options.alpha
     if alpha is not None:
         check_alpha(alpha)
+    if estimates.imputations:  # imputed values were not observed
+        options = replace(options, observed=False)
     if options.observed:
         instead = "Or pass observed=False, and for a number its range in at=."
         require(estimates, Need.ROWS, "Drawing the observed proportions", instead)
@@ -184,12 +188,15 @@ def _averaged(
     estimates: Estimates[RegressionSpec], at: dict[str, Any], quantity: Quantity, alpha: float
 ) -> dict[str, Array]:
     settings = read_settings(estimates.spec.variables, at)
-    population = population_of(estimates, quantity, settings, [])
-    found = population.margins(settings, {})
+    of = partial(population_of, quantity=quantity, settings=settings, over=[])
+    population = of(estimates)
+    found, covariance = with_covariance(
+        estimates, of, lambda one: one.margins(settings, {}), population
+    )
     if np.isnan(found.values[:, 0]).all():
         raise population.predictor.nothing_to_draw()
     issue(population.cautions(found, "The plot has gaps: some averages"))
-    columns = Scale("logit", *quantity.bounds).columns(found.values, estimates.covariance, alpha)
+    columns = Scale("logit", *quantity.bounds).columns(found.values, covariance, alpha)
     return {name: column.reshape(len(settings), -1).T for name, column in columns.items()}
 
 
