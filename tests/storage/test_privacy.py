@@ -61,9 +61,23 @@ def ordinal(formula, **options):
     return lambda frame: Cumulative.from_formula(formula, frame).fit(**options)
 
 
+def surveyed(frame):
+    design = mvglm.SurveyDesign("w", strata="ward", psu="id")
+    frame = frame.assign(w=1 + frame["z"].abs())
+    return Cumulative.from_formula("y ~ x", frame, design=design, subpop=frame["z"] < 1).fit()
+
+
 FITS = {
     "plain": (patients, ordinal("y ~ x + g")),
     "clusters": (patients, ordinal("y ~ x", cov_type="cluster", cov_kwds={"groups": "ward"})),
+    "random effects": (patients, ordinal("y ~ x + (1 | ward)")),
+    "gee": (patients, lambda frame: Cumulative.from_formula("y ~ x", frame).fit_gee("ward")),
+    "two-way": (
+        patients,
+        ordinal("y ~ x", cov_type="cluster", cov_kwds={"groups": ["ward", "id"]}),
+    ),
+    "survey": (patients, surveyed),
+    "pooled": (patients, lambda d: mvglm.pool([surveyed(d), surveyed(d.assign(x=d["x"] * 1.1))])),
     "steps": (patients, ordinal("y ~ I(x > 0) + pd.cut(z, [-9, 0, 9]) + center(x)")),
     "ranks": (patients, ordinal("y ~ I(x - x.mean()) + z.rank()")),
     "parts of ids": (patients, ordinal("y ~ x + C(id.str[-1]) + coded.str.len()")),

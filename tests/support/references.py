@@ -10,6 +10,7 @@ FOLDER = Path(__file__).parents[1] / "reference"
 FITS = {case["id"]: case for case in json.loads((FOLDER / "fits.json").read_bytes())["cases"]}
 AFTER_FIT = json.loads((FOLDER / "after_fit.json").read_bytes())
 MARGINS = json.loads((FOLDER / "margins.json").read_bytes())
+SURVEYS = json.loads((FOLDER / "surveys.json").read_bytes())
 PUBLISHED = json.loads((FOLDER / "published.json").read_bytes())["values"]
 
 CLASSES = {

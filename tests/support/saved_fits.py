@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from survey_designs import REPLICATES, STRATIFIED, completed, health
 
 import mvglm
 from mvglm.datasets import load
@@ -131,7 +132,18 @@ SAVED_FITS = {
     "pandas3": pandas_values,
     "function": own_function,  # by Python 3.11
 }
+
+
 # These are of format 2 alone.
+def surveyed(**options):
+    return mvglm.Cumulative.from_formula("health ~ age + sex", health(), **options).fit()
+
+
+def pooled():
+    models = (mvglm.Cumulative.from_formula("health ~ bmi", d) for d in completed(health())[:3])
+    return mvglm.pool([model.fit() for model in models])
+
+
 LATER_FITS = {
     "transforms": transforms,
     "constrained": lambda: mvglm.Cumulative.from_formula(
@@ -152,6 +164,13 @@ LATER_FITS = {
     "gee": lambda: mvglm.Cumulative.from_formula(
         "minutes ~ occasion * treatment", load("insomnia")
     ).fit_gee("patient", "occasion", "category.exch"),
+    "two_way": lambda: mvglm.Cumulative.from_formula("rating ~ contact", load("wine")).fit(
+        cov_type="cluster", cov_kwds={"groups": ["judge", "bottle"]}
+    ),
+    "survey": lambda: surveyed(design=STRATIFIED, subpop=health()["age"] > 30),
+    "replicates": lambda: surveyed(
+        design=mvglm.SurveyDesign("weight", replicates=REPLICATES, method="fay", rho=0.5)
+    ),
     "nominal_probit": lambda: mvglm.MultinomialProbit.from_formula(
         "rating ~ contact", load("wine")
     ).fit(),

@@ -12,7 +12,7 @@ from simulated import count_columns, survey
 from simulated_panels import mixed_model, panel
 
 import mvglm
-from mvglm import AdjacentCategory, BaselineCategory, ContinuationRatio, Cumulative
+from mvglm import AdjacentCategory, BaselineCategory, ContinuationRatio, Cumulative, SurveyDesign
 
 PEOPLE = survey(240).assign(
     w=lambda d: 1 + d["z"].abs(),
@@ -21,9 +21,16 @@ PEOPLE = survey(240).assign(
     short=lambda d: (d["x"].round(1) + 3).astype("float32"),
     stage=lambda d: pd.Categorical.from_codes(d["site"] % 3, ["low", "mid", "high"], ordered=True),
     day=lambda d: pd.Timestamp("2020-01-01") + pd.to_timedelta(d.index * 9, "D"),
+    wave=lambda d: d.index % 7,
     band=lambda d: pd.cut(d["z"], [-9, 0, 9]),
 )
 CLUSTERS = {"cov_type": "cluster", "cov_kwds": {"groups": "site"}}
+STRATIFIED = SurveyDesign("w", strata="k", psu="site")
+_WAVES = {f"r{i}": PEOPLE["w"] * (PEOPLE["wave"] != i) * 7 / 6 for i in range(7)}
+REPLICATED, JACKKNIFE = (
+    PEOPLE.assign(**_WAVES),
+    SurveyDesign("w", replicates=[*_WAVES], method="jk1"),
+)
 NAMES = {"cut": 0.3, "edges": [-9, -0.5, 0.5, 9], "scores": {"a": 1, "b": 2, "c": 5}, "np": np}
 
 
@@ -91,6 +98,9 @@ KINDS = {
     "scale": ordinal("y ~ x + g", scale="~ h", link="probit"),
     "clusters": ordinal("y ~ x + g", fit=CLUSTERS),
     "weights": ordinal("y ~ x + g", weights="w"),
+    "two-way": ordinal("y ~ x + g", fit=CLUSTERS | {"cov_kwds": {"groups": ["site", "wave"]}}),
+    "survey": ordinal("y ~ gap + g", design=STRATIFIED, subpop=PEOPLE["z"] < 1),
+    "replicates": ordinal("y ~ x + g", frame=REPLICATED, design=JACKKNIFE),
     "sparse": ordinal("y ~ x + z + g + h", frame=PEOPLE[:28]),
     "firth": ordinal("y ~ x + g", fit={"method": "firth"}),
     "unfinished": ordinal("y ~ x + g", fit={"maxiter": 1}),
@@ -112,6 +122,7 @@ KINDS = {
     "ranked": partial(choice, "ranked"),
     "nested, clusters": partial(choice, "nested", fit=CLUSTERS),
     "ordered, weights": partial(choice, "ordered", weights="w"),
+    "choices in a survey": partial(choice, "conditional", design=SurveyDesign("w", psu="site")),
     "unchosen": partial(travel, mvglm.ConditionalLogit, nobody_chose(trips(), "bus")),
     "chooser": partial(
         travel,

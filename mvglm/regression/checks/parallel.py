@@ -13,7 +13,7 @@ from mvglm.core.subspace import Subspace
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.capabilities import Need, has, reference_of, require
 from mvglm.inference.distributions import Reference
-from mvglm.inference.estimates import Estimates
+from mvglm.inference.estimates import Estimates, estimate
 from mvglm.inference.hypotheses import (
     Statistic,
     hypothesis_test,
@@ -158,7 +158,11 @@ def _lr_tests(larger: _NonParallel, progress: bool) -> tuple[_Tests, list[str]]:
 def _wald_tests(larger: _NonParallel) -> tuple[_Tests, list[str], list[Reference]]:
     fitted = larger.estimates
     if fitted.imputations:
-        each = [one.refit(one.spec.variant(nonparallel=True)) for one in fitted.imputations]
+        # There is no other test to turn to, so curves that cross at some far value are let pass.
+        each = [
+            estimate(one.spec.variant(nonparallel=True), one.estimator, one.variance)
+            for one in fitted.imputations
+        ]
         free = pooled(each, larger.spec)
     else:
         free = fitted.refit(larger.spec, (larger.theta,) if has(fitted, Need.ML_ESTIMATOR) else ())
