@@ -43,6 +43,9 @@ nav:
   - Repeated responses:
       - random-effects.md
       - gee.md
+  - Surveys:
+      - surveys.md
+      - imputation.md
   - Choice and probit:
       - choice.md
       - mixed-logit.md

@@ -14,6 +14,7 @@ OWN = {
         growth.floor,
         growth.rows,
         growth.groups,
+        growth.linearisation,
         growth.margins,
         growth.categories,
         growth.imports,

@@ -67,6 +67,13 @@ def our_gee(data: pd.DataFrame) -> float:
     return 0.0
 
 
+def our_replicates(data: pd.DataFrame) -> float:
+    import mvglm
+
+    design = mvglm.SurveyDesign("w", replicates=covariates(data, "rep"), method="fay", rho=0.5)
+    return ours("Cumulative", design=design)(data) / data["w"].mean()
+
+
 def ordinal_gee(data: pd.DataFrame) -> float:
     """With global odds ratios, its working association for ordinal responses."""
     import statsmodels.api as sm

@@ -49,6 +49,19 @@ def grouped(groups: int, size: int, slope_sd: float = 0.0, item_sd: float = 0.0)
     return _frame(x, y).assign(id=group, item=item)
 
 
+def surveyed(rows: int, replicates: int = 0) -> pd.DataFrame:
+    """Ten covariates and five grades, with weights, 80 strata of two PSUs and Fay's replicates."""
+    rng = np.random.default_rng(8)
+    stratum, psu, w = (
+        rng.integers(80, size=rows),
+        rng.integers(2, size=rows),
+        rng.gamma(4, size=rows),
+    )
+    signs = rng.choice([-1, 1], (replicates, 80))
+    columns = {f"rep{r}": w * (1 + (psu - 0.5) * own[stratum]) for r, own in enumerate(signs)}
+    return ordinal(rows, 10, 5).assign(stratum=stratum, psu=psu, w=w, **columns)
+
+
 def text_factors(rows: int, levels: tuple[int, ...], categories: int) -> pd.DataFrame:
     """Associated factors and a response, all as plain text."""
     rng = np.random.default_rng(4)

@@ -144,6 +144,23 @@ def groups() -> bool:
     return met
 
 
+def linearisation() -> bool:
+    """What a design adds to the time of the plain fit."""
+    print_head(
+        "Cumulative, ten covariates", "PSUs", "Plain fit", "With the design", "Adds (≤ 1 fit)"
+    )
+    met = True
+    for rows, psu in ((10_000, "psu"), (1_000_000, "psu"), (1_000_000, None)):
+        frame, design = data.surveyed(rows), mvglm.SurveyDesign("w", strata="stratum", psu=psu)
+        plain, designed = (
+            fastest(partial(ours("Cumulative", design=one), frame))[0] for one in (None, design)
+        )
+        met &= (adds := designed / plain - 1) <= 1
+        times = f"{plain:.3g} s", f"{designed:.3g} s", f"{adds:.2f}{verdict(adds <= 1)}"
+        print_row(f"{rows:,} rows", "160" if psu else "The rows", *times)
+    return met
+
+
 def categories() -> bool:
     """A parallel cumulative model with 5 and with 100 categories."""
     few, many = (

@@ -19,6 +19,9 @@ run <- switch(contender,
   ordinal_intercept = function() clmm(with_terms("(1 | id)"), data = data, nAGQ = 10),
   ordinal_slope = function() clmm(with_terms("(1 + x0 | id)"), data = data),
   ordinal_crossed = function() clmm(with_terms("(1 | id) + (1 | item)"), data = data),
+  survey_replicates = function() svyolr(model, svrepdesign(
+    data = data, weights = ~w, repweights = "^rep", type = "Fay", rho = 0.5
+  )),
   VGAM_adjacent = function() vglm(model, acat(parallel = TRUE), data = data),
   VGAM_continuation = function() vglm(model, sratio(parallel = TRUE), data = data),
   mlogit_nested = function() mlogit(
@@ -37,4 +40,8 @@ while (length(seconds) < 3 && sum(seconds) < 5) {
   })
   seconds <- c(seconds, used[["user.self"]] + used[["sys.self"]])
 }
-cat(sprintf('{"seconds": %.6f, "llf": %.8f}\n', min(seconds), as.numeric(logLik(fit))))
+# svyolr has no logLik, so that is the weighted mean's, times the rows.
+llf <- if (package != "survey") logLik(fit) else {
+  nrow(data) * weighted.mean(log(fit$fitted.values[cbind(seq_len(nrow(data)), data$y)]), data$w)
+}
+cat(sprintf('{"seconds": %.6f, "llf": %.8f}\n', min(seconds), as.numeric(llf)))

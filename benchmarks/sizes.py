@@ -18,6 +18,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 import gee_designs
 import margin_designs as margins
 import random_designs
+import survey_designs
 from null_designs import DESIGNS, TESTS, pvalues
 
 RUNS = 1000
@@ -51,10 +52,14 @@ def main() -> None:
     ):
         rates = {d: margins.errors(of, d, RUNS, np.random.default_rng(1)).mean() for d in designs}
         _print(rates, next(iter(rates.values())).index)
-    for designs in (random_designs.DESIGNS, random_designs.VARIANCES):
+    for designs, runs in (
+        (random_designs.DESIGNS, RUNS // 2),
+        (random_designs.VARIANCES, RUNS // 2),
+        (survey_designs.DESIGNS, RUNS),
+    ):
         _print_sizes(
             {
-                name: random_designs.pvalues(draw, RUNS // 2, np.random.default_rng(1))
+                name: random_designs.pvalues(draw, runs, np.random.default_rng(1))
                 for name, draw in designs.items()
             }
         )

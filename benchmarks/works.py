@@ -129,6 +129,12 @@ WORKS = {
         contenders.our_gee,
         (Peer("statsmodels OrdinalGEE", 10, (contenders.ordinal_gee,), "statsmodels.api", "none"),),
     ),
+    "replicates": Work(
+        "Cumulative, 10,000 × 10 × 5, 80 replicate weights",
+        partial(data.surveyed, 10_000, 80),
+        contenders.our_replicates,
+        (Peer("survey svyolr", 10, ("survey_replicates",)),),
+    ),
     "conditional": Work(
         "Conditional logit, 4,300 sets, 13 parameters",
         partial(data.trips, 4300),

@@ -72,7 +72,7 @@ def pool(fits: Iterable[R]) -> R:
             "Give pool() a list of two or more fits, one for each imputed data set. Call .fit() on "
             "each model, and pool them all at once."
         )
-    check_same_model([fit._estimates for fit in fits])
+    check_same_model([fit._estimates for fit in fits], [fit.model._options for fit in fits])
     return fits[0]._pooled_with(fits[1:])
 
 

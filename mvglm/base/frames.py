@@ -74,7 +74,7 @@ class Matrix(ResultTable):
         cls,
         values: pd.DataFrame,
         errors: pd.DataFrame,
-        df_inference: float,
+        df_inference: float | Array,
         title: str,
         *notes: str,
     ) -> Self:
@@ -84,8 +84,8 @@ class Matrix(ResultTable):
         ----------
         values, errors : DataFrame
             With the same rows and columns.
-        df_inference : float
-            The degrees of freedom of t, or ``inf`` for z.
+        df_inference : float or array
+            The degrees of freedom of t, or ``inf`` for z; for all cells, or for each, row by row.
         title : str
         *notes : str
             Paragraphs below the tables.
@@ -163,7 +163,7 @@ def classification(counts: Array, labels: pd.Index) -> ResultTable:
     )
 
 
-def _with_intervals(frame: pd.DataFrame, alpha: float, df: float) -> pd.DataFrame:
+def _with_intervals(frame: pd.DataFrame, alpha: float, df: float | Array) -> pd.DataFrame:
     """Add z, the p-value and the limits to a frame with estimates and standard errors."""
     found = wald_columns(frame["estimate"].to_numpy(), frame["std_err"].to_numpy(), alpha, df)
     return frame.drop(columns=["estimate", "std_err"]).assign(**found)

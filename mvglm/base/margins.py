@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+_SAMPLED_NOTE = "The standard errors allow for their being a sample."
 _GROUPS_NOTE = (
-    "The groups of {} also differ in their other variables. For the "
+    "The groups of {} also differ in their other variables{}. For the "
     "effect of a variable alone, give it in at=."
 )
 
@@ -83,7 +84,8 @@ class Margins(Functions):
         if name in self._reaches:
             independent = self._keys[name].nunique() - 1
             freedoms.append(Freedom(self._reaches[name].rows(keys, name, name, independent)))
-        notes = [_GROUPS_NOTE.format(name)] if name in self._groups else []
+        fixed = "" if _SAMPLED_NOTE in self._notes else ", which are taken as fixed"
+        notes = [_GROUPS_NOTE.format(name, fixed)] if name in self._groups else []
         label = KINDS[kind][1].removesuffix("s")
         is_first = self._scale.link == "logit"
         return replace(
@@ -230,7 +232,7 @@ class Request:
         who = self.population.words + (" in each group" if self.population.over else "")
         where = where_in_words(self._spec.variables, self.at, self.settings, who)
         if self.population.is_sample and self._spec.sample.design is not None:
-            where += " The standard errors allow for their being a sample."
+            own = [_SAMPLED_NOTE, *own]
         return where, *own, self._spec.prediction_note, self.quantity.note
 
     @property

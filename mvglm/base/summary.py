@@ -76,8 +76,8 @@ def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], un
         converged = "to a limit (separation)"
     left = [
         *about,
-        ("Method", estimates.estimator.description),
-        ("Imputations", count(len(each))) if each else ("Converged", converged),
+        ("Method", (each[0] if each else estimates).estimator.description),
+        ("Imputations", f"{len(each):,}, by Rubin's rules") if each else ("Converged", converged),
         ("Std. errors", estimates.variance.description),
     ]
     left += estimates.variance.facts(spec, estimates.covariance)

@@ -43,7 +43,8 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> ResultTable
     contested = ((weights > 0) & (sets.sizes > 1))[sets.set_of_row]
     certain = np.bincount(market.shown[contested], minlength=len(p)) == 0
     found = np.array([p, complements(p), errors])
-    columns = intervals_of(found, certain & ~np.isnan(p), alpha, estimates.df_inference)
+    df = estimates.covariance.df_of(means[:, 1:])
+    columns = intervals_of(found, certain & ~np.isnan(p), alpha, df)
     frame = pd.DataFrame(columns, market.labels.rename(predictor.spec.sample.alt))
     note = f"Over {len(sets):,} sets"
     if len(sets) < len(sets.cases):
@@ -124,8 +125,10 @@ def elasticities(
     unexplained = np.isnan(values[:, ~offered | (totals[:, 0] > 0), 0])
     if unexplained.any() and not predictor.failures.total():
         notes.append("A cell is NaN where no set offers both alternatives.")
-    df, title = predictor.estimates.df_inference, f"Elasticities for {name}"
-    return Elasticities.with_errors(estimate, errors, df, title, *notes), cautions
+    df = predictor.estimates.covariance.df_of(values[..., 1:].reshape(estimate.size, -1))
+    return Elasticities.with_errors(
+        estimate, errors, df, f"Elasticities for {name}", *notes
+    ), cautions
 
 
 def population_of(

@@ -101,7 +101,7 @@ class Market:
         return out
 
 
-def intervals_of(found: Array, certain: Array, alpha: float, df: float) -> dict[str, Array]:
+def intervals_of(found: Array, certain: Array, alpha: float, df: float | Array) -> dict[str, Array]:
     """For probabilities with their complements and errors. One that is ``certain`` has none."""
     p, columns = found[0], probability_intervals(found, alpha, df)
     exact = {"estimate": p, "std_err": np.zeros_like(p), "lower": p, "upper": p}

@@ -21,10 +21,11 @@ _ROUNDING = 1e-8
 
 
 def interval_frame(
-    estimates: Estimates[ChoiceSpec], values: Array, errors: Array, index: Any, alpha: float
+    estimates: Estimates[ChoiceSpec], values: Array, gradients: Array, index: Any, alpha: float
 ) -> pd.DataFrame:
     """Estimates with their standard errors and Wald intervals."""
-    frame = pd.DataFrame(estimates.wald_columns(values, errors, alpha), index)
+    errors = estimates.std_errors(gradients)
+    frame = pd.DataFrame(estimates.wald_columns(values, errors, alpha, gradients), index)
     return frame[["estimate", "std_err", "lower", "upper"]]
 
 
@@ -125,9 +126,8 @@ def willingness_to_pay(
         ratio = -units * values / price
     gradients = units * np.concatenate([one.gradients(estimates) for one in above])
     gradients += np.where(np.isfinite(ratio), ratio, np.nan)[:, None] * below.gradients(estimates)
-    errors = estimates.std_errors(gradients / price)
     return ResultTable.of(
-        interval_frame(estimates, ratio, errors, [one.name for one in above], alpha),
+        interval_frame(estimates, ratio, gradients / price, [one.name for one in above], alpha),
         f"Willingness to pay, in units of {below.name}",
         f"For a change of {units:+g} in each; a negative value is the compensation needed. "
         f"{100 * (1 - alpha):g}% delta-method intervals.",
@@ -188,11 +188,11 @@ def surplus_change(
 ) -> ResultTable:
     """The mean change in the expected best utility, in money."""
     spec, estimates = predictor.spec, predictor.estimates
-    value = error = np.full(1, np.nan)
+    value, gradient = np.full(1, np.nan), np.full((1, len(estimates.theta)), np.nan)
     if not (failures := warn_undetermined(estimates, [cost])):
         means = np.array([_mean_surplus(predictor, before, one, cost) for one in (after, before)])
         if not np.isnan(means).any():
-            value, error = _change(estimates, *means)
+            value, gradient = _change(estimates, *means)
         if not np.isfinite(value).all() and not predictor.failures.total():
             failures.append(
                 "The change in surplus is not finite: it gives or takes away an alternative whose "
@@ -203,7 +203,7 @@ def surplus_change(
     terms = listing(cost.terms(spec), quote=False)
     varies = np.ptp(cost.slopes, axis=0).max() > _ROUNDING * np.abs(cost.slopes).max()
     return ResultTable.of(
-        interval_frame(estimates, value, error, ["mean change"], alpha),
+        interval_frame(estimates, value, gradient, ["mean change"], alpha),
         f"Change in consumer surplus, in units of {cost.name}",
         f"The mean for one choice, over {count:,} cases; {100 * (1 - alpha):g}% interval.",
         f"Each case has its own marginal utility of money, through {terms}." if varies else "",
@@ -213,7 +213,7 @@ def surplus_change(
 
 
 def _change(estimates: Estimates[ChoiceSpec], after: Array, before: Array) -> tuple[Array, Array]:
-    """The value and standard error of a difference, from values with their gradients.
+    """The value and gradient of a difference, from those of its sides.
 
     Each side may be infinite while the difference is not. What rounding leaves of it along
     the undetermined directions is therefore judged against the sides, and not against itself.
@@ -225,8 +225,9 @@ def _change(estimates: Estimates[ChoiceSpec], after: Array, before: Array) -> tu
         gradient = gradient - undetermined @ along
         if np.linalg.norm(gradient) <= 1e-13 * size:
             gradient = np.zeros_like(gradient)
-        return value, estimates.std_errors(gradient[None])
-    return estimates.functions(value, gradient[None])
+        return value, gradient[None]
+    value, error = estimates.functions(value, gradient[None])
+    return value, np.where(np.isnan(error), np.nan, gradient[None])
 
 
 def _mean_surplus(

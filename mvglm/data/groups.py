@@ -49,6 +49,11 @@ def read_groups(source: Source, groups: Any) -> Groups:
         groups, is_pair = [column for _, column in groups.items()], True
     elif isinstance(groups, np.ndarray) and groups.shape[1:] == (2,):
         groups, is_pair = list(groups.T), True
+    if isinstance(groups, list | tuple) and not (is_pair or source.is_vector(list(groups))):
+        if len(groups) == 1:
+            return read_groups(source, groups[0])
+        if all(isinstance(one, str) and one in source.names for one in groups):
+            raise DataError("groups takes one column of ids, or two for two-way clusters.")
     if not is_pair:
         return Groups.of(*read_ids(source, "groups", groups))
     one, other = (Groups.of(*read_ids(source, f"groups[{i}]", groups[i])) for i in range(2))
@@ -98,8 +103,8 @@ def check_cluster_count(name: str, count: int) -> None:
         raise DataError(
             f"{name.strip('<>')!r} makes {counted(count, 'cluster')}, and cluster standard errors "
             f"need at least {FEWEST_CLUSTERS}. If the ids start again in each stratum or region, "
-            "combine both columns into one id. If these are all the groups, put them in the "
-            "formula as a factor, and leave out cov_type."
+            "combine both columns into one id, or use a SurveyDesign. If these are all the "
+            "groups, put them in the formula as a factor, and leave out cov_type."
         )
 
 

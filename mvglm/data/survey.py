@@ -19,7 +19,7 @@ from mvglm.data.screening import numeric_column
 from mvglm.data.source import Source
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.data.table import Labels, Table, as_labels, is_missing, patterns
-from mvglm.errors import DataError, ModelError, counted, listing
+from mvglm.errors import DataError, ModelError, counted, listing, warn
 
 
 def design_columns(design: SurveyDesign | None, source: Source) -> list[str]:
@@ -123,12 +123,15 @@ class Stratified(Survey):
         self.multipliers = unsampled * self.sizes / np.maximum(self.sizes - 1, 1) * present
         n_strata, n_psus = int(present.sum()), int(self.sizes[present].sum())
         self._check(design, strata, n_psus - n_strata)
+        if (n_found := int(np.count_nonzero(np.bincount(codes[used])))) < 2:
+            raise DataError("All rows of the fit are in one PSU, which cannot show a variance.")
         if self.single_psu == "average":
             self.multipliers *= n_strata / (n_strata - self.lonely.sum())
         self.facts = {
             "strata": n_strata,
             "psus": n_psus,
-            "df": n_psus - n_strata,
+            # A subpopulation cannot have more df than the PSUs that it is found in would give.
+            "df": min(n_psus - n_strata, n_found - 1 if design.psu else n_psus),
             "empty strata": int(((self.sizes > 0) & ~present).sum()),
             "single PSUs": int(self.lonely.sum()),
         }
@@ -223,6 +226,18 @@ class Replicates(Survey):
                 f"The replicate weights {named} are missing in rows of the fit. If a replicate "
                 "leaves a row out, its weight there is 0."
             )
+        if len(empty := np.flatnonzero(self.ratios.sum(axis=1) <= 0)):
+            named = listing(design.replicates[at] for at in empty.tolist())
+            raise DataError(
+                f"The replicates {named} give the rows of the fit no weight, so they have no "
+                "estimates. A subpopulation must be spread over several PSUs."
+            )
+        if count := int((self.ratios < 0).sum()):
+            message = (
+                f"{count:,} of the replicate weights are negative. Calibration can do that; if "
+                "they are missing-value codes, correct them."
+            )
+            warn("DataWarning", message)
         self._check_scale(table)
         self.ratios /= weights
         self.facts = {"replicates": len(self.ratios), "df": len(self.ratios) - 1}

@@ -256,10 +256,12 @@ def odds_ratio_table(
     *notes: str,
     units: Sequence[float] = (),
 ) -> ResultTable:
-    """From the log odds ratios, or from their values and errors. ``when`` says what changes."""
+    """From the log odds ratios, or their values and gradients. ``when`` says what changes."""
     check_option("method", wanted.method, ("wald", "profile"))
-    values, errors = found.estimate(estimates) if isinstance(found, LogOdds) else found
-    gradients = found.rows @ estimates.jacobian if isinstance(found, LogOdds) else None
+    if isinstance(found, LogOdds):
+        (values, errors), gradients = found.estimate(estimates), found.rows @ estimates.jacobian
+    else:
+        (values, gradients), errors = found, estimates.std_errors(found[1])
     columns = estimates.wald_columns(values, errors, wanted.alpha, gradients)
     names = pd.DataFrame(rows)
     if wanted.method == "profile":

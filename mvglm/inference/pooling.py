@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, NoReturn
 
 import numpy as np
@@ -128,9 +129,9 @@ def describing_all(spec: S, each: Sequence[Specification]) -> S:
     return spec
 
 
-def check_same_model(each: Sequence[Estimates[Any]]) -> None:
+def check_same_model(each: Sequence[Estimates[Any]], options: Sequence[dict[str, Any]]) -> None:
     """Refuse fits whose parameters do not mean the same."""
-    if len(kinds := {f"{one.estimator.name} with {one.variance.name}" for one in each}) > 1:
+    if len(kinds := {_how_fitted(one) for one in each}) > 1:
         raise ModelError(f"The fits differ in their method or cov_type: {listing(sorted(kinds))}.")
     first, *others = (one.spec for one in each)
     for number, spec in enumerate(others, start=2):
@@ -139,8 +140,10 @@ def check_same_model(each: Sequence[Estimates[Any]]) -> None:
             raise ModelError(
                 f"Fits 1 and {number} are of different models: {' and '.join(map(repr, words))}."
             )
-        if (spec.sample.design, spec.sample.roles) != (first.sample.design, first.sample.roles):
-            raise ModelError(f"Fits 1 and {number} differ in their design, weights or offset.")
+        mine, theirs = options[0], options[number - 1]
+        if odd_options := [key for key in mine if not _are_same(mine[key], theirs[key])]:
+            named = listing((f"{key}=" for key in odd_options), quote=False)
+            raise ModelError(f"Fits 1 and {number} differ in their {named}. Give all the same.")
         _check_terms(first, spec, number)
         if spec.parameters.names != first.parameters.names:
             odd = {*spec.parameters.names} ^ {*first.parameters.names}
@@ -156,8 +159,30 @@ def check_same_model(each: Sequence[Estimates[Any]]) -> None:
             )
 
 
+def _how_fitted(estimates: Estimates[Any]) -> str:
+    groups, association = estimates.variance.groups, getattr(estimates.estimator, "association", "")
+    ids = [way.name for way in groups.ways] if groups else []
+    return " ".join(
+        filter(None, [estimates.estimator.name, association, estimates.variance.name, *ids])
+    )
+
+
 def _check_terms(first: Specification, other: Specification, number: int) -> None:
+    for name, value in first.sample.captured.items():
+        is_plain = isinstance(value, Real | str | list | tuple | dict | np.ndarray)
+        if is_plain and not _are_same(value, other.sample.captured.get(name, value)):
+            raise ModelError(
+                f"The formula's {name!r} differs between fits 1 and {number}, so their "
+                "coefficients mean different things. Compute it once, before the loop."
+            )
     for one, two in zip(first.sample.every_factor, other.sample.every_factor, strict=True):
+        if not _are_same(one.levels, two.levels):
+            odd = {*(one.levels or ())} ^ {*(two.levels or ())}
+            raise DataError(
+                f"The levels of {one.code} differ in {listing(odd) if odd else 'order'} between "
+                f"fits 1 and {number}. Merge a level that some imputation lacks with another, and "
+                "give any cuts as numbers."
+            )
         states = [
             [vars(factor.expression.names[name]) for name, *_ in factor.expression.stateful]
             for factor in (one, two)
@@ -171,8 +196,10 @@ def _check_terms(first: Specification, other: Specification, number: int) -> Non
 
 
 def _are_same(one: Any, other: Any) -> bool:
+    if type(one) is not type(other):
+        return bool(np.array_equal(one, other))
     if isinstance(one, dict):
-        return _are_same(list(one.values()), list(other.values()))
+        return _are_same(list(one.items()), list(other.items()))
     if isinstance(one, list | tuple):
         return len(one) == len(other) and all(map(_are_same, one, other))
     if np.asarray(one).dtype.kind != "f":

@@ -5,7 +5,7 @@ and Scott, 2014). They are estimated on the design's df, so the sum is divided b
 """
 
 import numpy as np
-from scipy import integrate, linalg
+from scipy import linalg
 
 from mvglm.arrays import Array
 from mvglm.inference.estimates import Estimates
@@ -37,6 +37,8 @@ def rao_scott(estimates: Estimates[Specification], gain: float, rows: Array) -> 
 
 def weighted_f_tail(value: float, weights: Array, df: float) -> float:
     """P(Σ weight·χ²₁ > value·χ²_df / df), by Imhof's (1961) inversion. It is good to 1e-10."""
+    from scipy import integrate  # which is slow to import
+
     if value <= 0:
         return 1.0
     weights, dfs = np.append(weights, -value / df), np.append(np.ones(len(weights)), df)

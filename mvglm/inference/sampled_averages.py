@@ -63,6 +63,6 @@ def _pooled(
         np.diag(1.0 * is_between), count, estimates.covariance.imputations.complete_df
     )
     covariance = Covariance(
-        np.eye(len(is_between)), estimates.df_inference, imputations=imputations
+        np.eye(len(is_between)), estimates.covariance.fewest_df, imputations=imputations
     )
     return Averages(keys, np.c_[values.mean(axis=0), within, between]), covariance

@@ -143,11 +143,13 @@ def measured_score_variance(
 
     if groups.crossed is None:
         return within(groups)
-    # Cameron, Gelbach and Miller (2011). As a difference, it can be tiny or negative by chance.
+    # Cameron, Gelbach and Miller (2011). As a difference, it can be negative by chance.
     (one, count), (other, other_count) = map(within, groups.ways)
     both = within(groups.cells())[0]
     two_way = one + other - both
-    return two_way + shortfall(two_way, both, below=0.5), min(count, other_count)
+    if shortfall(two_way, both, below=-1e-8).any():  # raised only to 0, it would reject anything
+        two_way += shortfall(two_way, both, below=0.5)
+    return two_way, min(count, other_count)
 
 
 def expected_score_products(problem: Problem[Kernel], theta: Array) -> Array:

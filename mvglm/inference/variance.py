@@ -204,7 +204,9 @@ class Variance(ABC):
 
     def notes(self, spec: Specification) -> list[str]:
         """For the foot of a summary."""
-        return []
+        if self.groups is None or self.groups.crossed is None:
+            return []
+        return ["Two-way clusters: V1 + V2 - V12, raised towards V12 if that is no covariance."]
 
     def cautions(
         self, spec: Specification, covariance: Covariance, unmeasured: list[str]

@@ -299,11 +299,10 @@ def _from_probabilities(
     start = _completed(spec.variables, at)
     base = setting_in_words(start if wanted.between is None else compared_pairs[0].settings[0])
     compared = f"a variable changes as shown, from {base}. At other values the ratios differ"
-    errors = estimates.std_errors(gradients).ravel()
     return odds_ratio_table(
         estimates,
         _named(spec, names),
-        (values.ravel(), errors),
+        (values.ravel(), gradients.reshape(values.size, -1)),
         wanted,
         compared,
         spec.prediction_note,

@@ -142,8 +142,9 @@ def _estimates(
     optimum = Optimum.from_plain(fit["optimum"]).mapped(change)
     unseen = None if fit["unseen"] is None else change @ fit["unseen"] @ change.T
     matrix = change @ fit["covariance"] @ change.T
+    df = np.inf if spec.group_levels else fit["df_inference"]  # which is the fewest of theirs
     covariance = Covariance(
-        matrix, fit["df_inference"], unseen, fit["dispersion"], failed=fit.get("failed", ())
+        matrix, df, unseen, fit["dispersion"], failed=fit.get("failed", ())
     ).under(spec)
     variance = VARIANCES[fit["cov_type"]](groups, **fit["cov_kwds"])
     return Estimates(spec, optimum, covariance, estimator, variance, Learnt(fit["learnt"]))

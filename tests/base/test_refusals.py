@@ -50,7 +50,6 @@ FRAME = survey(N).assign(
         ("y ~ men's", {}, ModelError, r"Q\("),
         ("y ~ Intercept", {}, ModelError, "rename"),
         ("y ~ broken", {}, DataError, "'#REF!', '-'|'-', '#REF!'"),
-        ("y ~ x + (1 | site)", {}, ModelError, "cluster"),
         ("cbind(dose, dose) ~ x", {}, ModelError, r"a \+ b"),
         ("y ~ factor(g)", {}, ModelError, r"C\(x\)"),
         ("y ~ log(dose)", {}, ModelError, "np.log"),

@@ -53,12 +53,30 @@ def test_every_result_follows_rubins_rules(design):
         frames = [ask(one).summary_frame() for one in each]
         expected = rubin(*([frame[name] for frame in frames] for name in ("estimate", "std_err")))
         assert_allclose(ask(fit).summary_frame()[["estimate", "std_err"]].T, expected, 1e-6)
+    # The test of an average is on Barnard and Rubin's df, as a coefficient's is.
+    found = fit.get_margeff().summary_frame()
+    share = 1.2 * np.var([frame["estimate"] for frame in frames], axis=0, ddof=1) / expected[1] ** 2
+    complete = each[0].df_inference if design else fit.nobs - fit.n_params
+    df = 1 / (share**2 / 4 + (complete + 3) / (complete + 1) / complete / (1 - share))
+    assert_allclose(found["pvalue"], 2 * stats.t.sf(found["z"].abs(), df), 1e-4)
     point = {"age": 40, "bmi": 35, "sex": "male"}
     columns = ["estimate", "std_err", "lower", "upper"]
     predicted = fit.get_prediction(point).summary_frame()[columns]
     assert_allclose(predicted, fit.margins(at=point).summary_frame()[columns])
     assert_allclose(fit.predict(), np.mean([one.predict() for one in each], axis=0))
     assert (fit.predict(which="class").astype(str) == fit.predict().idxmax(axis=1)).all()
+
+
+def test_a_choice_models_ratios_have_their_own_df():
+    trips, options = mvglm.datasets.load("travelmode"), {"case": "case", "alt": "alt"}
+    frames = (trips.assign(invt=np.roll(trips["invt"], 4 * i)) for i in range(4))
+    formula = "chosen ~ gc + ttme + invt"
+    fit = mvglm.pool(
+        mvglm.ConditionalLogit.from_formula(formula, d, **options).fit() for d in frames
+    )
+    ratio, limits = fit.delta_method(lambda b: -b["ttme"] / b["gc"]), ["lower", "upper"]
+    assert_allclose(fit.wtp("ttme", "gc")[limits], ratio.summary_frame()[limits], 1e-6)
+    assert_allclose(fit.shares(trips)[limits], fit.margins(newdata=trips).summary_frame()[limits])
 
 
 def test_the_order_of_the_fits_does_not_matter():
@@ -120,12 +138,23 @@ def _with_rare_level():
         (lambda: [one.model for one in fits()], r"\.fit\(\)"),
         (lambda: [fits()[0], fits_of("health ~ age")[1]], "different models"),
         (lambda: [fits()[0], fits_of(family=BaselineCategory)[1]], "different models"),
-        (lambda: [fits()[0], fits_of(sign="-")[1]], "different models"),
+        (lambda: [fits()[0], fits_of(sign="-")[1]], "differ in their sign="),
         (lambda: [fits()[0], fits_of(link="probit")[1]], "different models"),
         (lambda: [fits()[0], fits(STRATIFIED)[1]], "differ in their"),
         (lambda: fits_of("health ~ bs(bmi, df=5)"), r"bs\(bmi, df=5\) takes its centre, scale or"),
         (lambda: fits_of("health ~ standardize(bmi)"), "Give those as numbers"),
-        (_with_rare_level, r"differ in 'sex\[T.other\]'"),
+        (_with_rare_level, "levels of sex differ in 'other'"),
+        (
+            lambda: [fits_of("health ~ I(bmi - k)", eval_env={"k": k})[0] for k in (27, 28)],
+            "formula's 'k' differs",
+        ),
+        (
+            lambda: [
+                fits()[0].model.fit(cov_type="cluster", cov_kwds={"groups": ids})
+                for ids in ("stratum", "age")
+            ],
+            "method or cov_type",
+        ),
     ],
 )
 def test_fits_that_do_not_belong_together_are_refused(given, says):

@@ -93,6 +93,19 @@ def test_replicate_weights(name, options):
     assert (fit.cov_type, fit.df_inference) == ("replicates", 7)
 
 
+def test_a_subpopulation_in_few_psus_has_their_df():
+    assert binary(subpop=DATA["age"] >= 65).df_inference == 15
+    assert ordinal(subpop=(DATA["stratum"] < 7) & (DATA["psu"] == 1)).df_inference == 5
+
+
+def test_replicates_without_weight_or_with_a_missing_code():
+    design = SurveyDesign("weight", replicates=REPLICATES, method="brr")
+    with pytest.raises(DataError, match="replicates 'r3' give the rows of the fit no weight"):
+        ordinal(design, DATA.assign(r3=0))
+    with pytest.warns(mvglm.DataWarning, match="3 of the replicate weights are negative"):
+        ordinal(design, DATA.assign(r3=DATA["r3"].mask(DATA.index < 3, -9)))
+
+
 def test_a_replicate_that_loses_a_level_is_reported():
     data = DATA.assign(rare=(DATA["stratum"] == 1) & (DATA["psu"] == 1))
     data.loc[data["rare"], "r3"] = 0
@@ -152,6 +165,8 @@ def test_one_stratum_gives_the_cluster_sandwich(family):
     clustered = model.fit(cov_type="cluster", cov_kwds={"groups": "stratum"})
     assert_allclose(fit.cov_params(), clustered.cov_params(), 1e-7)
     assert_allclose(fit.anova("score"), clustered.anova("score"), 1e-6)
+    if family is not BaselineCategory:
+        assert_allclose(fit.test_lipsitz().pvalue, clustered.test_lipsitz().pvalue, 1e-6)
 
 
 @pytest.mark.parametrize("variant", ["conditional", "ranked", "nested", "ordered"])
@@ -255,12 +270,17 @@ def test_two_way_clusters_are_sandwichs():
         fit = model.fit(cov_type="cluster", cov_kwds={"groups": groups})
         assert_allclose(fit.bse.iloc[[0, 2, 1]], SURVEYS["two_way"], 1e-6)
         assert fit.df_inference == 14
+    model = Cumulative.from_formula(FORMULA, data.assign(area=2 * data["stratum"] + data["psu"]))
+    nested, outer = (
+        model.fit(cov_type="cluster", cov_kwds={"groups": ids})
+        for ids in (["area", "stratum"], ["stratum"])
+    )
+    assert_allclose(nested.bse, outer.bse)
 
 
 @pytest.mark.filterwarnings("ignore::mvglm.SeparationWarning")
 @pytest.mark.parametrize(
-    "name",
-    ["15 strata × 2 PSUs", "15 × 2, a subpopulation of 30%", "Two-way, 10 × 10"],
+    "name", ["15 strata × 2 PSUs", "15 × 2, a subpopulation of 30%", "Two-way, 40 × 25"]
 )
 def test_intervals_cover_and_tests_hold_their_size(name):
     found = random_designs.pvalues(survey_designs.DESIGNS[name], 100, np.random.default_rng(1))

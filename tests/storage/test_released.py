@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved_fits import FUNCTION, LATER_FITS, SAVED_FITS, classifier, tastings
+from saved_fits import FUNCTION, LATER_FITS, SAVED_FITS, classifier, pooled, tastings
 from simulated import assert_same_fit
 from stored_kinds import reopened
 
@@ -46,7 +46,7 @@ def assert_answers(stored, name):
     assert (stored.separation is None) == (expected.separation is None)
     assert stored.summary().title == expected.summary().title
     assert stored.method == "gee" or stored.llnull == pytest.approx(expected.llnull)
-    assert stored.df_inference == expected.df_inference
+    assert stored.df.equals(expected.df)
 
 
 @pytest.mark.parametrize("name", SAVED_FITS)
@@ -72,6 +72,15 @@ def test_format_2_opens_without_its_rows_and_with_them(name):
     assert_allclose(joined.predict(), expected, atol=tolerance(name))
     if name != "degenerate":  # a rank has no value on new rows
         assert_allclose(alone.predict(data), expected, atol=tolerance(name))
+
+
+def test_format_2_opens_a_pooled_fit():
+    expected, path = pooled(), SAVED / "format2_pooled.mvglm"
+    joined = mvglm.load(path, [data_of(fit) for fit in expected.imputations])
+    for stored in (mvglm.load(path), joined):
+        assert_allclose([stored.params, stored.bse], [expected.params, expected.bse], 1e-6)
+        assert_allclose(stored.df, expected.df, 1e-5)
+    assert_allclose(joined.predict(), expected.predict(), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["degenerate", "pandas3", "nested"])

@@ -136,7 +136,8 @@ SAVED_FITS = {
 
 # These are of format 2 alone.
 def surveyed(**options):
-    return mvglm.Cumulative.from_formula("health ~ age + sex", health(), **options).fit()
+    data = health().assign(adult=lambda d: d["age"] >= 30)
+    return mvglm.Cumulative.from_formula("health ~ age + sex", data, **options).fit()
 
 
 def pooled():
@@ -167,7 +168,7 @@ LATER_FITS = {
     "two_way": lambda: mvglm.Cumulative.from_formula("rating ~ contact", load("wine")).fit(
         cov_type="cluster", cov_kwds={"groups": ["judge", "bottle"]}
     ),
-    "survey": lambda: surveyed(design=STRATIFIED, subpop=health()["age"] > 30),
+    "survey": lambda: surveyed(design=STRATIFIED, subpop="adult"),
     "replicates": lambda: surveyed(
         design=mvglm.SurveyDesign("weight", replicates=REPLICATES, method="fay", rho=0.5)
     ),

@@ -21,6 +21,7 @@ PEOPLE = survey(240).assign(
     short=lambda d: (d["x"].round(1) + 3).astype("float32"),
     stage=lambda d: pd.Categorical.from_codes(d["site"] % 3, ["low", "mid", "high"], ordered=True),
     day=lambda d: pd.Timestamp("2020-01-01") + pd.to_timedelta(d.index * 9, "D"),
+    low=lambda d: d["z"] < 1,
     wave=lambda d: d.index % 7,
     band=lambda d: pd.cut(d["z"], [-9, 0, 9]),
 )
@@ -99,7 +100,7 @@ KINDS = {
     "clusters": ordinal("y ~ x + g", fit=CLUSTERS),
     "weights": ordinal("y ~ x + g", weights="w"),
     "two-way": ordinal("y ~ x + g", fit=CLUSTERS | {"cov_kwds": {"groups": ["site", "wave"]}}),
-    "survey": ordinal("y ~ gap + g", design=STRATIFIED, subpop=PEOPLE["z"] < 1),
+    "survey": ordinal("y ~ gap + g", design=STRATIFIED, subpop="low"),
     "replicates": ordinal("y ~ x + g", frame=REPLICATED, design=JACKKNIFE),
     "sparse": ordinal("y ~ x + z + g + h", frame=PEOPLE[:28]),
     "firth": ordinal("y ~ x + g", fit={"method": "firth"}),

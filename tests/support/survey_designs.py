@@ -1,5 +1,6 @@
 """Stratified two-stage samples of a finite population, with informative weights and gaps."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -81,7 +82,7 @@ def _domain(frame):
 def census(family, n_strata, domain=False):
     people = population(n_strata)
     fit = family.from_formula(FORMULA, people[_domain(people)] if domain else people).fit()
-    return fit.params, fit.margins("urban").summary_frame()["estimate"].iloc[0]
+    return fit.params, fit.margins({"urban": 0}).summary_frame()["estimate"].iloc[0]
 
 
 def _missed(lower, upper, truth):
@@ -96,7 +97,7 @@ def tests(fit, params, margin):
         "Interval, x": _missed(*limits.loc[x], params[x]),
         "Interval, urban": _missed(*limits.loc[urban], params[urban]),
         "Margin": _missed(
-            *fit.margins("urban").summary_frame()[["lower", "upper"]].iloc[0], margin
+            *fit.margins({"urban": 0}).summary_frame()[["lower", "upper"]].iloc[0], margin
         ),
         "`anova`": fit.anova(progress=False).loc["g", "pvalue"],
     }
@@ -107,9 +108,9 @@ def tests(fit, params, margin):
     return found
 
 
-def surveyed(family, n_strata, n_psus=2, rate=0.4, rho=None, domain=False, m=0):
+def surveyed(family, n_strata, n_psus=2, rate=0.4, rho=None, domain=False, m=0, fpc="n_psus"):
     def draw(rng):
-        frame, design = sample(rng, n_strata, n_psus, rate), LINEARIZED
+        frame, design = sample(rng, n_strata, n_psus, rate), replace(LINEARIZED, fpc=fpc)
         if rho is not None:
             frame, design = with_replicates(frame, rho)
         frames = imputed(rng, _with_gaps(rng, frame), m) if m else [frame]
@@ -157,6 +158,7 @@ DESIGNS = {
     "50 strata × 2 PSUs": surveyed(Cumulative, 50),
     "4 strata × 3 PSUs": surveyed(Cumulative, 4, 3),
     "4 strata × 30 PSUs, of 100": surveyed(Cumulative, 4, 30),
+    "The same without `fpc=`": surveyed(Cumulative, 4, 30, fpc=None),
     "15 × 2, about 90 people": surveyed(Cumulative, 15, rate=0.06),
     "15 × 2, a subpopulation of 30%": surveyed(Cumulative, 15, domain=True),
     "15 × 2, baseline-category": surveyed(BaselineCategory, 15),

@@ -49,8 +49,7 @@ class TasteDistribution:
             values = function(theta)
             moves = step * np.eye(len(theta))
             gradients = np.array([function(theta + m) - function(theta - m) for m in moves]).T
-            errors = self.estimates.std_errors(gradients / (2 * step))
-        return interval_frame(self.estimates, values, errors, index, alpha)
+            return interval_frame(self.estimates, values, gradients / (2 * step), index, alpha)
 
     def _moments(self, theta: Array) -> Array:
         """(d, 4): mean, median, standard deviation, and the share above zero."""

@@ -124,5 +124,6 @@ def _with_groups(spec: RegressionSpec, group: Array) -> RegressionSpec:
         sample.categories,
         missing="drop",
         ordinal=spec.family.ordinal,
+        design=sample.design,
     )
     return RegressionSpec(extended, spec.family, formula, spec.scale_formula)

@@ -174,7 +174,7 @@ def test_the_rule_is_refined_until_its_error_is_small():
     assert fit.integration.estimate_error < 1e-3
 
 
-@pytest.mark.filterwarnings("ignore:With Laplace")
+@pytest.mark.filterwarnings("ignore:With this approximation")
 @pytest.mark.parametrize(("n_blocks", "people", "sds"), [(150, 2, (1.5, 1.5)), (30, 10, (2, 0.7))])
 def test_the_stated_error_of_crossed_groups_is_of_the_true_size(n_blocks, people, sds):
     """In blocks of a few people by two items, the exact integral has three dimensions."""
