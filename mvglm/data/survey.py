@@ -7,7 +7,7 @@ would have had other numbers of them, and that is a part of the variance.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -178,17 +178,33 @@ class Stratified(Survey):
                 )
         return self.sizes / population
 
-    def deviations(self, units: Array, totals: Array) -> Array:
-        count = len(self.stratum)
-        every = np.zeros((count, totals.shape[1]))
-        every[units] = totals
-        shares = 1 / self.sizes[self.stratum], self.stratum, np.arange(count + 1)
-        means = sparse.csc_array(shares, (len(self.sizes), count)) @ every
+    def _by_stratum(self, units: Array, totals: Array) -> Array:
+        members = np.ones(len(units)), self.stratum[units], np.arange(len(units) + 1)
+        return sparse.csc_array(members, (len(self.sizes), len(units))) @ totals
+
+    def _centres(self, sums: Array) -> Array:
+        """What the PSUs of each stratum are compared with, from the strata's sums."""
+        means = sums / np.maximum(self.sizes, 1)[:, None]
         if self.single_psu == "center":
-            means[self.lonely] = every.mean(axis=0)
-        every -= means[self.stratum]
+            means[self.lonely] = sums.sum(axis=0) / len(self.stratum)
+        return means
+
+    def deviations(self, units: Array, totals: Array) -> Array:
+        every = -self._centres(self._by_stratum(units, totals))[self.stratum]
+        every[units] += totals
         every *= np.sqrt(self.multipliers)[self.stratum, None]
         return every
+
+    def products(self, pieces: Iterable[tuple[Array, Array]]) -> Array:
+        """D′D of the `deviations`, from a few whole PSUs at a time, so that D is never held."""
+        squares: Any = 0.0
+        sums: Any = 0.0
+        for units, totals in pieces:
+            squares += totals.T * self.multipliers[self.stratum[units]] @ totals
+            sums += self._by_stratum(units, totals)
+        centres = self._centres(sums)
+        half = centres.T * self.multipliers @ (sums - centres * self.sizes[:, None] / 2)
+        return squares - half - half.T
 
 
 def _ids(design: SurveyDesign, table: Table, name: str) -> Labels:

@@ -5,6 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 
 from mvglm.arrays import Array, slices
 from mvglm.core.kernel import Block, Kernel
@@ -20,7 +22,7 @@ _INFLUENTIAL = 0.05
 _Totals = list[tuple[Array, Array]]  # cluster ids, and a row of sums for each
 
 
-def _score_pieces(kernel: Kernel, theta: Array, block: Block) -> Iterator[tuple[Block, Array]]:
+def score_pieces(kernel: Kernel, theta: Array, block: Block) -> Iterator[tuple[Block, Array]]:
     """The block in small pieces, each with its units' unweighted scores (n, k)."""
     for units in slices(len(block), 2**20 // kernel.n_params):
         piece = block.take(units)
@@ -43,7 +45,7 @@ def cluster_variance(kernel: Kernel, blocks: Parts[Block], theta: Array) -> tupl
 def score_products(kernel: Kernel, theta: Array, block: Block) -> Array:
     """Σ score·score′ over the units. Frequency weights enter once, and sampling weights squared."""
     total = np.zeros((kernel.n_params, kernel.n_params))
-    for piece, scores in _score_pieces(kernel, theta, block):
+    for piece, scores in score_pieces(kernel, theta, block):
         weights = piece.weights if piece.squares is None else piece.squares
         scores = scores * np.sqrt(weights)[:, None]
         total += scores.T @ scores
@@ -113,7 +115,7 @@ def _totals(
 ) -> _Totals:
     return [
         _by_id([(np.asarray(piece.clusters), of(piece, scores))])
-        for piece, scores in _score_pieces(kernel, theta, block)
+        for piece, scores in score_pieces(kernel, theta, block)
     ]
 
 
@@ -124,10 +126,12 @@ def _merged(one: _Totals, other: _Totals) -> _Totals:
 
 
 def _by_id(parts: _Totals) -> tuple[Array, Array]:
-    ids, sums = (np.concatenate(part) for part in zip(*parts, strict=True))
-    order = np.argsort(ids, kind="stable")
-    distinct, starts = np.unique(ids[order], return_index=True)
-    return distinct, np.add.reduceat(sums[order], starts)
+    ids, sums = parts[0] if len(parts) == 1 else map(np.concatenate, zip(*parts, strict=True))
+    places, distinct = pd.factorize(ids)
+    if len(distinct) == len(ids):
+        return ids, sums
+    members = sparse.csc_array((np.ones(len(ids)), places, np.arange(len(ids) + 1)))
+    return distinct, members @ sums
 
 
 def measured_score_variance(

@@ -13,11 +13,11 @@ from mvglm.arrays import Array
 from mvglm.core.kernel import Block
 from mvglm.core.maximise import MAXITER, maximise
 from mvglm.core.problem import Optimum
-from mvglm.data.survey import Replicates
+from mvglm.data.survey import Replicates, Stratified
 from mvglm.data.survey_design import METHODS
 from mvglm.errors import Caution, ModelError, counted, listing
 from mvglm.inference.estimator import Estimator
-from mvglm.inference.sandwich import score_totals, unseen_variance
+from mvglm.inference.sandwich import score_pieces, score_totals, unseen_variance
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import VARIANCES, Covariance, Variance
 from mvglm.progress import progress_bar
@@ -72,6 +72,20 @@ class Linearized(DesignBased):
 
     name = "linearized"
     description = "linearized"
+
+    def measured(self, spec: Specification, optimum: Optimum) -> tuple[Array, int]:
+        survey, design = spec.survey, spec.sample.design
+        assert isinstance(survey, Stratified)
+        if (design and design.psu) or spec.chooser_ids:
+            return super().measured(spec, optimum)
+        # Each row is a PSU, and there may be millions.
+        kernel, blocks = spec.problem_at(optimum).kernel, spec.clustered_blocks(survey.units)
+        pieces = (
+            (np.asarray(piece.clusters), scores * piece.weights[:, None])
+            for block in blocks.total(lambda one: [one])
+            for piece, scores in score_pieces(kernel, optimum.theta, block)
+        )
+        return survey.products(pieces), len(survey.stratum)
 
     def covariance(
         self, spec: Specification, optimum: Optimum, estimator: Estimator[Any]

@@ -56,6 +56,14 @@ def test_linearisation(name, changes):
     assert fit.df_inference == SURVEYS["designs"][name]["df"]
 
 
+def test_without_psus_each_row_is_one():
+    data = DATA.assign(row=DATA.index, stratum=DATA["stratum"].mask(DATA.index == 5, 99))
+    design = replace(STRATIFIED, single_psu="center")
+    rows, named = (ordinal(replace(design, psu=psu), data) for psu in (None, "row"))
+    assert_allclose(rows.cov_params(), named.cov_params(), 1e-8)
+    assert_allclose(rows.anova("score"), named.anova("score"), 1e-8)
+
+
 def test_a_subpopulation_keeps_the_design_and_ignores_what_lies_outside():
     old = DATA["age"] >= 75
     assert old.groupby([DATA["stratum"], DATA["psu"]]).sum().min() == 0
