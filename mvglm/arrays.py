@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 Array: TypeAlias = np.ndarray[Any, Any]
 
@@ -13,6 +14,12 @@ def slices(length: int, size: int) -> Iterator[slice]:
     pieces = -(-length // max(size, 1))
     for piece in range(pieces):
         yield slice(piece * length // pieces, (piece + 1) * length // pieces)
+
+
+def sums_by(codes: Array, rows: Array, count: int) -> Array:
+    """The sum of the rows (n, k) that have each code below ``count``."""
+    members = np.ones(len(codes)), codes, np.arange(len(codes) + 1)
+    return sparse.csc_array(members, (count, len(codes))) @ rows
 
 
 def log_sum_exp(values: Array, axis: int = 0) -> Array:

@@ -114,9 +114,8 @@ class Model(ABC, Generic[R]):
         cov_kwds : dict, optional
             ``{"groups": ids}`` for clusters: a column name, a Series or an array, or a list of two
             for two-way clusters. There must be at least 5, and p-values and intervals are then
-            from t and F. For ``"quasi"``, the
-            groups are the rows of count columns, or else the covariate patterns;
-            ``{"by": columns}`` divides the patterns further.
+            from t and F. For ``"quasi"``, the groups are the rows of count columns, or else the
+            covariate patterns; ``{"by": columns}`` divides the patterns further.
         start_params : Series, dict or array, optional
             Used if it fits better than the usual start.
         maxiter : int

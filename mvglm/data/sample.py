@@ -68,7 +68,7 @@ class Sample(ABC):
     def read_survey(self, ids: Sequence[str] = ()) -> Survey:
         """The design over all rows. ``ids`` are the columns that tell choosers apart."""
         assert self.design is not None
-        used = self.fitted_rows.total(lambda rows: [rows.table.positions])
+        used = self.fitted_rows.collect(lambda rows: rows.table.positions)
         table = self.source.read(self.columns).first(lambda table: table)
         return read_survey(self.design, table, np.concatenate(used), ids)
 

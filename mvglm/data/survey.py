@@ -11,9 +11,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from mvglm.arrays import Array
+from mvglm.arrays import Array, sums_by
 from mvglm.data.groups import Groups, as_ids, lies_within
 from mvglm.data.screening import numeric_column
 from mvglm.data.source import Source
@@ -84,7 +83,7 @@ def read_survey(design: SurveyDesign, table: Table, used: Array, ids: Sequence[s
 
 
 def _choosers(design: SurveyDesign, table: Table, used: Array, ids: Sequence[str]) -> Array:
-    """Each row's. In different strata or PSUs, the same id is somebody else's."""
+    """A code for each row's. All rows of one must have the same place in the design."""
     codes = patterns((as_labels(table[name]) for name in ids), len(table))[0]
     for name in design._columns:
         if not lies_within(codes[used], as_labels(table[name]).codes[used]):
@@ -179,8 +178,7 @@ class Stratified(Survey):
         return self.sizes / population
 
     def _by_stratum(self, units: Array, totals: Array) -> Array:
-        members = np.ones(len(units)), self.stratum[units], np.arange(len(units) + 1)
-        return sparse.csc_array(members, (len(self.sizes), len(units))) @ totals
+        return sums_by(self.stratum[units], totals, len(self.sizes))
 
     def _centres(self, sums: Array) -> Array:
         """What the PSUs of each stratum are compared with, from the strata's sums."""

@@ -6,9 +6,8 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
-from mvglm.arrays import Array, slices
+from mvglm.arrays import Array, slices, sums_by
 from mvglm.core.kernel import Block, Kernel
 from mvglm.core.parts import Parts
 from mvglm.core.problem import Optimum, Problem
@@ -130,8 +129,7 @@ def _by_id(parts: _Totals) -> tuple[Array, Array]:
     places, distinct = pd.factorize(ids)
     if len(distinct) == len(ids):
         return ids, sums
-    members = sparse.csc_array((np.ones(len(ids)), places, np.arange(len(ids) + 1)))
-    return distinct, members @ sums
+    return distinct, sums_by(places, sums, len(distinct))
 
 
 def measured_score_variance(

@@ -82,7 +82,7 @@ class Linearized(DesignBased):
         kernel, blocks = spec.problem_at(optimum).kernel, spec.clustered_blocks(survey.units)
         pieces = (
             (np.asarray(piece.clusters), scores * piece.weights[:, None])
-            for block in blocks.total(lambda one: [one])
+            for block in blocks.collect(lambda one: one)
             for piece, scores in score_pieces(kernel, optimum.theta, block)
         )
         return survey.products(pieces), len(survey.stratum)

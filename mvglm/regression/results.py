@@ -195,8 +195,6 @@ class RegressionResults(Results):
         HypothesisTest or ResultTable
             The one test, or a DataFrame with a row for each pair.
         """
-        if len(categories) == 1 and isinstance(categories[0], list):
-            categories = tuple(categories[0])
         return merging_tests(self._estimates, categories, test, progress)
 
     # Prediction and effects

@@ -40,6 +40,8 @@ def merging_tests(
 ) -> HypothesisTest | ResultTable:
     """Of two categories, or a table of every pair."""
     spec = estimates.spec
+    if len(categories) == 1 and isinstance(categories[0], list):
+        categories = tuple(categories[0])
     if not isinstance(spec.kernel.ratio, ratios.UtilityRatio) or spec.kernel.n_shared:
         raise ModelError(
             f"In this {spec.title.lower()}, two categories have no slopes of their own that could "

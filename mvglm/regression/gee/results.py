@@ -121,8 +121,6 @@ class GeeResults(RegressionResults):
     def test_merge(
         self, *categories: Any, test: str | None = None, progress: bool = True
     ) -> HypothesisTest | ResultTable:
-        if len(categories) == 1 and isinstance(categories[0], list):
-            categories = tuple(categories[0])
         return merging_tests(self._tested(test), categories, test, progress)
 
     def test_parallel(
