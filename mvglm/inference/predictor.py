@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -147,29 +146,29 @@ def probabilities_with_errors(
 
     For a pooled fit, the df of each come fourth.
     """
-    if (imputations := estimates.covariance.imputations) is not None:
-        total, between = (
-            probabilities_with_errors(
-                predictor, replace(estimates, covariance=one), units, quantity
-            )
-            for one in (
-                replace(estimates.covariance, imputations=None),
-                Covariance(imputations.between),
-            )
-        )
-        shares = np.nan_to_num(between[2] / np.where(total[2] > 0, total[2], np.nan)) ** 2
-        return np.vstack([total, [imputations.df_at(shares, estimates.covariance.fewest_df)]])
-    count = predictor.n_outcomes(units)
-    out = np.full((3, len(quantity.labels(range(count))), len(units.weights)), np.nan)
+    count, imputations = predictor.n_outcomes(units), estimates.covariance.imputations
+    covariances = [
+        estimates.covariance,
+        *([Covariance(imputations.between)] if imputations else []),
+    ]
+    shape = 2 + len(covariances), len(quantity.labels(range(count))), len(units.weights)
+    out = np.full(shape, np.nan)
     for found in predictor.gradients(units):
         if quantity != PROBABILITIES:
             *distances, gradients = quantity.of(*found.of_every(count))
-            out[:, :, found.units] = *distances, estimates.std_errors(gradients)
+            out[:, :, found.units] = *distances, *(one.std_errors(gradients) for one in covariances)
             continue
         outcomes, places, p, gradients = found
         if len(p) < count:  # the others are not offered
-            out[:, :, places] = np.array([0.0, 1.0, 0.0])[:, None, None]
-        out[:, outcomes, places] = p, complements(p), estimates.std_errors(gradients)
+            out[:, :, places] = np.array([0.0, 1.0, 0.0, 0.0])[: len(out), None, None]
+        out[:, outcomes, places] = (
+            p,
+            complements(p),
+            *(one.std_errors(gradients) for one in covariances),
+        )
+    if imputations:
+        shares = np.nan_to_num(out[3] / np.where(out[2] > 0, out[2], np.nan)) ** 2
+        out[3] = imputations.df_at(shares, estimates.covariance.fewest_df)
     return out
 
 

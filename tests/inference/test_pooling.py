@@ -79,6 +79,13 @@ def test_a_choice_models_ratios_have_their_own_df():
     assert_allclose(fit.shares(trips)[limits], fit.margins(newdata=trips).summary_frame()[limits])
 
 
+def test_a_prediction_without_an_answer_is_counted_once():
+    with pytest.warns(mvglm.IdentificationWarning, match="Aliased"):
+        each = fits_of("health ~ bmi + twice", [d.assign(twice=2 * d["bmi"]) for d in FRAMES])
+    with pytest.warns(mvglm.IdentificationWarning, match="Predictions for 1 row are NaN"):
+        mvglm.pool(each).get_prediction({"bmi": 25, "twice": 0})
+
+
 def test_the_order_of_the_fits_does_not_matter():
     one, other = mvglm.pool(fits()), mvglm.pool(reversed(fits()))
     for question in (
