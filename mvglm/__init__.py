@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 from mvglm import datasets
 from mvglm.base.fits import compare, load, pool
 from mvglm.base.results import Results
+from mvglm.bayes.results import BayesResults
 from mvglm.choice.data.wide import wide_to_long
 from mvglm.choice.gev.model import NestedLogit, OrderedGEV
 from mvglm.choice.mixed.model import MixedLogit
@@ -39,6 +40,7 @@ __version__ = "0.1.0"
 __all__ = [
     "AdjacentCategory",
     "BaselineCategory",
+    "BayesResults",
     "ChoiceResults",
     "ConditionalLogit",
     "ConditionalProbit",

@@ -28,3 +28,11 @@ def log_sum_exp(values: Array, axis: int = 0) -> Array:
     top[~np.isfinite(top)] = 0.0
     with np.errstate(divide="ignore"):
         return np.log(np.exp(values - top).sum(axis=axis)) + top.squeeze(axis)
+
+
+def softmax(values: Array) -> Array:
+    """exp(values) over its sum along the first axis, in the place of ``values``."""
+    values -= values.max(axis=0)
+    np.exp(values, out=values)
+    values /= values.sum(axis=0)
+    return values

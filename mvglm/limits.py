@@ -10,6 +10,8 @@ MAX_GROUPS = 2_000
 MAX_EFFECTS = 6  # random ones of a group, with those of any groups that it is nested in
 MAX_CROSSED_EFFECTS = 5_000  # of all the crossed groupings but the largest
 MAX_CHOICE_DESIGN = 1_000_000_000  # rows of long data times parameters
+MAX_SURVEY_AVERAGES = 10**8  # averages × PSUs; it takes about 4 GB
+MAX_DRAWN_VALUES = 10**8  # a posterior's draws × parameters
 MAX_SAVED_BYTES = 4_000_000_000
 MAX_SAVED_TEXT = 200_000_000  # the bytes of a saved fit's JSON, which takes far more once read
 
@@ -22,6 +24,3 @@ def check_parameter_count(count: int, cause: str, at_least: bool = False) -> Non
             f"limit is {MAX_PARAMETERS:,}. {cause + ' ' if cause else ''}Merge levels or "
             "categories, drop terms, or give splines a lower df."
         )
-
-
-MAX_SURVEY_AVERAGES = 10**8  # averages × PSUs; it takes about 4 GB

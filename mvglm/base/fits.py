@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mvglm.base.results import Results, comparison_of
+from mvglm.base.results import Results, check_fits
 from mvglm.data.formula import caller_variables
 from mvglm.data.labels import column_names
 from mvglm.errors import DataError, ModelError, check_option
@@ -34,13 +34,15 @@ def compare(
     -------
     ResultTable
         A DataFrame with ``llf n_params aic bic g2 x2 df``, and ``lr lr_df lr_pvalue`` where a
-        model contains the one before it, or is contained in it.
+        model contains the one before it, or is contained in it. Bayesian fits are compared by
+        their ``loo()`` instead: ``elpd std_err p_loo elpd_diff diff_std_err``.
     """
     if len(fits) == 1 and isinstance(fits[0], list | tuple):
         fits = tuple(fits[0])
     if not fits or (names is not None and len(names) != len(fits)):
         raise ModelError("Give compare() at least one fit, and as many names as fits, if any.")
-    return comparison_of(fits, column_names("by", by)).table(names)
+    check_fits(fits)
+    return fits[0]._compared(fits, column_names("by", by), names)
 
 
 def pool(fits: Iterable[R]) -> R:
@@ -72,6 +74,8 @@ def pool(fits: Iterable[R]) -> R:
             "Give pool() a list of two or more fits, one for each imputed data set. Call .fit() on "
             "each model, and pool them all at once."
         )
+    for fit in fits:
+        fit._for_tests("Pooling by Rubin's rules")
     check_same_model([fit._estimates for fit in fits], [fit.model._options for fit in fits])
     return fits[0]._pooled_with(fits[1:])
 

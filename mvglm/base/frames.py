@@ -11,6 +11,7 @@ from mvglm.arrays import Array
 from mvglm.data.labels import label_index
 from mvglm.errors import check_option
 from mvglm.inference.distributions import wald_columns
+from mvglm.inference.draws import MEANS, credible_note, posterior_columns
 from mvglm.inference.quantities import QUANTITIES, Quantity
 from mvglm.report.document import Printable, Summary, paragraphs
 from mvglm.report.tables import MOST_ROWS, ResultTable, grid_of
@@ -23,6 +24,7 @@ class Prediction(Printable):
     _frame: Callable[[Quantity, float], pd.DataFrame]
     _quantity: Quantity
     _outcomes: list[Any]
+    _is_posterior: bool = False
 
     def summary_frame(self, alpha: float = 0.05, which: str | None = None) -> pd.DataFrame:
         """A row for each input row and category.
@@ -31,7 +33,7 @@ class Prediction(Printable):
         ----------
         alpha : float
             One minus the level. The intervals are made on the logit scale, so they stay
-            within the range of their quantity.
+            within the range of their quantity. Those of a Bayesian fit have equal tails.
         which : {"prob", "cumulative", "exceedance", "conditional", "mean"}, optional
             By default, what ``get_prediction`` was asked for.
 
@@ -51,7 +53,9 @@ class Prediction(Printable):
         return ResultTable.of(
             frame.assign(**{"": headings}).drop(columns=variables),
             f"Predicted {self._quantity.name}",
-            "95% intervals, made on the logit scale.",
+            credible_note(0.05)
+            if self._is_posterior
+            else "95% intervals, made on the logit scale.",
             self._quantity.note,
             stub="category",
             group=[""],
@@ -68,6 +72,7 @@ class Matrix(ResultTable):
     """
 
     _metadata = [*ResultTable._metadata, "std_err", "_df_inference"]  # noqa: RUF012  pandas' protocol
+    _error_heading = "standard errors"
 
     @classmethod
     def with_errors(
@@ -100,7 +105,7 @@ class Matrix(ResultTable):
         return table
 
     def _document(self) -> Summary:
-        errors = self.std_err.rename_axis("standard errors")
+        errors = self.std_err.rename_axis(self._error_heading)
         return Summary(self.title, [grid_of(self), grid_of(errors), *paragraphs(*self.notes)])
 
 
@@ -124,6 +129,41 @@ class Elasticities(Matrix):
         frame = pairs.to_frame(index=False, name=["changed", "category"])
         values = {"estimate": self.to_numpy().ravel(), "std_err": self.std_err.to_numpy().ravel()}
         return _with_intervals(frame.assign(**values), alpha, self._df_inference)
+
+
+class PosteriorMatrix(Matrix):
+    """A `Matrix` of posterior means. Its ``std_err`` has their standard deviations."""
+
+    _metadata = [*Matrix._metadata, "_draws", "_keys"]  # noqa: RUF012  pandas' protocol
+    _error_heading = "posterior sds"
+
+    @classmethod
+    def _of_draws(
+        cls, draws: Array, axes: tuple[pd.Index, pd.Index], keys: list[str], title: str, *notes: str
+    ) -> Self:
+        """From (rows, columns, D). ``keys`` name a row and a column in `summary_frame`."""
+        found = posterior_columns(draws, 0.05)
+        values, errors = (pd.DataFrame(found[name], *axes) for name in ("estimate", "std_err"))
+        table = cls.with_errors(values, errors, np.inf, title, f"{MEANS}.", *notes)
+        table._draws, table._keys = draws, tuple(keys)
+        return table
+
+    def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A row for each cell of the matrix.
+
+        Parameters
+        ----------
+        alpha : float
+            One minus the level of the equal-tailed intervals.
+
+        Returns
+        -------
+        DataFrame
+            The cell's row and column, then ``estimate std_err prob_above_0 lower upper``.
+        """
+        pairs = pd.MultiIndex.from_product([self.index, self.columns])
+        columns = posterior_columns(self._draws.reshape(len(pairs), -1), alpha, 0)
+        return pairs.to_frame(index=False, name=list(self._keys)).assign(**columns)
 
 
 def settings_in_words(frame: pd.DataFrame, variables: list[str], unit: str = "") -> list[str]:
@@ -178,17 +218,15 @@ def read_which(which: str, scores: Any, outcomes: Sequence[Any]) -> Quantity:
 def prediction_frame(
     values: Array,
     which: str,
-    quantity: Quantity,
     index: pd.Index,
     columns: pd.Index,
     name: str,
     ordered: bool,
 ) -> pd.DataFrame | pd.Series:
-    """What ``predict`` returns, from probabilities or linear predictors (columns, n)."""
+    """What ``predict`` returns, from its values (columns, n); for classes, the probabilities."""
     if which == "class":
         codes = np.where(np.isnan(values[0]), -1, values.argmax(axis=0))
         return pd.Series(pd.Categorical.from_codes(codes, columns, ordered), index, name=name)
-    values = quantity.for_prediction(values)
     if which == "mean":
         return pd.Series(values[0], index, name="mean")
     return pd.DataFrame(values.T, index, columns, copy=False)

@@ -13,6 +13,7 @@ from mvglm.data.labels import column_names
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.contrasts import Scale, joint_statistic
 from mvglm.inference.distributions import holm
+from mvglm.inference.draws import GEOMETRIC_MEANS, MEANS, credible_note
 from mvglm.inference.freedom import Freedom
 from mvglm.inference.hypotheses import hypothesis_test, test_frame
 from mvglm.inference.variance import Covariance
@@ -28,7 +29,10 @@ _SCALES = {
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Functions(Printable):
-    """Functions of a fit's parameters, with standard errors by the delta method."""
+    """Functions of a fit's parameters, with standard errors by the delta method.
+
+    Those of a Bayesian fit come from its draws instead, and have no tests.
+    """
 
     _keys: pd.DataFrame  # what each is
     _values: Array  # with their gradients, (m, 1 + k)
@@ -54,7 +58,8 @@ class Functions(Printable):
         -------
         DataFrame
             The columns that say what each row is, then ``estimate std_err z pvalue lower
-            upper``. Averaged predictions have no ``z`` and ``pvalue``; their contrasts do.
+            upper``. Averaged predictions have no ``z`` and ``pvalue``; their contrasts do. A
+            Bayesian fit has ``prob_above_0`` in their place, or for ratios ``prob_above_1``.
         """
         columns = self._scale.columns(self._values, self._covariance, alpha)
         if adjust is not None:
@@ -64,8 +69,27 @@ class Functions(Printable):
         return self._keys.assign(**columns)
 
     def _require_tests(self, what: str) -> None:
+        if self._covariance.draws is not None:
+            raise ModelError(
+                f"{what} needs p-values, and a Bayesian fit has none. For the probability of a "
+                "hypothesis, count the rows of .draws in which it holds."
+            )
         if self._scale.link == "logit":
             raise ModelError(f"{what} is for contrasts. Call contrast() first.")
+
+    @property
+    def _index(self) -> pd.Index:
+        keys = self._keys
+        if len(keys.columns) == 1:
+            return pd.Index(keys.iloc[:, 0], tupleize_cols=False)
+        return pd.MultiIndex.from_frame(keys) if len(keys.columns) else keys.index
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """Of a Bayesian fit: a row for each draw, and a column for each row of `summary_frame`."""
+        if self._covariance.draws is None:
+            raise ModelError("Only the results of fit_bayes() have draws.")
+        return pd.DataFrame(self._values[:, 1:].T, columns=self._index, copy=True)
 
     def cov(self) -> pd.DataFrame:
         """The covariance matrix of the estimates.
@@ -75,10 +99,9 @@ class Functions(Printable):
         DataFrame
             A row and a column for each row of `summary_frame`, labelled by what that is.
         """
-        errors = self.summary_frame()["std_err"].to_numpy()
-        keys = self._keys
-        index = pd.MultiIndex.from_frame(keys) if len(keys.columns) > 1 else keys.index
-        index = pd.Index(keys.iloc[:, 0], tupleize_cols=False) if len(keys.columns) == 1 else index
+        if self._covariance.draws is not None:
+            return self.draws.cov()
+        errors, index = self.summary_frame()["std_err"].to_numpy(), self._index
         gradients = np.nan_to_num(self._values[:, 1:], posinf=0.0, neginf=0.0)
         return pd.DataFrame(self._covariance.of(gradients, errors), index, index)
 
@@ -138,12 +161,15 @@ class Functions(Printable):
         frame = frame.drop(columns=[name for name in self._keys if name != view.get("stub")])
         if "group" in view:
             frame[""], view["group"] = view["group"], [""]
+        intervals = f"{100 * (1 - alpha):g}%{_SCALES[self._scale.link]}"
+        if self._covariance.draws is not None:
+            intervals = credible_note(
+                alpha, GEOMETRIC_MEANS if self._scale.link == "log" else MEANS
+            )
         return ResultTable.of(
             frame,
             self._title,
-            " ".join(
-                filter(None, [*self._notes, f"{100 * (1 - alpha):g}%{_SCALES[self._scale.link]}"])
-            ),
+            " ".join(filter(None, [*self._notes, intervals])),
             self._covariance.note,
             f"The p-values have Holm's adjustment for {len(frame):,} tests." if adjust else "",
             **view,

@@ -14,7 +14,7 @@ from mvglm.base.functions import Functions
 from mvglm.data.labels import find_labels
 from mvglm.errors import ModelError, check_option, issue, listing
 from mvglm.inference.averages import Averages, Population, Setting, where_in_words
-from mvglm.inference.contrasts import KINDS, Scale, contrasted, paired_rows
+from mvglm.inference.contrasts import KINDS, Scale, contrasted, contrasted_by_draw, paired_rows
 from mvglm.inference.effects import Target
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.freedom import Freedom, Reach, Reaches
@@ -87,15 +87,15 @@ class Margins(Functions):
         fixed = "" if _SAMPLED_NOTE in self._notes else ", which are taken as fixed"
         notes = [_GROUPS_NOTE.format(name, fixed)] if name in self._groups else []
         label = KINDS[kind][1].removesuffix("s")
-        is_first = self._scale.link == "logit"
+        is_first, is_drawn = self._scale.link == "logit", self._covariance.draws is not None
         return replace(
             self,
             _keys=keys,
-            _values=contrasted(kind, *pair),
+            _values=(contrasted_by_draw if is_drawn else contrasted)(kind, *pair),
             _scale=scale,
             _title=f"{KINDS[kind][1]} by {name} in the {self._title[0].lower()}{self._title[1:]}",
             _notes=(*self._notes, *notes),
-            _tested=self._equality(pair, name) if is_first else None,
+            _tested=self._equality(pair, name) if is_first and not is_drawn else None,
             _freedoms=tuple(freedoms),
             _outcome=replace(self._outcome, axis_label=self._axis_label(label, is_first)),
         )

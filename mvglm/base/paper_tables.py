@@ -36,7 +36,8 @@ class TableColumn:
     @property
     def __maketables_coef_table__(self) -> pd.DataFrame:
         fit = self.fit
-        table = pd.DataFrame({"b": fit.params, "se": fit.bse, "t": fit.tvalues, "p": fit.pvalues})
+        table = fit.tidy().reindex(columns=["estimate", "std_err", "z", "pvalue"])
+        table = table.set_axis(["b", "se", "t", "p"], axis=1).set_axis(fit.params.index)
         table[["ci95l", "ci95u"]] = fit.conf_int(0.05)
         table[["ci90l", "ci90u"]] = fit.conf_int(0.10)
         for name in table.columns.drop(["t", "p"]):

@@ -69,6 +69,10 @@ class Results(Printable):
     def _series(self, values: Any) -> pd.Series:
         return pd.Series(values, self._spec.parameters.labels.copy(), copy=True)
 
+    def _for_tests(self, what: str) -> Estimates[Any]:
+        require(self._estimates, Need.TESTS, what)
+        return self._estimates
+
     def _wald(self, alpha: float = 0.05) -> dict[str, Any]:
         return self._estimates.parameter_columns(alpha)
 
@@ -85,12 +89,12 @@ class Results(Printable):
     @property
     def tvalues(self) -> pd.Series:
         """The Wald statistics: z, or t on `df_inference` degrees of freedom."""
-        return self._series(self._wald()["z"])
+        return self._series(self._for_tests("tvalues").parameter_columns(0.05)["z"])
 
     @property
     def pvalues(self) -> pd.Series:
         """Their two-sided p-values."""
-        return self._series(self._wald()["pvalue"])
+        return self._series(self._for_tests("pvalues").parameter_columns(0.05)["pvalue"])
 
     @property
     def converged(self) -> bool:
@@ -104,7 +108,7 @@ class Results(Printable):
 
     @property
     def method(self) -> str:
-        """``"ml"``, ``"firth"``, ``"gee"`` or ``"pooled"``."""
+        """``"ml"``, ``"firth"``, ``"gee"``, ``"bayes"`` or ``"pooled"``."""
         return self._estimates.estimator.name
 
     @property
@@ -131,7 +135,7 @@ class Results(Printable):
     @property
     def design_effects(self) -> pd.Series:
         """Each variance, over what the model gives a simple random sample of the same size."""
-        return self._series(self._estimates.design_effects)
+        return self._series(self._for_tests("design_effects").design_effects)
 
     @property
     def fmi(self) -> pd.Series:
@@ -220,6 +224,8 @@ class Results(Printable):
             The lower limit in column 0 and the upper in column 1, as in statsmodels.
         """
         check_option("method", method, ("wald", "profile"))
+        if method == "profile":
+            self._for_tests("A profile interval")
         parameters = self._spec.parameters
         chosen = column_names("labels", labels)
         chosen = self._spec.profiled(chosen) if method == "profile" else chosen or parameters.labels
@@ -263,6 +269,8 @@ class Results(Printable):
             A row for each equation and a column for each term. A shared slope is in every row.
         """
         check_option("what", what, ("estimate", "std_err", "z", "pvalue"))
+        if what in ("z", "pvalue"):
+            self._for_tests(f"coef_table({what!r})")
         names, equations = self._spec.parameters.names, self._spec.equations
         named = [name.equation for name in names if name.equation is not None]
         rows = list(dict.fromkeys([*equations, *named]))
@@ -365,7 +373,7 @@ class Results(Printable):
         HypothesisTest
             It unpacks to ``(statistic, pvalue, df)``.
         """
-        return hypotheses.wald_test(self._estimates, hypothesis)
+        return hypotheses.wald_test(self._for_tests("wald_test()"), hypothesis)
 
     def t_test(self, hypothesis: Any, alpha: float = 0.05) -> ResultTable:
         """Estimate and test linear combinations one by one, with z or t statistics.
@@ -404,9 +412,8 @@ class Results(Printable):
         """
         index, values = differentiated(self._estimates, function)
         keys, title = pd.DataFrame(index=index), "Functions of the parameters"
-        return Functions(
-            keys, values, self._estimates.covariance, Scale(), title, ("By the delta method.",)
-        )
+        note = "By the delta method." if self._estimates.draws is None else "At every draw."
+        return Functions(keys, values, self._estimates.covariance, Scale(), title, (note,))
 
     def test_against_null(self) -> HypothesisTest:
         """The summary's overall test, that no term matters. It is chosen as in `anova`.
@@ -415,7 +422,7 @@ class Results(Printable):
         -------
         HypothesisTest
         """
-        return terms.test_against_null(self._estimates)
+        return terms.test_against_null(self._for_tests("The test of all terms"))
 
     def anova(self, test: str | None = None, *, progress: bool = True) -> ResultTable:
         """Type II tests of each term, across all equations.
@@ -439,7 +446,7 @@ class Results(Printable):
             A DataFrame by term, with ``statistic df pvalue``; with clusters, also the adjusted
             ``fvalue`` and its ``df_denom``. Its title names the test.
         """
-        return terms.anova(self._estimates, test, progress)
+        return terms.anova(self._for_tests("anova()"), test, progress)
 
     def test_terms(self, terms: str | Sequence[str], test: str | None = None) -> HypothesisTest:
         """Test that one term, or several together, can be dropped from all equations.
@@ -455,7 +462,8 @@ class Results(Printable):
         -------
         HypothesisTest
         """
-        return named_tests.of_terms(self._estimates, column_names("terms", terms), test)
+        estimates = self._for_tests("test_terms()")
+        return named_tests.of_terms(estimates, column_names("terms", terms), test)
 
     def test_variable(
         self, variable: str, test: str | None = None, *, nonlinear: bool = False
@@ -474,7 +482,9 @@ class Results(Printable):
         -------
         HypothesisTest
         """
-        return named_tests.of_variable(self._estimates, variable, nonlinear, test)
+        return named_tests.of_variable(
+            self._for_tests("test_variable()"), variable, nonlinear, test
+        )
 
     def compare_lr_test(self, restricted: Results) -> HypothesisTest:
         """The likelihood-ratio test of a special case of this model.
@@ -508,7 +518,13 @@ class Results(Printable):
         HypothesisTest
             It has no p-value where the difference of the covariances is not positive definite.
         """
-        return iia.test_iia(self._estimates, drop)
+        return iia.test_iia(self._for_tests("test_iia()"), drop)
+
+    def _compared(
+        self, fits: Sequence[Any], by: list[str], names: Sequence[str] | None
+    ) -> ResultTable:
+        """`mvglm.compare`, for fits of which this is the first."""
+        return comparison_of(fits, by).table(names)
 
     # Showing and storing
 
@@ -651,8 +667,8 @@ class Results(Printable):
         return [TableColumn(self)]
 
 
-def comparison_of(fits: Sequence[Any], by: list[str]) -> Comparison[Any]:
-    """Refuse what is no fit, and fits of different observations."""
+def check_fits(fits: Sequence[Any]) -> None:
+    """Refuse what is no fit, and fits of different kinds of data."""
     for fit in fits:
         if not isinstance(fit, Results):
             raise ModelError(
@@ -662,4 +678,9 @@ def comparison_of(fits: Sequence[Any], by: list[str]) -> Comparison[Any]:
         raise ModelError(
             "A regression and a choice model use different data, and cannot be compared."
         )
+
+
+def comparison_of(fits: Sequence[Any], by: list[str]) -> Comparison[Any]:
+    """Refuse fits of different observations too."""
+    check_fits(fits)
     return fits[0]._comparison([fit._estimates for fit in fits], by)

@@ -147,9 +147,7 @@ def _further_columns(estimates: Estimates[Specification]) -> dict[str, Array]:
 
 def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
     """The coefficients under the heading of their equation."""
-    spec = estimates.spec
-    sections: dict[str, list[list[str]]] = {}
-    flat = []
+    spec, rows = estimates.spec, []
     values = np.transpose(list(estimates.parameter_columns(alpha).values())).tolist()
     further = _further_columns(estimates)
     for at, name in enumerate(spec.parameters.names):
@@ -161,11 +159,20 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
         elif np.isnan(z):
             cells[1:3] = "", ""
         cells += [number(column[at], 2) if std_err > 0 else "" for column in further.values()]
-        heading, stub = spec.placement(name)
-        sections.setdefault(heading, []).append([stub, number(estimate), *cells])
-        flat.append([name.label, number(estimate), *cells])
+        rows.append([number(estimate), *cells])
     letter = "z" if np.isinf(estimates.df_inference) else "t"
     header = ["", "coef", "std err", letter, f"P>|{letter}|", *limit_headings(alpha), *further]
+    return by_section(spec, header, rows)
+
+
+def by_section(spec: Specification, header: list[str], cells: list[list[str]]) -> Grid:
+    """The cells of each parameter, under the heading that the model gives it."""
+    sections: dict[str, list[list[str]]] = {}
+    flat = []
+    for name, own in zip(spec.parameters.names, cells, strict=True):
+        heading, stub = spec.placement(name)
+        sections.setdefault(heading, []).append([stub, *own])
+        flat.append([name.label, *own])
     shown = [row for heading, rows in sections.items() for row in [[heading], *rows]]
     return Grid(header, shown, flat)
 

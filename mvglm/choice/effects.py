@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.base.frames import Elasticities
-from mvglm.choice.predictor import Market, SetPredictor, intervals_of
+from mvglm.base.frames import Elasticities, PosteriorMatrix
+from mvglm.choice.predictor import Market, SetPredictor, exact_where
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.core.parts import InMemory
 from mvglm.data.factor import sorted_levels
@@ -20,8 +20,9 @@ from mvglm.data.labels import find_label
 from mvglm.data.table import Table, as_labels
 from mvglm.errors import Caution, DataError, ModelError, counted, listing
 from mvglm.inference.averages import Population, Setting
+from mvglm.inference.draws import credible_note, posterior_columns
 from mvglm.inference.effects import Changes, Target, read_targets
-from mvglm.inference.predictor import Gradients, Predictor
+from mvglm.inference.predictor import Gradients, Predictor, probability_intervals
 from mvglm.inference.quantities import PROBABILITIES, Quantity, complements
 from mvglm.inference.slopes import MOST_STEP_LEVELS
 from mvglm.report.tables import ResultTable
@@ -39,17 +40,20 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> ResultTable
     if not weights.any():
         raise DataError("No set is complete and has a positive weight, so there are no shares.")
     means = predictor.totals(market, weights / weights.sum())
-    p, errors = means[:, 0], estimates.std_errors(means[:, 1:])
     contested = ((weights > 0) & (sets.sizes > 1))[sets.set_of_row]
-    certain = np.bincount(market.shown[contested], minlength=len(p)) == 0
-    found = np.array([p, complements(p), errors])
-    df = estimates.covariance.df_of(means[:, 1:])
-    columns = intervals_of(found, certain & ~np.isnan(p), alpha, df)
+    certain = np.bincount(market.shown[contested], minlength=len(p := means[:, 0])) == 0
+    intervals = f"; {100 * (1 - alpha):g}% intervals."
+    if predictor.draws is None:
+        found = np.array([p, complements(p), estimates.std_errors(means[:, 1:])])
+        columns = probability_intervals(found, alpha, estimates.covariance.df_of(means[:, 1:]))
+    else:
+        columns, intervals = posterior_columns(means[:, 1:], alpha), f". {credible_note(alpha)}"
+    columns = exact_where(certain & ~np.isnan(p), columns)
     frame = pd.DataFrame(columns, market.labels.rename(predictor.spec.sample.alt))
     note = f"Over {len(sets):,} sets"
     if len(sets) < len(sets.cases):
         note += f" of {len(sets.cases):,}, the others being incomplete"
-    return ResultTable.of(frame, "Predicted shares", f"{note}; {100 * (1 - alpha):g}% intervals.")
+    return ResultTable.of(frame, "Predicted shares", note + intervals)
 
 
 def _whose(spec: ChoiceSpec, market: Market, target: Target) -> list[tuple[Any, Target]]:
@@ -65,6 +69,7 @@ class _Logarithms(Predictor[Market]):
 
     def __init__(self, predictor: SetPredictor, market: Market, ruled_out: Array) -> None:
         self.predictor, self.theta, self.size = predictor, predictor.theta, len(market.labels)
+        self.draws = predictor.draws
         self.skipped = market.sets.set_of_row[ruled_out] * self.size + market.shown[ruled_out]
 
     def n_outcomes(self, units: Market) -> int:
@@ -74,12 +79,16 @@ class _Logarithms(Predictor[Market]):
         for outcomes, sets, p, by_theta in self.predictor.gradients(units):
             kept = ~np.isin(sets * self.size + outcomes, self.skipped)
             p = np.where(kept, p, 1.0)
-            yield Gradients(outcomes, sets, np.log(p), by_theta * (kept / p)[..., None])
+            if self.draws is None:
+                by_theta = by_theta * (kept / p)[..., None]
+            else:
+                by_theta = np.log(np.where(kept[..., None], by_theta, 1.0))
+            yield Gradients(outcomes, sets, np.log(p), by_theta)
 
 
 def elasticities(
     predictor: SetPredictor, market: Market, name: str, kind: str
-) -> tuple[Elasticities, list[Caution]]:
+) -> tuple[Elasticities | PosteriorMatrix, list[Caution]]:
     """By whose variable changes and whose probability responds; and why any is NaN."""
     sets, variables = market.sets, predictor.spec.variables
     target = Target(variables.movable(name))
@@ -102,14 +111,14 @@ def elasticities(
                 both = (sets.weights * offering)[sets.set_of_row] * possible
                 count = np.bincount(market.shown, both, len(change))[:, None]
                 found.append(change / np.where(count > 0, count, np.nan))
+            elif predictor.draws is not None:
+                found.append(change / totals)
             else:
                 ratio = change / totals[:, :1]
                 ratio[:, 1:] -= ratio[:, :1] * totals[:, 1:] / totals[:, :1]
                 found.append(ratio)
     values = np.array(found)
     index = pd.Index([label for label, _ in targets], name=f"{name} of", tupleize_cols=False)
-    estimate = pd.DataFrame(values[..., 0], index, market.labels)
-    errors = pd.DataFrame(predictor.estimates.std_errors(values[..., 1:]), index, market.labels)
     notes = [f"When the row's {name} rises by 1%: the % change in {ELASTICITIES[kind]}."]
     cautions = []
     if possible is not None and not possible.all():
@@ -125,10 +134,14 @@ def elasticities(
     unexplained = np.isnan(values[:, ~offered | (totals[:, 0] > 0), 0])
     if unexplained.any() and not predictor.failures.total():
         notes.append("A cell is NaN where no set offers both alternatives.")
-    df = predictor.estimates.covariance.df_of(values[..., 1:].reshape(estimate.size, -1))
-    return Elasticities.with_errors(
-        estimate, errors, df, f"Elasticities for {name}", *notes
-    ), cautions
+    title, axes, rest = f"Elasticities for {name}", (index, market.labels), values[..., 1:]
+    if predictor.draws is not None:
+        keys = ["changed", "category"]
+        return PosteriorMatrix._of_draws(rest, axes, keys, title, *notes), cautions
+    estimate = pd.DataFrame(values[..., 0], *axes)
+    errors = pd.DataFrame(predictor.estimates.std_errors(rest), *axes)
+    df = predictor.estimates.covariance.df_of(rest.reshape(estimate.size, -1))
+    return Elasticities.with_errors(estimate, errors, df, title, *notes), cautions
 
 
 def population_of(

@@ -80,6 +80,17 @@ class ChoiceProbabilities(ABC):
         ``cost @ θ + fixed`` is each set's coefficient of the cost.
         """
 
+    # At each of a posterior's draws of θ, (D, n_params)
+
+    def utilities_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        """V, (S, n, D)."""
+        values = np.tensordot(block.x, draws[:, : self.n_columns], (0, 1))
+        return values if block.offset is None else values + block.offset[..., None]
+
+    def probabilities_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        """(S, n, D), perhaps only to an absolute accuracy."""
+        return np.stack([self.probabilities(theta, block) for theta in draws], axis=-1)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ChoiceKernel(ChoiceProbabilities, Kernel):
@@ -107,6 +118,14 @@ class ChoiceKernel(ChoiceProbabilities, Kernel):
         value, gradient = self.expected_maximum(theta, block)
         price = cost @ theta + fixed
         return -value / price, ((value / price)[:, None] * cost - gradient) / price[:, None]
+
+    def log_chosen_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        """log P of position 0, (n, D)."""
+        return np.log(self.probabilities_by_draw(draws, block)[0])
+
+    def expected_maximum_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        """(n, D)."""
+        return np.stack([self.expected_maximum(theta, block)[0] for theta in draws], axis=-1)
 
     @staticmethod
     def _gaps(values: Array, block: SetBlock) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mvglm.arrays import Array, log_sum_exp
+from mvglm.arrays import Array, log_sum_exp, softmax
 from mvglm.choice.kernel import ChoiceKernel, SetBlock
 from mvglm.core.kernel import INFEASIBLE, Sums, vanishing
 
@@ -67,3 +67,9 @@ class LogitKernel(ChoiceKernel):
         utilities = np.where(self.alive(block), self.utilities(theta, block), -np.inf)
         p = self.probabilities(theta, block)
         return log_sum_exp(utilities), np.einsum("ksn,sn->nk", block.x, p)
+
+    def probabilities_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        return softmax(self.utilities_by_draw(draws, block))
+
+    def expected_maximum_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        return log_sum_exp(self.utilities_by_draw(draws, block))

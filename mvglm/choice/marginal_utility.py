@@ -64,6 +64,11 @@ class MarginalUtility:
         values[aliased] = errors[aliased] = np.nan
         return values, errors
 
+    def by_draw(self, estimates: Estimates[ChoiceSpec], draws: Array) -> Array:
+        """(rows, D), at these draws of a posterior; NaN where it rests on an aliased column."""
+        unknown = 0 * self.evaluate(estimates)[0][:, None]
+        return self.gradients(estimates) @ draws.T + self.fixed + unknown
+
     def terms(self, spec: ChoiceSpec) -> list[str]:
         """Those that it runs through."""
         terms = dict.fromkeys(str(spec.linear.names[at].term) for at in self.positions)

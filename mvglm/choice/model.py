@@ -4,7 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
 from mvglm.base.declaration import public_model
-from mvglm.base.model import Model
+from mvglm.bayes.model import BayesianModel
+from mvglm.choice.bayes.joint import ChoiceJoint
+from mvglm.choice.bayes.results import BayesChoiceResults
 from mvglm.choice.data.plausibility import check_choices
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.results import ChoiceResults
@@ -19,7 +21,7 @@ from mvglm.storage.state import Recipe
 R = TypeVar("R", bound=ChoiceResults)
 
 
-class ChoiceModel(Model[R]):
+class ChoiceModel(BayesianModel[R, BayesChoiceResults]):
     """A model of choices from sets of alternatives. Make one with `from_formula`."""
 
     _roles: ClassVar[tuple[str, ...]] = (
@@ -30,6 +32,8 @@ class ChoiceModel(Model[R]):
     )  # name columns
     _ranked: ClassVar[bool] = False
     _ordinal: ClassVar[bool] = False
+    _bayes_results = BayesChoiceResults
+    _no_posterior: ClassVar[str] = "it has no default prior"  # why, unless it has a `_joint`
     _spec: ChoiceSpec
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -148,6 +152,12 @@ class ChoiceModel(Model[R]):
             raise ModelError("method='firth' is for the regression models. Use method='ml'.")
         return super()._estimator(method)
 
+    def _joint(self) -> ChoiceJoint:
+        raise ModelError(
+            f"{self._name} has no Bayesian fit: {self._no_posterior}. Use fit(), or fit_bayes() "
+            "of ConditionalLogit, NestedLogit or ConditionalProbit."
+        )
+
     @property
     def alternatives(self) -> list[Any]:
         """The alternatives, in order."""
@@ -185,6 +195,9 @@ class ConditionalLogit(ChoiceModel[ChoiceResults]):
 
     _results = ChoiceResults
 
+    def _joint(self) -> ChoiceJoint:
+        return ChoiceJoint(self._spec)
+
 
 @public_model
 class RankOrderedLogit(ChoiceModel[ChoiceResults]):
@@ -210,6 +223,9 @@ class RankOrderedLogit(ChoiceModel[ChoiceResults]):
     """
 
     _ranked = True
+    _no_posterior = (
+        "the posterior checks, loo() and predictive_check(), are made for single choices"
+    )
     _results = ChoiceResults
 
     def _specify_errors(self, sample: ChoiceSample, options: dict[str, Any]) -> ChoiceSpec:

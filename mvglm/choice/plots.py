@@ -15,7 +15,7 @@ from mvglm.data.labels import find_label, find_labels
 from mvglm.errors import ModelError, check_alpha
 from mvglm.inference.distributions import critical_value
 from mvglm.inference.effects import with_level
-from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
+from mvglm.inference.predictor import predictions_with_intervals
 from mvglm.inference.variables import Variable
 from mvglm.report.plots.binning import bin_sums, panel_values, similar_groups
 from mvglm.report.plots.canvas import Canvas
@@ -158,9 +158,9 @@ def _curves(
         market = set_to(market, along, places[point])
     for place, label in enumerate(along.levels or ()):
         market = set_to(market, along, label, point == place)
-    found = probabilities_with_errors(predictor, estimates, market)[:, typical.shown]
-    p, limits = found[0], probability_intervals(found, alpha or 0.05, estimates.df_inference)
-    return np.array([np.broadcast_to(places, p.shape), p, limits["lower"], limits["upper"]])
+    found = predictions_with_intervals(predictor, estimates, market)(alpha or 0.05)
+    p, *limits = (found[name][typical.shown] for name in ("estimate", "lower", "upper"))
+    return np.array([np.broadcast_to(places, p.shape), p, *limits])
 
 
 def _repeated(market: Market, copies: int) -> Market:

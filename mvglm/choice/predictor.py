@@ -23,10 +23,11 @@ from mvglm.inference.estimates import ON_FLAT, Estimates
 from mvglm.inference.predictor import (
     Gradients,
     Predictor,
-    probability_intervals,
     settled_in_limit,
 )
 from mvglm.limits import MAX_CHOICE_DESIGN
+
+_SIMULATED_DRAWS = 500  # of a posterior, where each costs a simulation
 
 
 @dataclass(frozen=True)
@@ -100,12 +101,23 @@ class Market:
         out[sets.number[sets.set_of_row], self.shown] = values
         return out
 
+    def by_case(self, values: Array) -> Array:
+        """Values by set (Q, n) as (Q, cases); NaN for a case that is incomplete."""
+        out = np.full((len(values), len(self.sets.cases)), np.nan)
+        out[:, self.sets.number] = values
+        return out
 
-def intervals_of(found: Array, certain: Array, alpha: float, df: float | Array) -> dict[str, Array]:
-    """For probabilities with their complements and errors. One that is ``certain`` has none."""
-    p, columns = found[0], probability_intervals(found, alpha, df)
+
+def exact_where(certain: Array, columns: dict[str, Array]) -> dict[str, Array]:
+    """A probability that the set alone makes 0 or 1 has no error."""
+    p = columns["estimate"]
     exact = {"estimate": p, "std_err": np.zeros_like(p), "lower": p, "upper": p}
     return {name: np.where(certain, exact[name], column) for name, column in columns.items()}
+
+
+def most_probable(sets: Sets, p: Array) -> Array:
+    """Each set's alternative with the highest of these probabilities by row."""
+    return sets.alt[np.lexsort((sets.alt, -p, sets.set_of_row))[sets.starts]]
 
 
 def fitted_market(spec: ChoiceSpec) -> Market:
@@ -198,7 +210,9 @@ class SetPredictor(Predictor[Market]):
         spec = estimates.spec
         self.estimates, self.spec, self.theta = estimates, spec, estimates.theta
         self.kernel = spec.prediction_kernel(estimates.optimum)
-        self.failures = Counter()
+        self.failures, self.draws = Counter(), estimates.draws
+        if self.draws is not None and spec.is_simulated:
+            self.draws = self.draws[:: -(-len(self.draws) // _SIMULATED_DRAWS)]
 
     def blocks(
         self, market: Market, levels: bool = False
@@ -237,8 +251,19 @@ class SetPredictor(Predictor[Market]):
         """For each row; NaN in sets without an answer."""
         out = np.full(len(market.shown), np.nan)
         for _, rows, block in self.blocks(market):
-            out[rows] = self.kernel.probabilities(self.theta, block)
+            if self.draws is None:
+                out[rows] = self.kernel.probabilities(self.theta, block)
+                continue
+            for some, piece in self.pieces_for_draws(block):
+                out[rows[:, some]] = self.kernel.probabilities_by_draw(self.draws, piece).mean(
+                    axis=2
+                )
         return out
+
+    def pieces_for_draws(self, block: SetBlock) -> Iterator[tuple[slice, SetBlock]]:
+        """Few enough sets to stay in the cache, unless each draw is a call of the simulator."""
+        size = 2 ** (22 if self.spec.is_simulated else 17) // (len(block.alt) * self.width)
+        return ((some, block.take(some)) for some in slices(len(block), size))
 
     def utilities(self, market: Market) -> Array:
         """V for each row; ±inf where it diverges."""
@@ -257,6 +282,11 @@ class SetPredictor(Predictor[Market]):
 
     def gradients(self, units: Market) -> Iterator[Gradients]:
         for which, rows, block in self.blocks(units):
+            if self.draws is not None:
+                for some, piece in self.pieces_for_draws(block):
+                    p = self.kernel.probabilities_by_draw(self.draws, piece)
+                    yield Gradients(units.shown[rows[:, some]], which[some], p.mean(axis=2), p)
+                continue
             for some in slices(len(block), 2**19 // (len(rows) * len(self.theta))):
                 found = self.kernel.probability_gradients(self.theta, block.take(some))
                 yield Gradients(units.shown[rows[:, some]], which[some], *found)

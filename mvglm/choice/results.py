@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 import pandas as pd
 
-from mvglm.arrays import Array
 from mvglm.base.frames import (
     Elasticities,
+    PosteriorMatrix,
     Prediction,
     classification,
     long_frame,
@@ -28,8 +28,9 @@ from mvglm.choice.marginal_utility import MarginalUtility
 from mvglm.choice.predictor import (
     Market,
     SetPredictor,
+    exact_where,
     fitted_market,
-    intervals_of,
+    most_probable,
     read_market,
     typical_market,
 )
@@ -43,7 +44,11 @@ from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Wanted
 from mvglm.inference.pooling import with_rows
-from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
+from mvglm.inference.predictor import (
+    Intervals,
+    posterior_means,
+    predictions_with_intervals,
+)
 from mvglm.inference.quantities import PROBABILITIES, Quantity
 from mvglm.report.document import Part, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
@@ -91,7 +96,7 @@ class ChoiceResults(Results):
     @property
     def deviance(self) -> float:
         """−2·llf. It tests nothing, but deviances subtract."""
-        require(self._estimates, Need.UNWEIGHTED, "The deviance")
+        require(self._estimates, Need.LIKELIHOOD | Need.UNWEIGHTED, "The deviance")
         return -2 * self.llf
 
     @property
@@ -137,13 +142,13 @@ class ChoiceResults(Results):
         market.check_size()
         with self._predictor("Predictions for {}") as predictor:
             if which == "linear":
-                values = market.wide(predictor.utilities(market), np.nan)
+                values = market.wide(predictor.utilities(market), np.nan).T
+            elif predictor.draws is not None and not quantity.is_linear:
+                values = market.by_case(posterior_means(predictor, market, quantity))
             else:
-                values = market.wide(predictor.probabilities(market))
+                values = quantity.for_prediction(market.wide(predictor.probabilities(market)).T)
         name = self._spec.sample.alt
-        return prediction_frame(
-            values.T, which, quantity, market.sets.cases, market.labels, name, False
-        )
+        return prediction_frame(values, which, market.sets.cases, market.labels, name, False)
 
     def get_prediction(
         self,
@@ -171,23 +176,18 @@ class ChoiceResults(Results):
         outcomes, cases = market.labels.tolist(), pd.DataFrame(index=market.sets.cases)
 
         @cache
-        def compute(quantity: Quantity) -> Array:
+        def compute(quantity: Quantity) -> Intervals:
             with self._predictor("Predictions for {}") as predictor:
-                by_set = probabilities_with_errors(predictor, self._estimates, market, quantity)
-            found = np.full((*by_set.shape[:2], len(cases)), np.nan)
-            found[..., market.sets.number] = by_set
-            return found
+                return predictions_with_intervals(predictor, self._estimates, market, quantity)
 
         def frame(quantity: Quantity, alpha: float) -> pd.DataFrame:
-            found, df = compute(quantity), self.df_inference
+            columns = {name: market.by_case(one) for name, one in compute(quantity)(alpha).items()}
             if quantity == PROBABILITIES:
-                columns = intervals_of(found, market.certain().T, alpha, df)
-            else:
-                columns = probability_intervals(found, alpha, df, quantity.bounds)
+                columns = exact_where(market.certain().T, columns)
             return long_frame(columns, quantity.labels(outcomes), cases)
 
         compute(quantity := Quantity.read(which, scores, outcomes))
-        return Prediction(frame, quantity, outcomes)
+        return Prediction(frame, quantity, outcomes, self._estimates.draws is not None)
 
     def shares(
         self, newdata: Any = None, *, like: Mapping[Any, Any] | None = None, alpha: float = 0.05
@@ -223,7 +223,7 @@ class ChoiceResults(Results):
         *,
         newdata: Any = None,
         like: Mapping[Any, Any] | None = None,
-    ) -> Elasticities:
+    ) -> Elasticities | PosteriorMatrix:
         """Own and cross elasticities, with standard errors.
 
         Parameters
@@ -473,7 +473,7 @@ class ChoiceResults(Results):
             The likelihood-ratio test; with clusters or sampling weights, a Wald or score test,
             which a mixed logit does not have.
         """
-        return test_against_logit(self._estimates)
+        return test_against_logit(self._for_tests("test_against_logit()"))
 
     # Row by row
 
@@ -494,7 +494,8 @@ class ChoiceResults(Results):
             With the data's index: 1 for a chosen row, or ranks, or with ``freq_weights`` how
             many chose the row. NaN in sets that were dropped.
         """
-        drawn = self._spec.draw(self._estimates.optimum, np.random.default_rng(rng))
+        rng = np.random.default_rng(rng)
+        drawn = self._spec.draw(self._estimates.for_simulation(rng).optimum, rng)
         series = self._on_all_rows(drawn, self._spec.response_name)
         return series if series.hasnans else series.astype(np.int64)
 
@@ -523,8 +524,7 @@ class ChoiceResults(Results):
         sets = market.sets
         with self._predictor() as predictor:
             p = predictor.probabilities(market)
-        best = sets.alt[np.lexsort((sets.alt, -p, sets.set_of_row))[sets.starts]]
-        cells = np.ravel_multi_index((sets.alt[sets.starts], best), (size, size))
+        cells = np.ravel_multi_index((sets.alt[sets.starts], most_probable(sets, p)), (size, size))
         counts = np.bincount(cells, sets.weights, size * size)
         return classification(counts.reshape(size, size), market.labels)
 

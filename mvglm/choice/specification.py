@@ -53,6 +53,7 @@ class ChoiceSpec(Specification):
     is_logit = True  # whether the odds of two alternatives are free of the others
     # Whether the errors' distribution tells the alternatives apart, as nests do.
     errors_by_alternative = False
+    table_note = ""  # on the tests in its table of estimates
     ordered = False  # whether the order of the alternatives is part of the model
 
     def __init__(self, sample: ChoiceSample, ref: Any) -> None:

@@ -9,14 +9,24 @@ from mvglm.inference.estimates import Estimates
 from mvglm.report.document import Part, Summary
 
 
-def _utility(spec: ChoiceSpec) -> str:
+def model_in_words(spec: ChoiceSpec) -> list[str]:
+    """The utility, and how it gives the probabilities."""
     symbols = {"": "x_j'b", "chooser": "z'g_j", "alt_specific": "w_j'd_j"}
     columns = spec.encoder.columns
     terms = ["a_j"] if len(columns.constants) else []
     terms += [symbols[part.option] for part in columns.parts if len(part.design.names) > 1]
     if spec.sample.offset is not None:
         terms.append("offset")
-    return "Utility: V_j = " + " + ".join(terms)
+    return ["Utility: V_j = " + " + ".join(terms), *spec.in_words()]
+
+
+def about_choices(spec: ChoiceSpec) -> list[tuple[str, str]]:
+    """The first facts of a summary."""
+    sizes, count = spec.sample.totals.sizes, spec.sample.totals.n_alternatives
+    offered = f"{count:,}"
+    if sizes[0] < count:
+        offered += f", {span(sizes[0], sizes[-1])} in a set"
+    return [("Response", spec.response_name), ("Alternatives", offered)]
 
 
 def choice_summary(
@@ -24,10 +34,6 @@ def choice_summary(
 ) -> Summary:
     """``tables`` go below the coefficients."""
     spec = estimates.spec
-    sizes, count = spec.sample.totals.sizes, spec.sample.totals.n_alternatives
-    offered = f"{count:,}"
-    if sizes[0] < count:
-        offered += f", {span(sizes[0], sizes[-1])} in a set"
     tests, notes = [], []
     testable = has(estimates, Need.TRUE_LIKELIHOOD) or has(estimates, Need.INFORMATIVE_SCORE)
     if (
@@ -41,12 +47,12 @@ def choice_summary(
         weights = listing([spec.sample.roles["weights"].strip("<>")])
         notes.append(f"With the sampling weights {weights}, likelihood ratios are not valid.")
     own = SummaryParts(
-        about=[("Response", spec.response_name), ("Alternatives", offered)],
+        about=about_choices(spec),
         unit="Choice sets",
-        model=[_utility(spec), *spec.in_words()],
+        model=model_in_words(spec),
         tables=tables,
         tests=tests,
         null_model="constants only" if len(spec.encoder.columns.constants) else "equal shares",
-        notes=notes,
+        notes=[*notes, spec.table_note],
     )
     return summarise(estimates, own, [caution.message for caution in cautions], alpha)

@@ -8,10 +8,12 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.choice.data.sets import Sets
+from mvglm.choice.kernel import SetBlock
 from mvglm.choice.marginal_utility import MarginalUtility, marginal_utility
 from mvglm.choice.predictor import Market, SetPredictor
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.errors import DataError, ModelError, counted, listing, warn
+from mvglm.inference.draws import MEDIANS, credible_note, quotient_columns, with_mean
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.predictor import difference
 from mvglm.report.tables import ResultTable
@@ -82,8 +84,13 @@ def averaging_notes(spec: ChoiceSpec, utilities: list[MarginalUtility]) -> list[
 
 def weak_cost_note(estimates: Estimates[ChoiceSpec], cost: MarginalUtility, alpha: float) -> str:
     """A reservation about a ratio whose denominator may be zero or positive."""
-    values, errors = cost.evaluate(estimates)
-    weak = values + estimates.critical_value(alpha) * errors >= 0
+    if estimates.draws is None:
+        values, errors = cost.evaluate(estimates)
+        weak = values + estimates.critical_value(alpha) * errors >= 0
+    else:
+        distinct, which = np.unique(cost.slopes, axis=0, return_inverse=True)
+        draws = replace(cost, slopes=distinct).by_draw(estimates, estimates.draws)
+        weak = (np.quantile(draws, 1 - alpha / 2, axis=1) >= 0)[which.ravel()]
     if not weak.any():
         return ""
     if weak.all():
@@ -119,6 +126,32 @@ def willingness_to_pay(
     alpha: float,
 ) -> ResultTable:
     """−units times each marginal utility over that of the cost."""
+    names = [one.name for one in above]
+    if (draws := estimates.draws) is None:
+        frame = interval_frame(estimates, *_ratios(estimates, above, below, units), names, alpha)
+        intervals = f"{100 * (1 - alpha):g}% delta-method intervals."
+    else:
+        worth = np.concatenate([one.by_draw(estimates, draws) for one in above])
+        columns = quotient_columns(-units * worth / below.by_draw(estimates, draws), alpha)
+        frame, intervals = pd.DataFrame(columns, names), credible_note(alpha, MEDIANS)
+    return ResultTable.of(
+        frame,
+        f"Willingness to pay, in units of {below.name}",
+        f"For a change of {units:+g} in each; a negative value is the compensation needed. "
+        + intervals,
+        *averaging_notes(estimates.spec, [*above, below]),
+        weak_cost_note(estimates, below, alpha),
+        *warn_undetermined(estimates, [*above, below]),
+    )
+
+
+def _ratios(
+    estimates: Estimates[ChoiceSpec],
+    above: list[MarginalUtility],
+    below: MarginalUtility,
+    units: float,
+) -> tuple[Array, Array]:
+    """With their gradients."""
     values = np.array([one.evaluate(estimates)[0][0] for one in above])
     price = below.evaluate(estimates)[0][0]
     price = price if np.isfinite(price) else np.nan
@@ -126,15 +159,7 @@ def willingness_to_pay(
         ratio = -units * values / price
     gradients = units * np.concatenate([one.gradients(estimates) for one in above])
     gradients += np.where(np.isfinite(ratio), ratio, np.nan)[:, None] * below.gradients(estimates)
-    return ResultTable.of(
-        interval_frame(estimates, ratio, gradients / price, [one.name for one in above], alpha),
-        f"Willingness to pay, in units of {below.name}",
-        f"For a change of {units:+g} in each; a negative value is the compensation needed. "
-        f"{100 * (1 - alpha):g}% delta-method intervals.",
-        *averaging_notes(estimates.spec, [*above, below]),
-        weak_cost_note(estimates, below, alpha),
-        *warn_undetermined(estimates, [*above, below]),
-    )
+    return ratio, gradients / price
 
 
 def cost_by_set(spec: ChoiceSpec, cost: str, before: Market, after: Market) -> MarginalUtility:
@@ -188,10 +213,12 @@ def surplus_change(
 ) -> ResultTable:
     """The mean change in the expected best utility, in money."""
     spec, estimates = predictor.spec, predictor.estimates
-    value, gradient = np.full(1, np.nan), np.full((1, len(estimates.theta)), np.nan)
+    value, gradient = np.full(1, np.nan), np.full((1, predictor.width - 1), np.nan)
     if not (failures := warn_undetermined(estimates, [cost])):
         means = np.array([_mean_surplus(predictor, before, one, cost) for one in (after, before)])
-        if not np.isnan(means).any():
+        if predictor.draws is not None:
+            value, gradient = np.split(difference(*means[:, None]), [1], axis=1)
+        elif not np.isnan(means).any():
             value, gradient = _change(estimates, *means)
         if not np.isfinite(value).all() and not predictor.failures.total():
             failures.append(
@@ -202,10 +229,16 @@ def surplus_change(
     count = np.count_nonzero(before.sets.weights)
     terms = listing(cost.terms(spec), quote=False)
     varies = np.ptp(cost.slopes, axis=0).max() > _ROUNDING * np.abs(cost.slopes).max()
+    if predictor.draws is None:
+        frame = interval_frame(estimates, value, gradient, ["mean change"], alpha)
+        interval = f"; {100 * (1 - alpha):g}% interval."
+    else:
+        frame = pd.DataFrame(quotient_columns(gradient, alpha), ["mean change"])
+        interval = f". {credible_note(alpha, MEDIANS)}"
     return ResultTable.of(
-        interval_frame(estimates, value, gradient, ["mean change"], alpha),
+        frame,
         f"Change in consumer surplus, in units of {cost.name}",
-        f"The mean for one choice, over {count:,} cases; {100 * (1 - alpha):g}% interval.",
+        f"The mean for one choice, over {count:,} cases{interval}",
         f"Each case has its own marginal utility of money, through {terms}." if varies else "",
         weak_cost_note(estimates, cost, alpha),
         *failures,
@@ -236,11 +269,24 @@ def _mean_surplus(
     """With its gradient; the cases are weighted as in ``before``."""
     places = _places(before, market)
     shares = np.where(places < 0, 0.0, before.sets.weights[places] / before.sets.weights.sum())
-    total, covered = np.zeros(1 + len(predictor.theta)), 0.0
+    total, covered = np.zeros(predictor.width), 0.0
     for which, _, block in predictor.blocks(market, levels=True):
         slopes = cost.slopes[np.zeros_like(which) if cost.rows is None else places[which]]
-        prices = replace(cost, slopes=slopes).gradients(predictor.estimates)
-        value, gradient = predictor.kernel.surplus(predictor.theta, block, prices, cost.fixed)
-        total += shares[which] @ np.c_[value, gradient]
+        total += _total_surplus(predictor, block, replace(cost, slopes=slopes), shares[which])
         covered += shares[which].sum()
     return total if np.isclose(covered, 1, rtol=1e-12) else np.nan * total
+
+
+def _total_surplus(
+    predictor: SetPredictor, block: SetBlock, cost: MarginalUtility, weights: Array
+) -> Array:
+    estimates, draws = predictor.estimates, predictor.draws
+    kernel: Any = predictor.kernel  # that of a posterior is a `ChoiceKernel`
+    if draws is None:
+        prices = cost.gradients(estimates)
+        return weights @ np.c_[kernel.surplus(predictor.theta, block, prices, cost.fixed)]
+    total = np.zeros(len(draws))
+    for some, piece in predictor.pieces_for_draws(block):
+        prices = replace(cost, slopes=cost.slopes[some]).by_draw(estimates, draws)
+        total -= weights[some] @ (kernel.expected_maximum_by_draw(draws, piece) / prices)
+    return with_mean(total)

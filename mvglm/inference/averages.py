@@ -25,6 +25,7 @@ Setting = dict[str, Any]  # a value for some variables
 _Sums = dict[tuple[Any, ...], tuple[Array, float]]  # by group, with its weight
 # The columns of results; a variable of such a name gets an underscore.
 _TAKEN = {"category", "estimate", "std_err", "z", "pvalue", "lower", "upper"}
+_TAKEN |= {"prob_above_0", "prob_above_1"}
 
 
 class Averages(NamedTuple):

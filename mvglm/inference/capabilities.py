@@ -16,6 +16,7 @@ from mvglm.inference.specification import Specification
 class Need(Flag):
     """What a result can need of a fit."""
 
+    TESTS = auto()  # a posterior has none
     LIKELIHOOD = auto()
     UNWEIGHTED = auto()  # sampling weights give only a pseudo-likelihood
     INDEPENDENT_ROWS = auto()
@@ -63,6 +64,7 @@ _REFUSALS = {
 
 def _lacking(estimates: Estimates[Specification], needs: Need) -> list[Need]:
     met = {
+        Need.TESTS: not estimates.estimator.refusal,
         Need.LIKELIHOOD: estimates.estimator.has_likelihood,
         Need.FIXED_EFFECTS_ONLY: not estimates.spec.has_random_effects,
         Need.UNWEIGHTED: not estimates.spec.has_sampling_weights,
@@ -96,6 +98,8 @@ def require(
                 f"{what} needs one data set, and this fit pools several. Its anova(), wald_test() "
                 "and margins() follow Rubin's rules; for the rest, use each of fit.imputations."
             )
+        if estimates.estimator.refusal and lacking[0] in Need.TESTS | Need.MAXIMUM:
+            raise ModelError(f"{what} {estimates.estimator.refusal}")
         method = estimates.estimator.name
         raise ModelError(_REFUSALS[lacking[0]].format(what=what, instead=instead, method=method))
 

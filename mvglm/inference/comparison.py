@@ -93,13 +93,7 @@ class Comparison(ABC, Generic[SpecT]):
         return restriction_test(self.fits[larger], space, "of the smaller model", null, test)
 
     def _name(self, position: int) -> str:
-        spec = self.fits[position].spec
-        same_kind = len({fit.spec.title for fit in self.fits}) == 1
-        return (
-            spec.full_description
-            if same_kind
-            else f"{spec.title.removesuffix(' model')}: {spec.full_description}"
-        )
+        return model_names(self.specs)[position]
 
     def lr_test(self) -> HypothesisTest:
         """The second fit against the first, which must contain it."""
@@ -139,7 +133,7 @@ class Comparison(ABC, Generic[SpecT]):
                 (optimum.llf, optimum.rank, *information_criteria(fit), *goodness[i], *test)
             )
         columns = ["llf", "n_params", "aic", "bic", "g2", "x2", "df", "lr", "lr_df", "lr_pvalue"]
-        labels = names or [self._name(i) for i in range(len(rows))]
+        labels = names or model_names(self.specs)
         if not all(has(fit, Need.UNIT_DISPERSION) for fit in self.fits):
             remarks.insert(0, "aic, bic, g2 and x2 take the counts as multinomial.")
         if any(fit.is_clustered for fit in self.fits):
@@ -156,6 +150,13 @@ class Comparison(ABC, Generic[SpecT]):
             blank="",
             hide=[] if not np.isnan(goodness[0][0]) else ["g2", "x2", "df"],
         )
+
+
+def model_names(specs: Sequence[Specification]) -> list[str]:
+    """Their formulas and options, and their kinds if those differ."""
+    if len({spec.title for spec in specs}) == 1:
+        return [spec.full_description for spec in specs]
+    return [f"{spec.title.removesuffix(' model')}: {spec.full_description}" for spec in specs]
 
 
 def different_rows(specs: Sequence[Specification]) -> DataError:

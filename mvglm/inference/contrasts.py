@@ -15,6 +15,7 @@ from mvglm.core.information import covariance_root
 from mvglm.data.labels import find_label
 from mvglm.errors import ModelError, check_option
 from mvglm.inference.distributions import wald_columns
+from mvglm.inference.draws import posterior_columns, ratio_columns
 from mvglm.inference.freedom import Freedom
 from mvglm.inference.hypotheses import Statistic
 from mvglm.inference.predictor import difference, probability_intervals
@@ -37,6 +38,10 @@ class Scale(NamedTuple):
 
     def columns(self, values: Array, covariance: Covariance, alpha: float) -> dict[str, Array]:
         """The estimates with their standard errors, tests and intervals."""
+        if covariance.draws is not None and self.link == "log":
+            return ratio_columns(values[:, 1:], alpha)
+        if covariance.draws is not None:
+            return posterior_columns(values[:, 1:], alpha, None if self.link == "logit" else 0)
         estimate, df = values[:, 0], covariance.df_of(values[:, 1:])
         errors = np.where(np.isfinite(estimate), covariance.std_errors(values[:, 1:]), np.nan)
         if self.link == "logit":
@@ -87,6 +92,14 @@ def contrasted(kind: str, later: Array, earlier: Array) -> Array:
     log_ratio = logs[0] - logs[1]
     log_ratio = np.where(np.isfinite(log_ratio[:, :1]), difference(*logs), log_ratio)
     return np.exp(log_ratio[:, :1]) * np.c_[np.ones(len(later)), log_ratio[:, 1:]]
+
+
+@np.errstate(all="ignore")
+def contrasted_by_draw(kind: str, later: Array, earlier: Array) -> Array:
+    """Of two sets of values with their draws."""
+    if kind == "difference":
+        return difference(later, earlier)
+    return later / earlier * ((1 - earlier) / (1 - later) if kind == "odds_ratio" else 1.0)
 
 
 def paired_rows(

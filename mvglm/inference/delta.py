@@ -1,6 +1,7 @@
 """The delta method for the user's own function of the parameters."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.errors import ModelError, suggestion
+from mvglm.inference.draws import with_mean
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 
@@ -33,6 +35,8 @@ def differentiated(
         return _as_series(function, pd.Series(public, parameters.labels))
 
     values = at(theta)
+    if estimates.draws is not None:
+        return values.index, with_mean(np.transpose([at(point) for point in estimates.draws]))
     steps = _STEP * np.sqrt(np.nan_to_num(estimates.covariance.matrix.diagonal()).clip(0))
     gradients = np.zeros((len(values), len(theta)))
     for i in np.flatnonzero(steps > 1e-12):
@@ -44,14 +48,21 @@ def differentiated(
     return values.index, np.c_[values, gradients]
 
 
-def _as_series(function: Callable[[pd.Series], Any], params: pd.Series) -> pd.Series:
+@contextmanager
+def unknown_label_explained(labels: pd.Index) -> Iterator[None]:
+    """Around a call of the user's function of the parameters."""
     try:
-        found = function(params)
+        yield
     except KeyError as error:
         label = error.args[0]
         raise ModelError(
-            f"No parameter is labelled {label!r}. {suggestion(label, params.index)}"
+            f"No parameter is labelled {label!r}. {suggestion(label, labels)}"
         ) from error
+
+
+def _as_series(function: Callable[[pd.Series], Any], params: pd.Series) -> pd.Series:
+    with unknown_label_explained(params.index):
+        found = function(params)
     if isinstance(found, pd.DataFrame):
         index = pd.MultiIndex.from_product([found.index, found.columns])
         return pd.Series(found.to_numpy(float).ravel(), index)

@@ -140,8 +140,7 @@ class _ByUnit(Predictor[U]):
         p = np.zeros((self.n_outcomes(units), len(weights)))
         for found in self.gradients(units):
             p[found.outcomes, found.units] = found.p
-        values = quantity.of_linear(p) if quantity.is_linear else quantity.for_prediction(p)[:-1]
-        return values * weights
+        return quantity.without_constant(p) * weights
 
 
 def with_level(column: Column, rows: Array, level: Any) -> Column:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ from mvglm.core.subspace import Subspace
 from mvglm.data.learnt import Learnt
 from mvglm.errors import ModelError
 from mvglm.inference import distributions
+from mvglm.inference.draws import posterior_columns
 from mvglm.inference.estimator import Estimator, MaximumLikelihood
 from mvglm.inference.specification import Specification, SpecT
 from mvglm.inference.variance import Covariance, ObservedInformation, Variance
@@ -60,6 +61,13 @@ class Estimates(Generic[SpecT]):
         spec.review(found.optimum)
         return found
 
+    def for_simulation(self, rng: np.random.Generator) -> Self:
+        """Of a posterior, one draw; so new responses allow for the parameters' uncertainty."""
+        if self.draws is None:
+            return self
+        optimum = replace(self.optimum, theta=rng.choice(self.draws))
+        return replace(self, optimum=optimum, covariance=replace(self.covariance, draws=None))
+
     @property
     def is_clustered(self) -> bool:
         return self.variance.is_clustered
@@ -73,6 +81,17 @@ class Estimates(Generic[SpecT]):
     @property
     def theta(self) -> Array:
         return self.optimum.theta
+
+    @property
+    def draws(self) -> Array | None:
+        """Of θ, (D, k), if this is a posterior."""
+        return self.covariance.draws
+
+    @cached_property
+    def public_draws(self) -> Array:
+        """Of a posterior's parameters, (K, D), with zero for the aliased."""
+        assert self.draws is not None
+        return np.transpose([self.spec.parameters.public(theta) for theta in self.draws])
 
     @property
     def df_inference(self) -> float:
@@ -97,6 +116,9 @@ class Estimates(Generic[SpecT]):
 
     def parameter_columns(self, alpha: float) -> dict[str, Array]:
         """Those of the parameters."""
+        if self.draws is not None:
+            aliased = self.spec.parameters.aliased[:, None]
+            return posterior_columns(np.where(aliased, np.nan, self.public_draws), alpha, 0)
         columns = self.wald_columns(*self.public, alpha, self.jacobian)
         return self.spec.parameters.within_range(columns)
 
@@ -176,6 +198,9 @@ class Estimates(Generic[SpecT]):
     @cached_property
     def public(self) -> tuple[Array, Array]:
         """The parameters and their standard errors."""
+        if self.draws is not None:
+            columns = self.parameter_columns(0.05)
+            return columns["estimate"], columns["std_err"]
         parameters = self.spec.parameters
         values, errors = self.functions(parameters.public(self.theta), self.jacobian)
         rounding = 1e-12 * np.abs(self.jacobian) @ np.abs(self.theta)
@@ -186,7 +211,9 @@ class Estimates(Generic[SpecT]):
         return values, errors
 
     def public_covariance(self) -> pd.DataFrame:
-        labels = self.spec.parameters.labels
+        labels, aliased = self.spec.parameters.labels, self.spec.parameters.aliased
+        if self.draws is not None:
+            return pd.DataFrame(np.where(aliased, np.nan, self.public_draws.T), None, labels).cov()
         return pd.DataFrame(self.covariance.of(self.jacobian, self.public[1]), labels, labels)
 
 

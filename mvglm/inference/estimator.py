@@ -18,6 +18,8 @@ class Estimator(ABC, Generic[SpecIn]):
     description: ClassVar[str]  # in the summary
     maximises_likelihood: ClassVar[bool] = False  # likelihood ratios and profiles need that
     has_likelihood: ClassVar[bool] = True  # estimating equations have none
+    # If its fits have no tests, p-values or likelihood at all: why, after the name of the result.
+    refusal: ClassVar[str] = ""
 
     @abstractmethod
     def estimate(

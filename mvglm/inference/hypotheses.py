@@ -13,6 +13,7 @@ from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.inference.capabilities import Need, has, reference_of
 from mvglm.inference.distributions import Reference, adjusted_f, lr_pvalue
+from mvglm.inference.draws import credible_note, posterior_columns
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.group_level import bartlett_factor, bartlett_note
 from mvglm.inference.rao_scott import RAO_SCOTT
@@ -190,6 +191,12 @@ def wald_test(estimates: Estimates[Specification], hypothesis: Any) -> Hypothesi
 def z_tests(estimates: Estimates[Specification], hypothesis: Any, alpha: float) -> ResultTable:
     """Each linear hypothesis on its own."""
     rows, constants, names = estimates.spec.parameters.read_hypothesis(hypothesis)
+    if estimates.draws is not None:
+        names = [f"{n} {-c:+g}" if c else n for n, c in zip(names, constants, strict=True)]
+        found = posterior_columns(rows @ estimates.public_draws - constants[:, None], alpha, 0)
+        return ResultTable.of(
+            pd.DataFrame(found, names), "Linear combinations", credible_note(alpha)
+        )
     values, errors = estimates.combinations(rows)
     gradients = rows @ estimates.jacobian
     against_null = estimates.wald_columns(values - constants, errors, alpha, gradients)

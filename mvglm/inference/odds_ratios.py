@@ -18,7 +18,9 @@ from mvglm.data.factor import Factor
 from mvglm.data.sample import Rows
 from mvglm.data.table import Labels
 from mvglm.errors import ModelError, check_option, listing
+from mvglm.inference.capabilities import Need, require
 from mvglm.inference.distributions import wald_columns
+from mvglm.inference.draws import posterior_columns
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.profile import Profile
 from mvglm.inference.specification import Specification
@@ -235,6 +237,10 @@ class LogOdds(NamedTuple):
         unknown = np.isnan(self.rows).any(axis=1)
         return np.where(unknown, np.nan, values + self.constants), np.where(unknown, np.nan, errors)
 
+    def draws(self, estimates: Estimates[Specification]) -> Array:
+        """Of a posterior, (m, D)."""
+        return self.rows @ estimates.public_draws + self.constants[:, None]
+
     def profile(self, estimates: Estimates[Specification], wanted: Wanted) -> dict[str, Array]:
         """The limits, and the p-values of the likelihood-ratio tests that agree with them."""
         limits = Profile.intervals(estimates, self.rows, wanted.alpha, wanted.progress)
@@ -257,35 +263,50 @@ def odds_ratio_table(
     units: Sequence[float] = (),
 ) -> ResultTable:
     """From the log odds ratios, or their values and gradients. ``when`` says what changes."""
+    columns, kind, note = _log_odds_columns(estimates, found, wanted)
+    frame = pd.DataFrame(rows)[["category", "versus", "term"]].set_axis([row.label for row in rows])
+    if any(unit != 1 for unit in units):
+        frame["units"], when = units, when.replace("one unit higher", "higher by its units")
+    with np.errstate(over="ignore"):
+        ratio, lower, upper = np.exp([columns[name] for name in ("estimate", "lower", "upper")])
+    evidence = {"pvalue": "pvalue"} if "pvalue" in columns else {"prob_above_1": "prob_above_0"}
+    shown = evidence | {"log_odds_ratio": "estimate", "std_err": "std_err"}
+    frame = frame.assign(odds_ratio=ratio, lower=lower, upper=upper)
+    return ResultTable.of(
+        frame.assign(**{k: columns[v] for k, v in shown.items()}, odds=[row.odds for row in rows]),
+        f"Odds ratios with {100 * (1 - wanted.alpha):g}% {kind} intervals",
+        f"Each is the factor by which the odds above it are multiplied when {when}.",
+        note,
+        *notes,
+        undefined_note(columns["estimate"]),
+        stub="term",
+        group=["odds"],
+        hide=["category", "versus", "log_odds_ratio", "std_err"],
+    )
+
+
+def _log_odds_columns(
+    estimates: Estimates[Specification], found: LogOdds | tuple[Array, Array], wanted: Wanted
+) -> tuple[dict[str, Array], str, str]:
+    """With the kind of their intervals, and a note."""
     check_option("method", wanted.method, ("wald", "profile"))
+    if wanted.method == "profile":
+        require(estimates, Need.TESTS, "A profile interval")
+    if estimates.draws is not None:
+        draws = found.draws(estimates) if isinstance(found, LogOdds) else found[1]
+        note = "The estimate is exp of the posterior mean of the log odds ratio."
+        return posterior_columns(draws, wanted.alpha, 0), "credible", note
     if isinstance(found, LogOdds):
         (values, errors), gradients = found.estimate(estimates), found.rows @ estimates.jacobian
     else:
         (values, gradients), errors = found, estimates.std_errors(found[1])
     columns = estimates.wald_columns(values, errors, wanted.alpha, gradients)
-    names = pd.DataFrame(rows)
-    if wanted.method == "profile":
-        if not isinstance(found, LogOdds):
-            raise ModelError(
-                "These odds ratios are not linear in the parameters, so they have no profile "
-                "interval here. Use method='wald'."
-            )
-        columns |= found.profile(estimates, wanted)
-    frame = names[["category", "versus", "term"]].set_axis([row.label for row in rows])
-    if any(unit != 1 for unit in units):
-        frame["units"], when = units, when.replace("one unit higher", "higher by its units")
-    with np.errstate(over="ignore"):
-        ratio, lower, upper = np.exp([values, columns["lower"], columns["upper"]])
-    frame = frame.assign(odds_ratio=ratio, lower=lower, upper=upper, pvalue=columns["pvalue"])
-    kind = "Wald" if wanted.method == "wald" else "profile-likelihood"
-    return ResultTable.of(
-        frame.assign(log_odds_ratio=values, std_err=errors, odds=[row.odds for row in rows]),
-        f"Odds ratios with {100 * (1 - wanted.alpha):g}% {kind} intervals",
-        f"Each is the factor by which the odds above it are multiplied when {when}.",
-        "" if wanted.method == "wald" else "The p-values are those of likelihood-ratio tests.",
-        *notes,
-        undefined_note(values),
-        stub="term",
-        group=["odds"],
-        hide=["category", "versus", "log_odds_ratio", "std_err"],
-    )
+    if wanted.method == "wald":
+        return columns, "Wald", ""
+    if not isinstance(found, LogOdds):
+        raise ModelError(
+            "These odds ratios are not linear in the parameters, so they have no profile "
+            "interval here. Use method='wald'."
+        )
+    note = "The p-values are those of likelihood-ratio tests."
+    return columns | found.profile(estimates, wanted), "profile-likelihood", note

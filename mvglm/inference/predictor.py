@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache, partial
 from typing import ClassVar, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from mvglm.data.sample import Rows
 from mvglm.data.table import Column
 from mvglm.errors import Caution, ModelError, counted
 from mvglm.inference.distributions import critical_value
+from mvglm.inference.draws import posterior_columns
 from mvglm.inference.estimates import ON_UNBOUNDED, Estimates
 from mvglm.inference.quantities import PROBABILITIES, Quantity, complements
 from mvglm.inference.specification import Specification
@@ -65,7 +67,7 @@ class Gradients(NamedTuple):
     outcomes: Array  # (S, n), or (S, 1) if they are the same for all
     units: Array  # (n,)
     p: Array  # (S, n)
-    by_theta: Array  # (S, n, k)
+    by_theta: Array  # (S, n, k); of a posterior, p at each draw instead, (S, n, D)
 
     def of_every(self, count: int) -> tuple[Array, Array]:
         """p and its gradients for all J outcomes in order, with 0 for one that is not offered."""
@@ -85,6 +87,12 @@ class Predictor(ABC, Generic[U]):
     reasons: ClassVar[dict[str, Caution]] = FAILURES
     theta: Array
     failures: Counter[str]
+    draws: Array | None = None  # of θ, (D, k); see `inference.draws`
+
+    @property
+    def width(self) -> int:
+        """That of a value with its gradient, or with its draws."""
+        return 1 + len(self.theta if self.draws is None else self.draws)
 
     @abstractmethod
     def n_outcomes(self, units: U) -> int:
@@ -97,12 +105,13 @@ class Predictor(ABC, Generic[U]):
     def totals(self, units: U, weights: Array, quantity: Quantity = PROBABILITIES) -> Array:
         """Σ weight·quantity and its gradient: (Q, 1 + k). NaN if some unit has no answer."""
         count, seen = self.n_outcomes(units), 0
-        out = np.zeros((count, 1 + len(self.theta)))
+        out = np.zeros((count, self.width))
         for found in self.gradients(units):
             outcomes, places, p, by_theta = found
             seen += len(places)
             if not quantity.is_linear:
-                out[:-1] += quantity.totals(*found.of_every(count), weights[places])
+                total = quantity.totals if self.draws is None else quantity.totals_by_draw
+                out[:-1] += total(*found.of_every(count), weights[places])
                 continue
             values = np.concatenate([p[..., None], by_theta], axis=2) * weights[places, None]
             outcomes = np.broadcast_to(outcomes, p.shape).ravel()
@@ -136,7 +145,43 @@ class Predictor(ABC, Generic[U]):
         return ModelError(" ".join(["There is nothing to draw.", *causes]))
 
 
-def probabilities_with_errors(
+Intervals = Callable[[float], dict[str, Array]]  # from alpha, the columns of a table, each (Q, n)
+
+
+def predictions_with_intervals(
+    predictor: Predictor[U],
+    estimates: Estimates[Specification],
+    units: U,
+    quantity: Quantity = PROBABILITIES,
+) -> Intervals:
+    """Each unit's quantity. The predictor has counted its failures when this returns."""
+    if predictor.draws is None:
+        found = _with_errors(predictor, estimates, units, quantity)
+        df = estimates.df_inference
+        return partial(probability_intervals, found, df=df, bounds=quantity.bounds)
+
+    @cache
+    def columns(alpha: float) -> dict[str, Array]:
+        count, names = predictor.n_outcomes(units), ["estimate", "std_err", "lower", "upper"]
+        out = np.full((4, len(quantity.labels(range(count))), len(units.weights)), np.nan)
+        for found in predictor.gradients(units):
+            by_draw = quantity.without_constant(found.of_every(count)[1])
+            out[:, :, found.units] = list(posterior_columns(by_draw, alpha).values())
+        return dict(zip(names, out, strict=True))
+
+    columns(0.05)
+    return columns
+
+
+def posterior_means(predictor: Predictor[U], units: U, quantity: Quantity) -> Array:
+    """Of a quantity that is not linear in the probabilities, as ``predict`` lays it out: (J, n)."""
+    out = np.full((count := predictor.n_outcomes(units), len(units.weights)), np.nan)
+    for found in predictor.gradients(units):
+        out[:, found.units] = quantity.for_prediction(found.of_every(count)[1]).mean(axis=2)
+    return out
+
+
+def _with_errors(
     predictor: Predictor[U],
     estimates: Estimates[Specification],
     units: U,
@@ -199,7 +244,7 @@ def settled_in_limit(kernel: Kernel, cone: Cone, block: Block) -> Array:
 def probability_intervals(
     found: Array, alpha: float, df: float | Array, bounds: tuple[float, float] = (0.0, 1.0)
 ) -> dict[str, Array]:
-    """Wald intervals on the logit scale, from what `probabilities_with_errors` gives."""
+    """Wald intervals on the logit scale, from what `_with_errors` gives."""
     (rise, rest, std_err, *own_df), low, width = found, bounds[0], bounds[1] - bounds[0]
     df = own_df[0] if own_df else df
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -10,6 +10,7 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data.labels import find_label
 from mvglm.errors import ModelError, check_option, listing
+from mvglm.inference.draws import with_mean
 
 # How a title names each, and a legend one of its outcomes.
 _WORDS = {
@@ -145,6 +146,14 @@ class Quantity:
         """Its weighted sums with their gradients, (Q, 1 + k)."""
         values, _, slopes = self.of(p, gradients)
         return np.c_[(values + self.bounds[0]) @ weights, weights @ slopes]
+
+    def without_constant(self, p: Array) -> Array:
+        """(Q, ...) from probabilities (J, ...)."""
+        return self.of_linear(p) if self.is_linear else self.for_prediction(p)[:-1]
+
+    def totals_by_draw(self, p: Array, by_draw: Array, weights: Array) -> Array:
+        """As `totals`, for a posterior: (Q, 1 + D)."""
+        return with_mean(weights @ self.without_constant(by_draw))
 
 
 PROBABILITIES = Quantity()

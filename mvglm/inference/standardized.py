@@ -10,9 +10,12 @@ from mvglm.arrays import Array, slices
 from mvglm.data.design import Design
 from mvglm.data.sample import Rows
 from mvglm.errors import ModelError
+from mvglm.inference.draws import credible_note, posterior_columns
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
 from mvglm.report.tables import ResultTable
+
+Spread = Callable[[], tuple[float, Array]] | None  # gives one with its gradient, or its draws
 
 
 def column_spreads(spec: Specification) -> dict[str, float]:
@@ -48,9 +51,9 @@ def _moments(design: Design, origin: Array, part: Rows) -> Array:
 def standardized(
     estimates: Estimates[Specification],
     alpha: float,
-    response_spread: Callable[[], tuple[float, Array]] | None = None,
+    response_spread: Spread = None,
 ) -> ResultTable:
-    """Divided too by any ``response_spread``, which comes with its gradient."""
+    """Divided too by any ``response_spread``."""
     spec, spreads = estimates.spec, column_spreads(estimates.spec)
     names = spec.parameters.names
     shown = [
@@ -61,27 +64,35 @@ def standardized(
     if not shown:
         raise ModelError("The model has no covariate, so it has no slopes to standardize.")
     sd = np.array([spreads[names[i].column] for i in shown])
-    values, gradients = spec.parameters.coefficients(estimates.theta)
-    values, gradients, units = (
-        sd * values[shown],
-        sd[:, None] * gradients[shown],
-        "the linear predictor",
-    )
+    units = "the linear predictor"
     if response_spread is not None:
-        spread, slopes = response_spread()
-        values, gradients = (
-            values / spread,
-            (gradients - np.outer(values / spread, slopes)) / spread,
-        )
         units = "the latent response, in its own standard deviations,"
-    values, errors = estimates.functions(values, gradients)
+    of_kind = _by_delta_method if estimates.draws is None else _by_draw
+    columns, note = of_kind(estimates, shown, sd, alpha, response_spread)
     aliased = spec.parameters.aliased[shown]
-    values[aliased] = errors[aliased] = np.nan
-    columns = {"sd": sd, **estimates.wald_columns(values, errors, alpha, gradients)}
+    columns = {name: np.where(aliased, np.nan, column) for name, column in columns.items()}
     return ResultTable.of(
-        pd.DataFrame(columns, spec.parameters.labels[shown]),
+        pd.DataFrame({"sd": sd} | columns, spec.parameters.labels[shown]),
         "Standardized coefficients",
-        f"How far {units} moves when a column rises by its sd, which is taken as known. "
-        f"{100 * (1 - alpha):g}% intervals.",
+        f"How far {units} moves when a column rises by its sd, which is taken as known. {note}",
         estimates.covariance.note,
     )
+
+
+def _by_delta_method(
+    estimates: Estimates[Specification], shown: list[int], sd: Array, alpha: float, spread: Spread
+) -> tuple[dict[str, Array], str]:
+    values, gradients = estimates.spec.parameters.coefficients(estimates.theta)
+    values, gradients = sd * values[shown], sd[:, None] * gradients[shown]
+    if spread is not None:
+        size, slopes = spread()
+        values, gradients = values / size, (gradients - np.outer(values / size, slopes)) / size
+    columns = estimates.wald_columns(*estimates.functions(values, gradients), alpha, gradients)
+    return columns, f"{100 * (1 - alpha):g}% intervals."
+
+
+def _by_draw(
+    estimates: Estimates[Specification], shown: list[int], sd: Array, alpha: float, spread: Spread
+) -> tuple[dict[str, Array], str]:
+    draws = sd[:, None] * estimates.public_draws[shown] / (1.0 if spread is None else spread()[1])
+    return posterior_columns(draws, alpha, 0), credible_note(alpha)

@@ -33,6 +33,7 @@ class Covariance:
     levels: Sequence[GroupLevel] = ()  # they leave some functions fewer df
     failed: Sequence[str] = ()  # the replicates that left something undetermined
     imputations: Imputations | None = None  # of a pooled fit
+    draws: Array | None = None  # of a posterior, (D, k); see `inference.draws`
 
     @property
     def reference(self) -> Reference:

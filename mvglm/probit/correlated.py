@@ -6,7 +6,7 @@ its own, whose covariance is Σ = M·Ω·M′, stay below its leads V_0 − V_s.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from operator import add
 from typing import NamedTuple, Self
@@ -32,6 +32,7 @@ from mvglm.probit.kernel import ProbitKernel
 
 # In standard deviations, the lead over a rival that has vanished.
 _INFINITE_LEAD = 30.0
+_POINTS_FOR_A_DRAW = 64  # their error, about 0.002, is lost in a posterior's spread
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,9 +129,10 @@ class CorrelatedKernel(ProbitKernel):
         return self.n_columns + len(triangle(self.n_differences)[0]) - 1
 
     def factor(self, theta: Array) -> Array:
-        """L."""
-        factor = np.zeros((self.n_differences,) * 2)
-        factor[triangle(self.n_differences)] = np.append(np.sqrt(2), theta[self.n_columns :])
+        """L, (q, q); or one for each row of θ."""
+        factor = np.zeros((*theta.shape[:-1], self.n_differences, self.n_differences))
+        (i, j), factor[..., 0, 0] = triangle(self.n_differences), np.sqrt(2)
+        factor[..., i[1:], j[1:]] = theta[..., self.n_columns :]
         return factor
 
     def _noise(self, theta: Array) -> float:
@@ -211,3 +213,14 @@ class CorrelatedKernel(ProbitKernel):
         by_covariance = contrasts.swapaxes(1, 2) @ slopes.swapaxes(0, 1) @ contrasts
         value = (by_covariance * self.covariance(theta)).sum(axis=(1, 2))
         return value, packed_gradient(by_covariance)[:, 1:] @ self.moment_jacobian(theta)[k:, k:]
+
+    def _errors(self, block: SetBlock) -> Array:
+        return self.contrasts[block.alt]
+
+    def _packed_covariances(self, draws: Array) -> Array:
+        factors, (i, j) = self.factor(draws), triangle(self.n_differences)
+        return (factors @ factors.swapaxes(1, 2))[:, i, j]
+
+    def probabilities_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        few = replace(self, points=min(self.points, _POINTS_FOR_A_DRAW))
+        return ProbitKernel.probabilities_by_draw(few, draws, block)

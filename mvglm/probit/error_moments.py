@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.base.frames import Matrix
+from mvglm.base.frames import Matrix, PosteriorMatrix
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.labels import label_index
 from mvglm.errors import Caution, ModelError, listing
+from mvglm.inference.draws import posterior_columns
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.integration import Integration
 from mvglm.integrate.triangles import places, triangle
@@ -47,26 +48,53 @@ class ErrorMoments:
         gradients = self.gradients / scale[:, None] - rho[:, None] * (relative[i] + relative[j]) / 2
         return self.estimates.functions(rho, np.where((i == j)[:, None], 0.0, gradients))
 
-    def matrix(self, what: str, packed: tuple[Array, Array], note: str) -> Matrix:
-        """Packed estimates and standard errors, by alternative."""
+    def _draws(self) -> dict[str, Array]:
+        """Of a posterior's packed entries, (entries, D)."""
+        assert self.estimates.draws is not None
+        covariances = self.spec.kernel.moments(self.estimates.draws).T[self.spec.n_columns : -1]
+        i, j = (places(self.size).diagonal()[index] for index in triangle(self.size))
+        correlations = covariances / np.sqrt(covariances[i] * covariances[j])
+        return {
+            "Covariance": covariances,
+            "Correlation": np.where((i == j)[:, None], 1.0, correlations),
+        }
+
+    def matrix(self, what: str, note: str) -> Matrix:
+        """The "Covariance" or the "Correlation", by alternative."""
         spec, labels = self.spec, label_index(self.spec.differenced)
-        values, errors = (pd.DataFrame(part[places(self.size)], labels, labels) for part in packed)
         title = f"{what} of the errors, less the error of {spec.alternatives[spec.ref]}"
+        if self.estimates.draws is not None:
+            draws, keys = self._draws()[what][places(self.size)], ["row", "column"]
+            return PosteriorMatrix._of_draws(draws, (labels, labels), keys, title, note)
+        packed = self.covariances() if what == "Covariance" else self.correlations()
+        values, errors = (pd.DataFrame(part[places(self.size)], labels, labels) for part in packed)
         return Matrix.with_errors(values, errors, self.estimates.df_inference, title, note)
+
+    def _columns(self, alpha: float) -> list[list[Array]]:
+        """Each entry's estimate, error and limits: as a variance, a covariance, a correlation."""
+        if self.estimates.draws is not None:
+            cov, rho = (
+                list(posterior_columns(one, alpha).values()) for one in self._draws().values()
+            )
+            return [cov, cov, rho]
+        sides = np.array([[-1.0], [1.0]]) * self.estimates.critical_value(alpha)
+        (value, error), (r, r_error) = self.covariances(), self.correlations()
+        with np.errstate(all="ignore"):
+            return [
+                [value, error, *(value * np.exp(sides * error / value))],
+                [value, error, *(value + sides * error)],
+                [r, r_error, *np.tanh(np.arctanh(r) + sides * r_error / (1 - r**2))],
+            ]
 
     def table(self, alpha: float) -> pd.DataFrame:
         """Variances, covariances and correlations, with intervals that stay within their range."""
         (i, j), names = triangle(self.size), self.spec.differenced
         pairs = pd.Index([f"{names[a]}, {names[b]}" for a, b in zip(i, j, strict=True)])
-        sides = np.array([[-1.0], [1.0]]) * self.estimates.critical_value(alpha)
-        (cov, cov_error), (rho, rho_error) = self.covariances(), self.correlations()
-        with np.errstate(all="ignore"):
-            variance_limits = cov * np.exp(sides * cov_error / cov)
-            rho_limits = np.tanh(np.arctanh(rho) + sides * rho_error / (1 - rho**2))
+        variances, covariances, correlations = self._columns(alpha)
         sections = (
-            ("Variance", names, i == j, [cov, cov_error, *variance_limits]),
-            ("Covariance", pairs[i != j], i != j, [cov, cov_error, *(cov + sides * cov_error)]),
-            ("Correlation", pairs[i != j], i != j, [rho, rho_error, *rho_limits]),
+            ("Variance", names, i == j, variances),
+            ("Covariance", pairs[i != j], i != j, covariances),
+            ("Correlation", pairs[i != j], i != j, correlations),
         )
         return pd.concat(
             pd.DataFrame(

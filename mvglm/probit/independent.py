@@ -8,8 +8,9 @@ The integrand is log-concave. Gauss–Hermite nodes are centred at its mode and 
 curvature, so that P keeps its relative accuracy however small it is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -17,12 +18,16 @@ from scipy import special
 from mvglm.arrays import Array, slices
 from mvglm.choice.kernel import SetBlock
 from mvglm.core.kernel import INFEASIBLE, Sums
+from mvglm.integrate.fixed_rule import ACCURATE, quick_orthant
 from mvglm.integrate.normal import LogProbability, log_density, mills
+from mvglm.integrate.orthant import MOST_DIMENSIONS
+from mvglm.integrate.triangles import triangle
 from mvglm.probit.kernel import ProbitKernel
-from mvglm.regression.ratios import Local, UtilityRatio
+from mvglm.regression.ratios import Local, UtilityRatio, with_reference
 
 # A rival this far behind has no effect in double precision; it stands in for infinity.
 _INFINITE_LEAD = 1e150
+_FEW = MOST_DIMENSIONS + 1  # alternatives, which a fixed rule takes
 
 
 @cache
@@ -77,14 +82,17 @@ def log_highest(leads: Array, order: int) -> LogProbability:
 
 
 @np.errstate(invalid="ignore")
-def _by_utilities(utilities: Array, chosen: Array, order: int) -> LogProbability:
+def _by_utilities(
+    utilities: Array, chosen: Array, order: int, quick: bool = False
+) -> LogProbability:
     """log P(chosen) and its derivatives by all the utilities (J, n), which may be -inf."""
     size, n = utilities.shape
     units, places = np.arange(n), np.arange(size - 1)[:, None]
     rivals = places + (places >= chosen)
     own = utilities[chosen, units]
     lost = own == -np.inf
-    found = log_highest(np.where(lost, np.inf, own - utilities[rivals, units]), order)
+    of_leads = _quickly_highest if quick and order < 2 else log_highest
+    found = of_leads(np.where(lost, np.inf, own - utilities[rivals, units]), order)
     out = LogProbability.zeros(size, n, order)
     out.value[:] = np.where(lost, -np.inf, found.value)
     if order:
@@ -103,15 +111,42 @@ def _of_each_category(utilities: Array, order: int) -> list[LogProbability]:
     return [_by_utilities(utilities, np.full(n, j), order) for j in range(size)]
 
 
+def _all_probabilities(utilities: Array) -> Array:
+    """(J, n), to about 1e-7, by one trapezoid rule over the highest of the J sums."""
+    out, nodes = np.empty_like(utilities), np.arange(-5.0, 5.6, 0.55)[:, None, None]
+    for some in slices(utilities.shape[1], 2**11 // len(utilities)):
+        z = nodes + (utilities[:, some].max(axis=0) - utilities[:, some])
+        below = special.ndtr(z)
+        out[:, some] = (np.exp(-z * z / 2) / below * below.prod(axis=1, keepdims=True)).sum(axis=0)
+    return out / out.sum(axis=0)
+
+
+def _quickly_highest(leads: Array, order: int) -> LogProbability:
+    """As `log_highest`, for finite leads and up to the first derivatives."""
+    if (m := len(leads)) >= _FEW:
+        return log_highest(leads, order)
+    among = np.repeat((np.eye(m) + 1)[triangle(m)][:, None], leads.shape[1], axis=1)
+    found = quick_orthant(np.vstack([leads, among]), m, order, ACCURATE._replace(nodes=6))
+    return found._replace(first=found.first[:, :m])
+
+
 @dataclass(frozen=True)
 class IndependentProbit(UtilityRatio):
     """The category is the one with the highest η_j + ε_j, where η_J = 0."""
+
+    is_quick: bool = False
+
+    def for_sampling(self) -> Self:
+        return replace(self, is_quick=True)
+
+    def probabilities(self, eta: Array) -> Array:
+        return _all_probabilities(with_reference(eta))
 
     def work_per_row(self, n_equations: int) -> int:
         return 2 * (n_equations + 1) ** 2
 
     def local(self, eta: Array, drift: Array | None, y: Array, order: int) -> Local:
-        found = _by_utilities(self.utilities(eta, drift), y.astype(np.intp), order)
+        found = _by_utilities(self.utilities(eta, drift), y.astype(np.intp), order, self.is_quick)
         if order == 0:
             return Local(found.value, np.empty(0), [])
         gaps = range(len(eta) if order == 2 else 0)
@@ -173,3 +208,14 @@ class IndependentKernel(ProbitKernel):
 
     def _covariance_term(self, theta: Array, block: SetBlock, slopes: Array) -> tuple[Array, Array]:
         return np.einsum("sns->n", slopes), np.empty((len(block), 0))
+
+    def _errors(self, block: SetBlock) -> Array:
+        size = len(block.alt)
+        return np.broadcast_to(np.eye(size, _FEW)[:, None], (size, len(block), _FEW))
+
+    def _packed_covariances(self, draws: Array) -> Array:
+        return np.tile(np.eye(_FEW)[triangle(_FEW)], (len(draws), 1))
+
+    def probabilities_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        utilities = self.utilities_by_draw(draws, block)
+        return _all_probabilities(utilities.reshape(len(utilities), -1)).reshape(utilities.shape)

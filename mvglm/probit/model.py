@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from mvglm.base.declaration import public_model
+from mvglm.bayes.joint import Joint
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.model import ChoiceModel
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.errors import check_option
 from mvglm.integrate.points import read_draws, read_seed
+from mvglm.probit.bayes.joint import CorrelatedJoint, ProbitJoint
+from mvglm.probit.bayes.results import BayesProbitResults
 from mvglm.probit.independent import IndependentProbit
 from mvglm.probit.results import ProbitResults
 from mvglm.probit.specification import CorrelatedSpec, IndependentSpec
@@ -102,6 +105,7 @@ class ConditionalProbit(ChoiceModel[ProbitResults]):
     """
 
     _results = ProbitResults
+    _bayes_results = BayesProbitResults
 
     @classmethod
     def from_formula(
@@ -135,3 +139,12 @@ class ConditionalProbit(ChoiceModel[ProbitResults]):
         if options["covariance"] == "independent" or sample.offered.sum() == 2:
             return IndependentSpec(sample, options["ref"])
         return CorrelatedSpec(sample, options["ref"], options["draws"], options["rng"])
+
+    def _joint(self) -> ProbitJoint:
+        spec = self._spec
+        return CorrelatedJoint(spec) if isinstance(spec, CorrelatedSpec) else ProbitJoint(spec)
+
+    def _joint_with(self, covariance_df: float) -> Joint[Any]:
+        if not isinstance(self._spec, CorrelatedSpec):
+            return super()._joint_with(covariance_df)
+        return CorrelatedJoint(self._spec, covariance_df)

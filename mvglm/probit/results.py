@@ -59,11 +59,12 @@ class ProbitResults(ChoiceResults):
         Returns
         -------
         Matrix
-            A DataFrame, with delta-method standard errors in ``std_err``.
+            A DataFrame, with delta-method standard errors in ``std_err``. That of a Bayesian
+            fit has posterior means and sds, and intervals in its ``summary_frame()``.
         """
         moments = ErrorMoments(self._estimates)
         note = "The first is fixed. Independent errors would give 2 on the diagonal and 1 off it."
-        return moments.matrix("Covariance", moments.covariances(), note)
+        return moments.matrix("Covariance", note)
 
     def error_correlation(self) -> Matrix:
         """The correlations of each alternative's error less that of ``ref``.
@@ -71,11 +72,12 @@ class ProbitResults(ChoiceResults):
         Returns
         -------
         Matrix
-            A DataFrame, with delta-method standard errors in ``std_err``.
+            A DataFrame, with delta-method standard errors in ``std_err``. That of a Bayesian
+            fit has posterior means and sds, and intervals in its ``summary_frame()``.
         """
         moments = ErrorMoments(self._estimates)
         note = "Independent errors would give 0.5, since the differences share a term."
-        return moments.matrix("Correlation", moments.correlations(), note)
+        return moments.matrix("Correlation", note)
 
     def test_independent_errors(self) -> HypothesisTest:
         """The test of ``covariance="independent"`` within this fit.
@@ -85,7 +87,7 @@ class ProbitResults(ChoiceResults):
         HypothesisTest
             The likelihood-ratio test; with clusters or sampling weights, a Wald or score test.
         """
-        plain = ErrorMoments(self._estimates).spec.independent_optimum
+        plain = ErrorMoments(self._for_tests("test_independent_errors()")).spec.independent_optimum
         null = "the errors are independent, with equal variances"
         return test_plain_errors(self._estimates, plain, "independent errors", null)
 
@@ -95,9 +97,10 @@ class ProbitResults(ChoiceResults):
             return []
         table = ErrorMoments(self._estimates).table(alpha)
         corner = f"Errors less that of {spec.alternatives[spec.ref]}"
-        header = [corner, "estimate", "std err", *limit_headings(alpha)]
+        names = ["estimate", "std err"] if self._estimates.draws is None else ["mean", "sd"]
+        header = [corner, *names, *limit_headings(alpha)]
         note = "Independent errors would give variances 2 and correlations 0.5."
-        testable = has(self._estimates, Need.CONVERGENCE | Need.UNCONSTRAINED)
+        testable = has(self._estimates, Need.TESTS | Need.CONVERGENCE | Need.UNCONSTRAINED)
         if testable and not np.isnan((test := self.test_independent_errors()).pvalue):
             name, statistic, df, pvalue = test_row(test, "of that")
             note += f" {name}: {statistic} on {df} df, p-value {pvalue}."

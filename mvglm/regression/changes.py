@@ -32,7 +32,12 @@ def changes_of(
     """For one block of complete rows."""
     kernel, whitening = predictor.kernel, predictor.encoder.location.whitening
     determined = predictor.cone is None and not predictor.flat.size and whitening.kept.all()
-    closed = determined and quantity.is_linear and has_closed_form(kernel.ratio)
+    closed = (
+        predictor.draws is None
+        and determined
+        and quantity.is_linear
+        and has_closed_form(kernel.ratio)
+    )
     kind = _ClosedForm if closed and kernel.n_params == kernel.n_linear else Changes
     return kind(predictor, quantity, steps, sloped, units.changed({}, units.strict))
 

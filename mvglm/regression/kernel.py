@@ -14,6 +14,7 @@ import numpy as np
 
 from mvglm.arrays import Array, slices
 from mvglm.core.kernel import INFEASIBLE, Block, Kernel, Sums
+from mvglm.data.table import patterns
 from mvglm.regression.active_equations import ActiveEquations, Bands, EveryEquation, bands_times
 from mvglm.regression.ratios import Ratio
 
@@ -30,14 +31,28 @@ class RowBlock(Block):
     offset: Array | None = None
 
     @classmethod
-    def gathered(cls, blocks: list[Self]) -> list[Self]:
+    def joined(cls, blocks: list[Self]) -> Self:
+        """Their rows, in one block."""
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(block, name) for block in blocks], axis=-1)
             for name, value in vars(blocks[0]).items()
             if value is not None
         }
-        whole, order = cls(**arrays), np.argsort(arrays["y"], kind="stable")
+        return cls(**arrays)
+
+    @classmethod
+    def gathered(cls, blocks: list[Self]) -> list[Self]:
+        whole = cls.joined(blocks)
+        order = np.argsort(whole.y, kind="stable")
         return [whole.take(order[rows]) for rows in slices(len(order), _MOST_ROWS // 2)]
+
+    def distinct(self) -> tuple[Self, Array]:
+        """Each different row once, with the total weight of its like; and which each row is."""
+        columns = [self.y, *self.x, *([] if self.offset is None else [self.offset])]
+        number, example = patterns(columns, len(self))
+        order = np.argsort(self.y[example], kind="stable")
+        number = np.argsort(order)[number]
+        return replace(self.take(example[order]), weights=np.bincount(number, self.weights)), number
 
 
 class RowDerivatives(NamedTuple):
@@ -137,6 +152,23 @@ class RegressionKernel(Kernel):
     def log_probabilities(self, theta: Array, block: RowBlock) -> Array:
         """(J, n); NaN where cumulative curves cross."""
         return self.ratio.log_probabilities(self.predictors(theta, block), self.drift(block))
+
+    def predictors_by_draw(self, draws: Array, block: RowBlock) -> Array:
+        """η of every equation, (q, n, D), at each of the parameters (D, k)."""
+        (own, shared, scale), q, a = self.columns(block), self.n_equations, self.n_own
+        eta = own.T @ np.ascontiguousarray(draws[:, : q * a].T).reshape(q, a, -1)
+        if self.n_shared or block.offset is not None:
+            common = shared.T @ draws[:, q * a : self.n_linear].T
+            common += 0.0 if block.offset is None else block.offset[:, None]
+            for equation, loading in zip(eta, self.loadings, strict=True):
+                equation += loading * common
+        return eta * np.exp(-scale.T @ draws[:, self.n_linear :].T) if self.n_scale else eta
+
+    @np.errstate(all="ignore")
+    def probabilities_by_draw(self, draws: Array, block: RowBlock) -> Array:
+        """(J, n, D)."""
+        eta = self.predictors_by_draw(draws, block)
+        return self.ratio.probabilities(eta.reshape(len(eta), -1)).reshape(-1, *eta.shape[1:])
 
     # Derivatives
 
@@ -296,9 +328,10 @@ class RegressionKernel(Kernel):
         design[:, :, q * a :] = self.loadings[:, None, None] * shared.T
         return design
 
-    def small_pieces(self, block: RowBlock) -> Iterator[tuple[slice, RowBlock]]:
-        """The block in pieces whose (J, n, k) arrays are small."""
-        size = 8 * _CACHED_NUMBERS // ((self.n_equations + 1) * self.n_params)
+    def small_pieces(self, block: RowBlock, draws: int = 0) -> Iterator[tuple[slice, RowBlock]]:
+        """The block in pieces whose (J, n, k) arrays are small, or else those of so many draws."""
+        size = _CACHED_NUMBERS // draws if draws else 8 * _CACHED_NUMBERS // self.n_params
+        size //= self.n_equations + 1
         return ((rows, block.take(rows)) for rows in slices(len(block), size))
 
     def margins(self, direction: Array, block: RowBlock) -> Array:

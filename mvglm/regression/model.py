@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.base.declaration import explaining_unknown_options
-from mvglm.base.model import Model
+from mvglm.bayes.model import BayesianModel
 from mvglm.core.maximise import MAXITER
 from mvglm.data.formula import caller_variables, parse_formula
 from mvglm.data.source import Source
@@ -20,6 +20,8 @@ from mvglm.inference.estimates import Estimates
 from mvglm.inference.estimator import MaximumLikelihood
 from mvglm.inference.variance import VARIANCES
 from mvglm.regression import predictions
+from mvglm.regression.bayes.joint import RegressionJoint
+from mvglm.regression.bayes.results import BayesRegressionResults
 from mvglm.regression.data.from_arrays import frame_of_array, source_of_arrays
 from mvglm.regression.data.plausibility import check_regression
 from mvglm.regression.data.sample import RegressionSample
@@ -41,7 +43,7 @@ VARIANCES[Quasi.name] = Quasi
 _ROLES = ("freq_weights", "weights", "subpop", "offset")
 
 
-class RegressionModel(Model[RegressionResults]):
+class RegressionModel(BayesianModel[RegressionResults, BayesRegressionResults]):
     """A regression for a categorical response. `from_formula` is the usual way to make one.
 
     Parameters
@@ -58,6 +60,7 @@ class RegressionModel(Model[RegressionResults]):
     _family: ClassVar[type[Family]]
     _estimators = (MaximumLikelihood(), Firth(), Gee())
     _results = RegressionResults
+    _bayes_results = BayesRegressionResults
     _spec: RegressionSpec
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
@@ -151,6 +154,9 @@ class RegressionModel(Model[RegressionResults]):
         if isinstance(estimates.estimator, Gee):
             return GeeResults(self, estimates)
         return super()._results_of(estimates)
+
+    def _joint(self) -> RegressionJoint:
+        return RegressionJoint(self._spec)
 
     @explaining_unknown_options
     def fit_gee(

@@ -11,6 +11,7 @@ from mvglm.arrays import Array
 from mvglm.data.labels import find_label
 from mvglm.data.table import Table, as_series
 from mvglm.errors import DataError, ModelError, check_option
+from mvglm.inference.draws import with_mean
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import (
     Columns,
@@ -22,6 +23,7 @@ from mvglm.inference.odds_ratios import (
 )
 from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.regression import ratios
+from mvglm.regression.kernel import RowBlock
 from mvglm.regression.predictor import RegressionPredictor
 from mvglm.regression.specification import RegressionSpec
 from mvglm.report.tables import ResultTable
@@ -285,10 +287,8 @@ def _from_probabilities(
     changes = []
     for pairs in compared_pairs:
         block, _, usable = predictor.evaluate(pairs.table(spec.variables), strict=True)
-        p, slopes = predictor.kernel.probability_gradients(estimates.theta, block)
         with np.errstate(divide="ignore", invalid="ignore"):
-            over, under = (np.tensordot(s, slopes, 1) / (s @ p)[..., None] for s in (top, bottom))
-            log_odds = np.dstack([np.log(top @ p) - np.log(bottom @ p), over - under])
+            log_odds = _log_odds(predictor, block, top, bottom)
             changes.append(pairs.changes(log_odds.swapaxes(0, 1), usable))
     found = np.concatenate(changes).swapaxes(0, 1)
     values, gradients = found[..., 0], found[..., 1:]
@@ -307,6 +307,16 @@ def _from_probabilities(
         compared,
         spec.prediction_note,
     )
+
+
+def _log_odds(predictor: RegressionPredictor, block: RowBlock, top: Array, bottom: Array) -> Array:
+    """Of the categories in ``top`` against those in ``bottom``, with gradients: (q, n, 1 + k)."""
+    if predictor.draws is not None:
+        p = predictor.kernel.probabilities_by_draw(predictor.draws, block)
+        return with_mean(np.log(np.tensordot(top, p, 1) / np.tensordot(bottom, p, 1)))
+    p, slopes = predictor.kernel.probability_gradients(predictor.theta, block)
+    over, under = (np.tensordot(s, slopes, 1) / (s @ p)[..., None] for s in (top, bottom))
+    return np.dstack([np.log(top @ p) - np.log(bottom @ p), over - under])
 
 
 def _named(spec: RegressionSpec, compared: list[Any]) -> list[OddsRatio]:

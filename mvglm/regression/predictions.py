@@ -16,7 +16,11 @@ from mvglm.data.source import FrameSource, as_frame
 from mvglm.data.table import Table
 from mvglm.errors import DataError, ModelError, issue
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
+from mvglm.inference.predictor import (
+    Intervals,
+    posterior_means,
+    predictions_with_intervals,
+)
 from mvglm.inference.quantities import Quantity
 from mvglm.regression.predictor import RegressionPredictor, Subjects
 from mvglm.regression.specification import RegressionSpec
@@ -80,15 +84,15 @@ class _Request:
     ) -> pd.DataFrame | pd.Series:
         if self.which == "linear":
             values = predictor.linear(table, self.contrasts, estimates, self.strict)
+        elif predictor.draws is not None and not self.quantity.is_linear:
+            values = posterior_means(predictor, Subjects.of(table, self.strict), self.quantity)
         else:
-            values = predictor.probabilities(table, self.strict)
+            values = self.quantity.for_prediction(predictor.probabilities(table, self.strict))
         issue(predictor.cautions())
         return self.frame(values, index)
 
     def frame(self, values: Array, index: pd.Index) -> pd.DataFrame | pd.Series:
-        return prediction_frame(
-            values, self.which, self.quantity, index, self.columns, self.name, self.ordered
-        )
+        return prediction_frame(values, self.which, index, self.columns, self.name, self.ordered)
 
 
 def _predict_lazily(
@@ -115,31 +119,30 @@ def _predict_lazily(
     return frame.map_partitions(predict_partition, meta=meta)
 
 
-class Intervals:
+class RowIntervals:
     """Probabilities and standard errors at some rows, computed once for each kind."""
 
     def __init__(self, estimates: Estimates[RegressionSpec], newdata: Any, offset: Any) -> None:
         spec = estimates.spec
         self.estimates, self.spec, self.strict = estimates, spec, newdata is not None
         self.table, self.index = _rows(spec, newdata, offset)
-        self.found: dict[Quantity, Array] = {}
+        self.found: dict[Quantity, Intervals] = {}
 
-    def compute(self, quantity: Quantity) -> Array:
+    def compute(self, quantity: Quantity) -> Intervals:
         if quantity not in self.found:
             predictor, units = (
                 RegressionPredictor.of(self.estimates),
                 Subjects.of(self.table, self.strict),
             )
-            self.found[quantity] = probabilities_with_errors(
+            self.found[quantity] = predictions_with_intervals(
                 predictor, self.estimates, units, quantity
             )
             issue(predictor.cautions())
         return self.found[quantity]
 
     def frame(self, quantity: Quantity, alpha: float) -> pd.DataFrame:
-        found, df = self.compute(quantity), self.estimates.df_inference
         rows = self.table.frame(
             [*self.spec.sample.variables, *self.spec.sample.given_ids]
         ).set_axis(self.index)
-        columns = probability_intervals(found, alpha, df, quantity.bounds)
+        columns = self.compute(quantity)(alpha)
         return long_frame(columns, quantity.labels(self.spec.categories), rows)

@@ -13,6 +13,7 @@ from mvglm.core.problem import Optimum
 from mvglm.data.screening import RequiredValues
 from mvglm.data.table import Column, Table
 from mvglm.errors import Caution, ModelError
+from mvglm.inference.draws import with_mean
 from mvglm.inference.estimates import ON_FLAT, Estimates
 from mvglm.inference.predictor import FAILURES, Gradients, Predictor, difference, settled_in_limit
 from mvglm.inference.quantities import PROBABILITIES, Quantity
@@ -76,6 +77,7 @@ class RegressionPredictor(Predictor[Subjects]):
     modelled: Array
     n_categories: int
     failures: Counter[str] = field(default_factory=Counter)
+    draws: Array | None = None
 
     @classmethod
     def at(cls, spec: RegressionSpec, optimum: Optimum, cone: Cone | None = None) -> Self:
@@ -101,7 +103,7 @@ class RegressionPredictor(Predictor[Subjects]):
                 "A continuous covariate separates the categories, and the limit of such a fit "
                 "needs all rows in one process. Use method='firth', or predict on a pandas frame."
             )
-        return cls.at(spec, optimum, cone)
+        return replace(cls.at(spec, optimum, cone), draws=estimates.draws)
 
     def _complete(self, table: Table) -> Iterator[tuple[Array, Table]]:
         """The rows without a missing value, in pieces, with their positions."""
@@ -157,15 +159,28 @@ class RegressionPredictor(Predictor[Subjects]):
     def probabilities(self, table: Table, strict: bool = False) -> Array:
         """(J, n), NaN for rows without an answer."""
         out = np.full((self.n_categories, len(table)), np.nan)
-        for rows, _, log_p in self.blocks(table, strict):
-            out[:, rows] = self.declared(np.exp(log_p))
+        for rows, block, log_p in self.blocks(table, strict):
+            out[:, rows] = self.declared(np.exp(log_p) if self.draws is None else self._mean(block))
         return out
+
+    def _by_draw(self, block: RowBlock) -> Iterator[tuple[slice, Array]]:
+        """A posterior's probabilities (J, n, D), for a few rows at a time."""
+        assert self.draws is not None
+        for some, piece in self.kernel.small_pieces(block, len(self.draws)):
+            yield some, self.kernel.probabilities_by_draw(self.draws, piece)
+
+    def _mean(self, block: RowBlock) -> Array:
+        distinct, number = block.distinct()
+        return np.hstack([p.mean(axis=2) for _, p in self._by_draw(distinct)])[:, number]
 
     def fitted(self, table: Table) -> Array:
         """(J, n) without the checks of `probabilities`, which rows of the fit do not need."""
         p = np.zeros((self.n_categories, len(table)))
         for rows, block in self.encoder.point_blocks(table):
-            p[self.modelled, rows] = np.exp(self.kernel.log_probabilities(self.theta, block))
+            if self.draws is None:
+                p[self.modelled, rows] = np.exp(self.kernel.log_probabilities(self.theta, block))
+            else:
+                p[self.modelled, rows] = self._mean(block)
         return p
 
     def n_outcomes(self, units: Subjects) -> int:
@@ -174,6 +189,10 @@ class RegressionPredictor(Predictor[Subjects]):
     def gradients(self, units: Subjects) -> Iterator[Gradients]:
         every = np.arange(self.n_categories)[:, None]
         for rows, block, _ in self.blocks(units.table, units.strict):
+            if self.draws is not None:
+                for some, p in self._by_draw(block):
+                    yield Gradients(every, rows[some], *map(self.declared, (p.mean(axis=2), p)))
+                continue
             for some, piece in self.kernel.small_pieces(block):
                 found = self.kernel.probability_gradients(self.theta, piece)
                 yield Gradients(every, rows[some], *map(self.declared, found))
@@ -184,10 +203,17 @@ class RegressionPredictor(Predictor[Subjects]):
         return self._total(block, weights, usable, quantity)
 
     def _total(self, block: RowBlock, weights: Array, usable: Array, quantity: Quantity) -> Array:
-        total = np.zeros((len(quantity.labels(range(self.n_categories))), 1 + len(self.theta)))
+        total = np.zeros((len(quantity.labels(range(self.n_categories))), self.width))
         if not usable.all():
             return np.nan * total
         block = replace(block, weights=weights)
+        if self.draws is not None:
+            block = block.distinct()[0]
+            for some, p in self._by_draw(block):
+                total += with_mean(
+                    block.weights[some] @ quantity.without_constant(self.declared(p))
+                )
+            return total
         if quantity.is_linear:
             return quantity.of_linear(
                 self.declared(self.kernel.total_probabilities(self.theta, block))
@@ -217,6 +243,14 @@ class RegressionPredictor(Predictor[Subjects]):
             blocks.append(block)
         return difference(*(self._total(block, weights, usable, quantity) for block in blocks))
 
+    def _mean_predictors(self, block: RowBlock) -> Array:
+        if self.draws is None or not self.kernel.n_scale:  # then they are linear in θ
+            return self.kernel.predictors(self.theta, block)
+        pieces = (piece for _, piece in self.kernel.small_pieces(block, len(self.draws)))
+        return np.hstack(
+            [self.kernel.predictors_by_draw(self.draws, p).mean(axis=2) for p in pieces]
+        )
+
     def linear(
         self, table: Table, contrasts: Array, estimates: Estimates[Any] | None, strict: bool
     ) -> Array:
@@ -226,7 +260,7 @@ class RegressionPredictor(Predictor[Subjects]):
         for where, rows in self._complete(table):
             block, estimable = self.encoder.points(rows, strict)
             self.failures["aliased"] += int((~estimable & np.isfinite(block.x.sum(axis=0))).sum())
-            eta = contrasts @ self.kernel.predictors(self.theta, block)
+            eta = contrasts @ self._mean_predictors(block)
             if estimates is not None and estimates.optimum.unbounded.shape[1]:
                 for some, piece in self.kernel.small_pieces(block):
                     design = np.tensordot(contrasts, self.kernel.stacked_design(piece), 1)

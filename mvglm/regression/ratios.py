@@ -7,11 +7,11 @@ with the shared slopes multiplied by each category's distance from the last.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from mvglm.arrays import Array
+from mvglm.arrays import Array, softmax
 from mvglm.core.kernel import DIVERGES, vanishing
 from mvglm.regression.active_equations import (
     ActiveEquations,
@@ -47,6 +47,10 @@ class Ratio(ABC):
         """The equations that rows with these responses involve."""
         return EveryEquation()
 
+    def for_sampling(self) -> Self:
+        """The same, perhaps faster: it is asked for no limit, and needs fewer digits."""
+        return self
+
     @abstractmethod
     def work_per_row(self, n_equations: int) -> int:
         """About how many numbers `local` holds for a row; it sets the size of blocks."""
@@ -58,6 +62,10 @@ class Ratio(ABC):
     @abstractmethod
     def log_probabilities(self, eta: Array, drift: Array | None) -> Array:
         """(J, n); NaN where the predictors describe no distribution."""
+
+    def probabilities(self, eta: Array) -> Array:
+        """(J, n), for the many draws of a posterior: fast, and only to an absolute accuracy."""
+        return np.exp(self.log_probabilities(eta, None))
 
     @abstractmethod
     def predictors(self, probabilities: Array) -> Array:
@@ -121,6 +129,9 @@ class Baseline(UtilityRatio):
         utilities -= utilities.max(axis=0)
         return utilities - np.log(np.exp(utilities).sum(axis=0))
 
+    def probabilities(self, eta: Array) -> Array:
+        return softmax(with_reference(eta))
+
     def predictors(self, probabilities: Array) -> Array:
         return np.log(probabilities[:-1]) - np.log(probabilities[-1])
 
@@ -176,6 +187,13 @@ class Cumulative(LinkedRatio):
         log_p = self.link.tails(bounds).log_between()
         log_p[:, (bounds[:-1] > bounds[1:]).any(axis=0)] = np.nan
         return log_p
+
+    def probabilities(self, eta: Array) -> Array:
+        """Curves that cross, as a few draws' may outside the data, are put in order."""
+        if (crossed := (eta[1:] < eta[:-1]).any(axis=0)).any():
+            eta = np.where(crossed, np.sort(eta, axis=0), eta)
+        below, above = self.link.values(eta)[:2]
+        return np.concatenate([below[:1], np.abs(below[1:] - below[:-1]), above[-1:]])
 
     def predictors(self, probabilities: Array) -> Array:
         return self.link.quantile(np.cumsum(probabilities[:-1], axis=0), _above(probabilities))

@@ -110,7 +110,7 @@ class RegressionResults(Results):
         """
         if not is_whole(simulate) or simulate < 0:
             raise ModelError(f"simulate={simulate!r} must be a number of tables, such as 1000.")
-        require(self._estimates, Need.CONVERGENCE | Need.ROWS, "The test of fit", "")
+        require(self._estimates, Need.TESTS | Need.CONVERGENCE | Need.ROWS, "The test of fit", "")
         fit = goodness.fit_on_own_table(self._estimates, column_names("by", by))
         if simulate:
             return goodness.with_bootstrap(fit, simulate, np.random.default_rng(rng), progress)
@@ -174,7 +174,8 @@ class RegressionResults(Results):
         HypothesisTest
             The overall test; its ``table`` has a row for each term.
         """
-        return parallel.test_parallel(self._estimates, method, information, progress)
+        estimates = self._for_tests("test_parallel()")
+        return parallel.test_parallel(estimates, method, information, progress)
 
     def test_merge(
         self, *categories: Any, test: str | None = None, progress: bool = True
@@ -195,7 +196,7 @@ class RegressionResults(Results):
         HypothesisTest or ResultTable
             The one test, or a DataFrame with a row for each pair.
         """
-        return merging_tests(self._estimates, categories, test, progress)
+        return merging_tests(self._for_tests("test_merge()"), categories, test, progress)
 
     # Prediction and effects
 
@@ -300,9 +301,10 @@ class RegressionResults(Results):
             Its ``summary_frame()`` has a row for each input row and category.
         """
         newdata = self.model._as_data(newdata)
-        intervals = predictions.Intervals(self._given(conditional, newdata), newdata, offset)
+        intervals = predictions.RowIntervals(self._given(conditional, newdata), newdata, offset)
         intervals.compute(quantity := Quantity.read(which, scores, self._spec.categories))
-        return Prediction(intervals.frame, quantity, self._spec.categories)
+        is_posterior = self._estimates.draws is not None
+        return Prediction(intervals.frame, quantity, self._spec.categories, is_posterior)
 
     def _request(
         self,
@@ -555,7 +557,8 @@ class RegressionResults(Results):
             With the data's index: labels if each row is a subject, and otherwise each row's
             counts in a column a category.
         """
-        return Observations(self._estimates, "simulate()").simulate(np.random.default_rng(rng))
+        rng = np.random.default_rng(rng)
+        return Observations(self._estimates.for_simulation(rng), "simulate()").simulate(rng)
 
     def pred_table(self) -> ResultTable:
         """The classification table: observed categories by the most probable ones.
@@ -579,7 +582,7 @@ class RegressionResults(Results):
 
         if not self._spec.family.ordinal:
             return super()._plot_slopes(exponentiate, alpha, ax)
-        return slopes.plot(self._estimates, exponentiate, alpha, ax)
+        return slopes.plot(self._for_tests("kind='slopes'"), exponentiate, alpha, ax)
 
     def equations(self, digits: int = 4) -> Equations:
         """The fitted equations, written out.

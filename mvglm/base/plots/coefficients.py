@@ -33,7 +33,8 @@ def plot(
     if kind == "heatmap":
         return heatmap(shown, meaning, exponentiate, alpha, ax)
     canvas = IntervalPlot(meaning, exponentiate).forest(shown, ax)
-    return canvas.finish(f"{level(alpha)} Wald intervals.", meaning.remark)
+    kind = "Wald" if estimates.draws is None else "credible"
+    return canvas.finish(f"{level(alpha)} {kind} intervals.", meaning.remark)
 
 
 def _too_large(shown: list[Coefficient]) -> list[str]:

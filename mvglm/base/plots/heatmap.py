@@ -93,7 +93,7 @@ def _label_cells(
         else:
             text = _ratio(value, sizes[column]) if exponentiate else _short(value, sizes[column])
         style: dict[str, Any] = {"color": "white" if abs(value) > 0.6 * top else INK}
-        style["weight"] = "bold" if abs(value) > one.reach else "normal"
+        style["weight"] = "bold" if one.lower > 0 or one.upper < 0 else "normal"
         ax.text(column, row, text, ha="center", va="center", fontsize=8, **style)
 
 

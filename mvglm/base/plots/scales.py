@@ -6,7 +6,6 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.errors import listing
-from mvglm.inference.distributions import critical_value
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Columns
 from mvglm.inference.parameters import Name
@@ -18,14 +17,15 @@ class Coefficient(NamedTuple):
 
     name: Name
     estimate: float
-    reach: float  # of its interval, on each side
+    lower: float
+    upper: float
 
 
 def coefficients(estimates: Estimates[Specification], alpha: float) -> list[Coefficient]:
     """Every parameter of a fit."""
-    values, errors = estimates.public
-    reaches = critical_value(alpha, estimates.covariance.df_of(estimates.jacobian)) * errors
-    return list(map(Coefficient, estimates.spec.parameters.names, values, reaches))
+    columns = estimates.parameter_columns(alpha)
+    values = (columns[name] for name in Coefficient._fields[1:])
+    return list(map(Coefficient, estimates.spec.parameters.names, *values))
 
 
 def meaning_of(spec: Specification) -> Meaning:
@@ -49,8 +49,7 @@ def axis_label(meaning: Meaning, exponentiated: bool) -> str:
 
 def intervals(coefficients: list[Coefficient]) -> Array:
     """The estimates and their lower and upper limits, (3, m)."""
-    estimate, reach = np.array([c[1:] for c in coefficients], dtype=float).reshape(-1, 2).T
-    return np.array([estimate, estimate - reach, estimate + reach])
+    return np.array([c[1:] for c in coefficients], dtype=float).reshape(-1, 3).T
 
 
 def nonfinite_label(coefficient: Coefficient, exponentiated: bool) -> str:

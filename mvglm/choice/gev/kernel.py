@@ -10,7 +10,7 @@ the shares within a nest, ∇I = E_q[z] + (0, I / λ) and ∇²I = Cov_q[z] / λ
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,11 +22,31 @@ from mvglm.core.kernel import INFEASIBLE, Sums
 class _Nests(NamedTuple):
     """Every nest of every set; -inf marks an empty nest or a position outside it."""
 
-    lambdas: Array  # (M,)
+    lambdas: Array  # (M, 1), or (M, n) if each set has its own
     shares: Array  # (M, S, n): q, within the nest
     log_shares: Array
     log_nest_probabilities: Array  # (M, n)
     log_total: Array  # (n,): log Σ exp(I_m)
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def of(cls, lambdas: Array, utilities: Array, inside: Array) -> Self:
+        """``inside`` (M, S, n) marks each nest's positions."""
+        occupied = inside.any(axis=1)
+        scaled = np.where(inside, utilities / lambdas[:, None], -np.inf)
+        top = np.where(occupied, scaled.max(axis=1), 0.0)
+        scaled -= top[:, None]
+        shares = np.exp(scaled)
+        totals = np.where(occupied, shares.sum(axis=1), 1.0)
+        shares /= totals[:, None]
+        scaled -= (log_totals := np.log(totals))[:, None]
+        inclusive = np.where(occupied, lambdas * (top + log_totals), -np.inf)
+        log_total = log_sum_exp(inclusive)
+        return cls(lambdas, shares, scaled, inclusive - log_total, log_total)
+
+    @property
+    def probabilities(self) -> Array:
+        return np.einsum("msn,mn->sn", self.shares, np.exp(self.log_nest_probabilities))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,25 +60,37 @@ class GevKernel(ChoiceKernel):
     def n_params(self) -> int:
         return self.n_columns + int(self.lambda_of.max()) + 1
 
-    @np.errstate(all="ignore")
     def _nests(self, theta: Array, block: SetBlock) -> _Nests:
-        lambdas = np.append(theta[self.n_columns :], 1.0)[self.lambda_of]
+        lambdas = np.append(theta[self.n_columns :], 1.0)[self.lambda_of, None]
         inside = self.members[:, block.alt] & self.alive(block)
-        occupied = inside.any(axis=1)
-        scaled = np.where(inside, self.utilities(theta, block) / lambdas[:, None, None], -np.inf)
-        top = np.where(occupied, scaled.max(axis=1), 0.0)
-        scaled -= top[:, None]
-        shares = np.exp(scaled)
-        totals = np.where(occupied, shares.sum(axis=1), 1.0)
-        shares /= totals[:, None]
-        scaled -= (log_totals := np.log(totals))[:, None]
-        inclusive = np.where(occupied, lambdas[:, None] * (top + log_totals), -np.inf)
-        log_total = log_sum_exp(inclusive)
-        return _Nests(lambdas, shares, scaled, inclusive - log_total, log_total)
+        return _Nests.of(lambdas, self.utilities(theta, block), inside)
+
+    def _nests_by_draw(self, draws: Array, block: SetBlock) -> _Nests:
+        """With each set once for every draw."""
+        lambdas = np.c_[draws[:, self.n_columns :], np.ones(len(draws))].T[self.lambda_of]
+        utilities = self.utilities_by_draw(draws, block).reshape(len(block.alt), -1)
+        inside = np.repeat(self.members[:, block.alt], len(draws), axis=2)
+        return _Nests.of(np.tile(lambdas, len(block)), utilities, inside)
 
     def probabilities(self, theta: Array, block: SetBlock) -> Array:
-        nests = self._nests(theta, block)
-        return np.einsum("msn,mn->sn", nests.shares, np.exp(nests.log_nest_probabilities))
+        return self._nests(theta, block).probabilities
+
+    def probabilities_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        return self._nests_by_draw(draws, block).probabilities.reshape(*block.alt.shape, -1)
+
+    def expected_maximum_by_draw(self, draws: Array, block: SetBlock) -> Array:
+        return self._nests_by_draw(draws, block).log_total.reshape(len(block), -1)
+
+    def sums_by_draw(self, draws: Array, block: SetBlock) -> tuple[Array, Array]:
+        """The log-likelihood (D,) and the score (D, n_params), in one pass over a small block."""
+        nests, each = (
+            self._nests_by_draw(draws, block),
+            np.repeat(np.arange(len(block)), len(draws)),
+        )
+        scores = self._derivatives(nests, block.take(each), 1)[0]
+        found = np.vstack([self._given_choice(nests)[0], scores])
+        totals = block.weights @ found.reshape(len(found), len(block), -1)
+        return totals[0], totals[1:].T
 
     @cached_property
     def _overlapping(self) -> bool:
@@ -87,7 +119,7 @@ class GevKernel(ChoiceKernel):
 
     def probability_gradients(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
         k, nests = self.n_columns, self._nests(theta, block)
-        prior, lambdas = np.exp(nests.log_nest_probabilities), nests.lambdas[:, None]
+        prior, lambdas = np.exp(nests.log_nest_probabilities), nests.lambdas
         gradient, spread = self._gradients(nests, block)
         joint = nests.shares * prior[:, None]  # of each nest and position, (M, S, n)
         # ∇ log joint is (z − E_q[z]) / λ + ∇I − E[∇I]; first, what the positions have in common.
@@ -105,7 +137,7 @@ class GevKernel(ChoiceKernel):
 
     def _derivatives(self, nests: _Nests, block: SetBlock, order: int) -> tuple[Array, Array]:
         """Each set's score (n_params, n), and at order 2 the weighted information."""
-        k, owners, lambdas = self.n_columns, self._owners, nests.lambdas[:, None]
+        k, owners, lambdas = self.n_columns, self._owners, nests.lambdas
         # The probability of each nest, before and after seeing the choice.
         prior, posterior = np.exp(nests.log_nest_probabilities), self._given_choice(nests)[1]
         gradient, spread = self._gradients(nests, block)
@@ -137,7 +169,7 @@ class GevKernel(ChoiceKernel):
         """Under a negative λ, an alternative whose utility falls takes over its nest instead."""
         if self.direction is None:
             return False
-        inside, alive = self.members[nests.lambdas < 0][:, block.alt], self.alive(block)
+        inside, alive = self.members[nests.lambdas[:, 0] < 0][:, block.alt], self.alive(block)
         return bool(((inside & alive).any(axis=1) & (inside & ~alive).any(axis=1)).any())
 
     def sums(self, theta: Array, block: SetBlock, order: int) -> Sums:

@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from mvglm.base.declaration import public_model
 from mvglm.choice.data.sample import ChoiceSample
+from mvglm.choice.gev.bayes import BayesNestedResults, NestedJoint
 from mvglm.choice.gev.specification import NestedSpec, OrderedSpec
 from mvglm.choice.model import ChoiceModel
 from mvglm.choice.results import ChoiceResults
@@ -44,6 +45,8 @@ class NestedLogit(ChoiceModel[ChoiceResults]):
     """
 
     _results = ChoiceResults
+    _bayes_results = BayesNestedResults
+    _spec: NestedSpec
 
     @classmethod
     def from_formula(
@@ -76,6 +79,9 @@ class NestedLogit(ChoiceModel[ChoiceResults]):
         options["nests"] = spec.nests
         return spec
 
+    def _joint(self) -> NestedJoint:
+        return NestedJoint(self._spec)
+
 
 @public_model
 class OrderedGEV(ChoiceModel[ChoiceResults]):
@@ -107,6 +113,7 @@ class OrderedGEV(ChoiceModel[ChoiceResults]):
 
     _ordinal = True
     _results = ChoiceResults
+    _no_posterior = "its rho, which overlapping nests share, has no default prior"
 
     @classmethod
     def from_formula(

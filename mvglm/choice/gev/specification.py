@@ -31,6 +31,7 @@ class GevSpec(ChoiceSpec):
     errors_by_alternative = True
     kernel: GevKernel
     remedy = "Try other nests"
+    table_note = "In the table, a dissimilarity is tested against 0, and not against 1."
     dissimilarities: list[Name]
 
     def _set_nests(self, members: Array, lambda_of: list[int], names: list[Name]) -> None:
@@ -91,7 +92,7 @@ class GevSpec(ChoiceSpec):
 
     def placement(self, name: Name) -> tuple[str, str]:
         if name in self.dissimilarities:
-            return "Dissimilarity (1 is the conditional logit; z tests 0)", name.label
+            return "Dissimilarity (1 is the conditional logit)", name.label
         return super().placement(name)
 
     def review(self, optimum: Optimum) -> list[Caution]:

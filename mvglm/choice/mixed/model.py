@@ -59,6 +59,7 @@ class MixedLogit(ChoiceModel[MixedResults]):
 
     _roles = (*ChoiceModel._roles, "panel")
     _results = MixedResults
+    _no_posterior = "each of its many thousand gradients would simulate every person's tastes"
 
     @classmethod
     def from_formula(

@@ -22,6 +22,11 @@ from mvglm.report.tables import HypothesisTest
 _NULL = "the model's probabilities are right"
 
 
+def fitted_score(spec: RegressionSpec, p: Array) -> Array:
+    """One number by which subjects with these probabilities (J, n) are grouped."""
+    return np.arange(len(p)) @ p if spec.family.ordinal else 1 - p[spec.modelled[-1]]
+
+
 def _groups(estimates: Estimates[RegressionSpec], wanted: int, name: str) -> tuple[Array, Array]:
     """Each cell's group and expected counts (J, n). Equal scores stay in one group."""
     spec = estimates.spec
@@ -29,8 +34,7 @@ def _groups(estimates: Estimates[RegressionSpec], wanted: int, name: str) -> tup
         raise ModelError(f"groups={wanted!r} must be a whole number, and at least 3.")
     cells = spec.sample.local_cells(name)
     p = RegressionPredictor.of(estimates).fitted(cells.table)
-    score = np.arange(len(p)) @ p if spec.family.ordinal else 1 - p[spec.modelled[-1]]
-    tie = np.unique(score.round(10), return_inverse=True)[1]
+    tie = np.unique(fitted_score(spec, p).round(10), return_inverse=True)[1]
     sizes = np.bincount(tie, cells.frequencies)
     middle = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
     group = np.unique(np.floor(middle * wanted + 1e-9), return_inverse=True)[1][tie]

@@ -17,7 +17,7 @@ from mvglm.inference.averages import read_settings
 from mvglm.inference.capabilities import Need, require
 from mvglm.inference.contrasts import Scale
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.predictor import probabilities_with_errors, probability_intervals
+from mvglm.inference.predictor import predictions_with_intervals
 from mvglm.inference.quantities import Quantity
 from mvglm.inference.sampled_averages import with_covariance
 from mvglm.inference.variables import Variable
@@ -177,11 +177,12 @@ def _predict(
 ) -> dict[str, Array]:
     variables = estimates.spec.variables
     predictor, table = RegressionPredictor.of(estimates), variables.table(variables.grid(at))
-    found = probabilities_with_errors(predictor, estimates, Subjects.of(table, True), quantity)
-    if np.isnan(found[0]).all():
+    found = predictions_with_intervals(predictor, estimates, Subjects.of(table, True), quantity)
+    issues, columns = predictor.cautions("The plot has gaps: {}", "point"), found(alpha)
+    if np.isnan(columns["estimate"]).all():
         raise predictor.nothing_to_draw()
-    issue(predictor.cautions("The plot has gaps: {}", "point"))
-    return probability_intervals(found, alpha, estimates.df_inference, quantity.bounds)
+    issue(issues)
+    return columns
 
 
 def _averaged(

@@ -42,7 +42,7 @@ def plot(estimates: Estimates[RegressionSpec], exponentiate: bool, alpha: float,
         slopes = [s for cut in free.modelled[:-1] for s in _at_cut(free, cut, estimates, alpha)]
         source = "a binary fit at each cut, since the non-parallel model has no valid fit"
     spans: dict[Any, float] = dict(zip(free.equations, free.spans, strict=True))
-    slopes = [Coefficient(n, b / spans[n.equation], s / spans[n.equation]) for n, b, s in slopes]
+    slopes = [Coefficient(n, *np.divide(values, spans[n.equation])) for n, *values in slopes]
     slopes += _slopes(parallel, alpha)
     if exponentiate:
         refuse_too_large(slopes)

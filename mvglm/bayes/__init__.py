@@ -1,0 +1,1 @@
+"""Posteriors by Hamiltonian Monte Carlo, for any model that has a `Joint`."""
