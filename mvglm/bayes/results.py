@@ -174,11 +174,8 @@ class BayesResults(Results):
         PredictiveCheck
             It prints, and has ``table``, ``prob_worse`` and ``plot``.
         """
-        fit = self._estimates
-        require(fit, Need.ROWS, "predictive_check()", "")
-        assert fit.draws is not None
-        few = replace(fit.covariance, draws=fit.draws[:: -(-len(fit.draws) // REPLICATES)])
-        grouped = self._grouped(replace(fit, covariance=few), column_names("by", by))
+        require(self._estimates, Need.ROWS, "predictive_check()", "")
+        grouped = self._grouped(self._estimates.thinned(REPLICATES), column_names("by", by))
         rng = np.random.default_rng(read_seed(rng))
         return PredictiveCheck._of(grouped, self._spec.meaning(), alpha, rng)
 

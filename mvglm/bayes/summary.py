@@ -15,7 +15,7 @@ from mvglm.report.digits import count, number
 from mvglm.report.document import Facts, Grid, Summary, paragraphs
 
 # Of a posterior sd to the default prior's. Under separation it is about a half.
-_NARROWED = 0.3
+_NARROWED = 0.4
 
 
 def bayes_summary(
@@ -72,11 +72,12 @@ def _parameters(
 
 
 def _prior_note(estimates: Estimates[Specification], prior: Prior) -> str:
-    open_ = ~prior.given & (estimates.public[1] > _NARROWED * prior.sd)
-    if not open_.any():
+    mean, sd = estimates.public
+    matters = ~prior.given & ((sd > _NARROWED * prior.sd) | (abs(mean - prior.mean) > 2 * prior.sd))
+    if not matters.any():
         return ""
     return (
-        f"The data say little of {listing(estimates.spec.parameters.labels[open_], 8, False)}, or "
-        "bound it on one side only, as an empty cell does. There the default prior matters: try "
-        "one of your own, with prior_sd=."
+        f"The default prior matters for {listing(estimates.spec.parameters.labels[matters], 6, False)}: "
+        "the data say little there, or allow very large values, as an empty cell does. Try a "
+        "prior of your own, with prior_sd=."
     )

@@ -210,9 +210,8 @@ class SetPredictor(Predictor[Market]):
         spec = estimates.spec
         self.estimates, self.spec, self.theta = estimates, spec, estimates.theta
         self.kernel = spec.prediction_kernel(estimates.optimum)
-        self.failures, self.draws = Counter(), estimates.draws
-        if self.draws is not None and spec.is_simulated:
-            self.draws = self.draws[:: -(-len(self.draws) // _SIMULATED_DRAWS)]
+        self.failures = Counter()
+        self.draws = (estimates.thinned(_SIMULATED_DRAWS) if spec.is_simulated else estimates).draws
 
     def blocks(
         self, market: Market, levels: bool = False

@@ -14,8 +14,9 @@ from mvglm.errors import check_alpha
 
 MEANS = "Posterior means"
 GEOMETRIC_MEANS = "Posterior geometric means"
-MEDIANS = "Posterior medians, since a ratio has no mean, and std_err from the median deviation"
+MEDIANS = "Posterior medians and scaled median deviations (a ratio has no mean)"
 
+PROBIT_DRAWS = 1000  # for marginal effects, which integrate twice for each variable and draw
 _MAD_TO_SD = 1.482602218505602  # for a normal
 
 

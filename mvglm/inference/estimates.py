@@ -68,6 +68,13 @@ class Estimates(Generic[SpecT]):
         optimum = replace(self.optimum, theta=rng.choice(self.draws))
         return replace(self, optimum=optimum, covariance=replace(self.covariance, draws=None))
 
+    def thinned(self, most: int) -> Self:
+        """With evenly spaced draws, if it is a posterior that has more than so many."""
+        if self.draws is None or len(self.draws) <= most:
+            return self
+        kept = self.draws[np.linspace(0, len(self.draws) - 1, most).round().astype(int)]
+        return replace(self, covariance=replace(self.covariance, draws=kept))
+
     @property
     def is_clustered(self) -> bool:
         return self.variance.is_clustered

@@ -27,6 +27,7 @@ class NominalProbit(Nominal):
 
     adjective: ClassVar[str] = "Multinomial"
     takes_groups: ClassVar[bool] = False
+    integrates: ClassVar[bool] = True
     remarks: ClassVar[tuple[str, ...]] = (
         "The response is the category with the highest V + e, where the errors e are "
         "independent N(0, 1). The coefficients are not log odds.",

@@ -14,6 +14,7 @@ from mvglm.choice.predictor import Market, SetPredictor
 from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.inference.capabilities import Need, has
+from mvglm.inference.draws import PROBIT_DRAWS
 from mvglm.inference.estimates import Estimates
 from mvglm.probit.error_moments import ErrorMoments, integration_error
 from mvglm.probit.predictor import AveragingPredictor
@@ -51,7 +52,7 @@ class ProbitResults(ChoiceResults):
         own_points = not optimum.flat.shape[1] and market.weights.any()
         if isinstance(spec, CorrelatedSpec) and spec.is_simulated and own_points:
             return AveragingPredictor(self._estimates, spec.prediction_kernel(optimum), market)
-        return super()._for_effects(market)
+        return SetPredictor(self._estimates.thinned(PROBIT_DRAWS))
 
     def error_covariance(self) -> Matrix:
         """The covariance of each alternative's error less that of ``ref``.

@@ -20,6 +20,7 @@ class Family(ABC):
     ordinal: ClassVar[bool] = True
     adjective: ClassVar[str]
     takes_groups: ClassVar[bool] = True  # random effects, and GEE
+    integrates: ClassVar[bool] = False  # for its probabilities
     remarks: ClassVar[tuple[str, ...]] = ()  # for the summary
 
     link: str = "logit"

@@ -16,6 +16,7 @@ from mvglm.data.labels import column_names
 from mvglm.errors import ModelError, is_whole
 from mvglm.inference.averages import read_settings
 from mvglm.inference.capabilities import Need, has, require
+from mvglm.inference.draws import PROBIT_DRAWS
 from mvglm.inference.effects import read_targets
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Wanted
@@ -316,11 +317,14 @@ class RegressionResults(Results):
         weights: Any,
         newdata: Any,
         conditional: bool,
+        moving: bool = False,
     ) -> Request:
         quantity = Quantity.read(which, scores, self._spec.categories)
         settings = read_settings(self._spec.variables, at)
         newdata = self.model._as_data(newdata)
         estimates = self._given(conditional, newdata)
+        if moving and self._spec.family.integrates:
+            estimates = estimates.thinned(PROBIT_DRAWS)
         of = partial(
             population_of,
             quantity=quantity,
@@ -419,8 +423,8 @@ class RegressionResults(Results):
         """
         names, steps = column_names("variables", variables), self._spec.read_amounts("step", step)
         targets = read_targets(self._spec.variables, names, steps)
-        request = self._request(at, over, which, scores, categories, weights, newdata, conditional)
-        return request.effects(targets, [])
+        options = at, over, which, scores, categories, weights, newdata, conditional
+        return self._request(*options, moving=True).effects(targets, [])
 
     def odds_ratios(
         self,

@@ -61,3 +61,8 @@ def label(value: Any) -> str:
         typed = float(f"{value:.{MOST_DIGITS}g}") == float(value)
         return str(value) if typed and abs(value) < 10**MOST_DIGITS else f"{value:.6g}"
     return str(value)
+
+
+def share_of_draws(value: float) -> str:
+    """A posterior probability, which some thousand draws give to three decimals at best."""
+    return "<0.001" if value < 0.001 else ">0.999" if value > 0.999 else f"{value:.3f}"

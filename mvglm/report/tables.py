@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from mvglm.report.digits import count, label, number, p_value, ratio
+from mvglm.report.digits import count, label, number, p_value, ratio, share_of_draws
 from mvglm.report.document import Grid, Part, Printable, Summary, paragraphs
 from mvglm.report.latex import escape
 
@@ -16,6 +16,7 @@ TESTS = {"lr": "likelihood-ratio", "wald": "Wald", "score": "score"}
 MOST_ROWS = 120
 _COUNTS = ("df", "df_denom", "lr_df", "n_params")
 _STATISTICS = ("llf", "aic", "bic", "g2", "x2", "lr", "statistic", "fvalue")
+_SHARES_OF_DRAWS = ("prob_above_0", "prob_above_1", "prob_higher")
 _RATIOS = ("odds_ratio", "lower", "upper")
 
 
@@ -31,6 +32,8 @@ def _float_format(column: pd.Series, frame: pd.DataFrame) -> Callable[[float], s
         return partial(number, decimals=4)
     if str(column.name).endswith("pvalue"):
         return p_value
+    if column.name in _SHARES_OF_DRAWS:
+        return share_of_draws
     sizes = np.abs([value for value in column if _is_float(value)])
     small = bool(((sizes >= 1e-4) & (sizes < 0.01)).any() and not (sizes >= 1).any())
     is_ratio = column.name in _RATIOS and _RATIOS[0] in frame.columns
