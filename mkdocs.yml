@@ -46,6 +46,7 @@ nav:
   - Surveys:
       - surveys.md
       - imputation.md
+  - bayes.md
   - Choice and probit:
       - choice.md
       - mixed-logit.md

@@ -5,7 +5,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import cluster, growth, side_by_side
+from benchmarks import cluster, growth, samplers, side_by_side
 from benchmarks.works import WORKS
 
 OWN = {
@@ -18,6 +18,7 @@ OWN = {
         growth.margins,
         growth.categories,
         growth.imports,
+        samplers.bayes,
         cluster.dask,
     )
 }

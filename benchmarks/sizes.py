@@ -17,6 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "support"))
 
 import gee_designs
 import margin_designs as margins
+import posterior_designs
 import random_designs
 import survey_designs
 from null_designs import DESIGNS, TESTS, pvalues
@@ -66,6 +67,11 @@ def main() -> None:
     _print_sizes(
         {d: gee_designs.pvalues(d, RUNS, np.random.default_rng(1)) for d in gee_designs.DESIGNS}
     )
+    rates = {
+        design: posterior_designs.errors(design, RUNS // 2, np.random.default_rng(1))
+        for design in posterior_designs.DESIGNS
+    }
+    _print(rates, ["Coefficients", "λ or Cholesky factor", "Margins", "Diverged"])
 
 
 if __name__ == "__main__":

@@ -56,7 +56,8 @@ def posterior(joint: Joint[S], prior_sd: Any, prior_mean: Any, run: Run) -> Esti
     spec = joint.spec
     run.check(len(spec.parameters.names))
     prior = NormalPrior(joint, *read_prior(joint, prior_sd, prior_mean))
-    chains, learnt = sample(Target(joint, prior), run), Learnt()
+    chains, doubts = sample(Target(joint, prior), run)
+    learnt = Learnt({"doubts": doubts})
     mean, sd = prior.moments()
     words = [*_in_words(joint, prior.given, mean, sd), *joint.own_in_words(prior.given)]
     learnt["chains"], learnt["prior"] = map(
@@ -90,7 +91,7 @@ def _working(spec: Specification, values: Array) -> Array:
 
 
 def _in_words(joint: Joint[Any], given: Array, mean: Array, sd: Array) -> list[str]:
-    labels, by_default = joint.spec.parameters.labels, ~given & ~np.isnan(sd)
+    labels, by_default = joint.spec.parameters.labels, ~given & (joint.rescaled | ~np.isnan(sd))
     priors = pd.Series([f"N({m:.4g}, {s:.4g}²)" for m, s in zip(mean, sd, strict=True)], labels)
     groups = priors[given].groupby(priors[given], sort=False).groups
     own = [f"{prior} for {listing(names, 4, False)}" for prior, names in groups.items()]

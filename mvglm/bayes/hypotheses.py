@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -28,25 +29,42 @@ def probability(parameters: Parameters, draws: pd.DataFrame, hypothesis: Any) ->
             raise ModelError(
                 f"{''.join(part).strip()!r} is no inequality, and one exact value has probability "
                 f"0. Write one such as {_example(parameters)}, or give a range, as in "
-                f"'-0.1 < {parameters.labels[-1]} < 0.1'."
+                "'-0.1 < x < 0.1'."
             )
         for left, sign, right in zip(part[:-2:2], part[1::2], part[2::2], strict=True):
-            rows, constants, _ = parameters.read_hypothesis(f"{left.strip()} = {right.strip()}")
+            rows, constants = _difference(parameters, left, right)
             gaps = values @ rows.T - constants
             holds &= (gaps > 0 if sign == ">" else gaps < 0).all(axis=1)
     return float(holds.mean())
 
 
 def _example(parameters: Parameters) -> str:
-    return repr(f"{parameters.labels[-1]} > 0")
+    return repr(f"{parameters.labels[~parameters.aliased][-1]} > 0")
+
+
+def _difference(parameters: Parameters, left: str, right: str) -> tuple[Array, Array]:
+    """R and r for R·params − r, with a row for each coefficient of a term that is named."""
+    sides = product(parameters.spelt_out(left.strip()), parameters.spelt_out(right.strip()))
+    try:
+        return parameters.read_hypothesis([f"{one} = {other}" for one, other in sides])[:2]
+    except ModelError as error:
+        if "cannot be read" not in str(error):
+            raise
+        raise ModelError(
+            f"Each side must be a number, or linear in the parameters, as in {_example(parameters)}"
+            f"; {left.strip()!r} and {right.strip()!r} are not both. Otherwise pass a function."
+        ) from None
 
 
 def _masked(parameters: Parameters, text: str) -> str:
-    """Labels and brackets may hold signs and joins of their own, as ``I(x > 1)`` does."""
-    for label in sorted(parameters.labels, key=len, reverse=True):
-        if re.search(r"[<>=&,]|\sand\s", label):
-            text = text.replace(label, "_" * len(label))
-    return re.sub(r"(?<=\w)\([^()]*\)", lambda call: "_" * len(call[0]), text)
+    """Categories and brackets may hold signs and joins of their own, as ``I(x > 1)`` does."""
+    equations = {str(name.equation) for name in parameters.names if name.equation is not None}
+    for equation in sorted(equations, key=len, reverse=True):
+        text = re.sub(rf"{re.escape(equation)}(?=\s*~)", "_" * len(equation), text)
+    count = 1
+    while count:  # from the inside out
+        text, count = re.subn(r"[(\[][^()\[\]]*[)\]]", lambda inner: "_" * len(inner[0]), text)
+    return text
 
 
 def _parts(parameters: Parameters, text: str) -> Iterator[list[str]]:

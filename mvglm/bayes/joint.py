@@ -60,6 +60,10 @@ class Joint(ABC, Generic[SpecT]):
         """At the mode, make an approximate likelihood more accurate if it needs that."""
         return False
 
+    def review(self, thetas: Array) -> list[str]:
+        """What is doubtful about these draws (..., k); raises if they give no parameters."""
+        return []
+
     def public(self, thetas: Array) -> Array:
         """The labelled parameters, (..., K)."""
         units = np.where(self.rescaled, np.exp(thetas @ self.log_unit)[..., None], 1.0)

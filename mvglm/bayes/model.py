@@ -71,7 +71,7 @@ class BayesianModel(Model[R], Generic[R, B]):
             In the place of 0, for parameters that have a ``prior_sd``.
         covariance_df : float, optional
             For a probit with a free covariance: the degrees of freedom of its inverse Wishart
-            prior, by default the alternatives plus 2. More keep it nearer to independent errors.
+            prior, by default the number of alternatives. More keep it nearer to independent errors.
         chains : int
         target_accept : float
             The share of trajectories to accept. A higher one takes shorter steps.

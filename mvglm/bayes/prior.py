@@ -110,7 +110,7 @@ class NormalPrior:
         to_public, used = self.joint.spec.parameters.to_public, self.rows.any(axis=0)
         lengths = np.linalg.norm(self.rows, axis=1)
         spread = linalg.solve(self.rows[:, used].T / lengths, to_public[:, used].T).T / lengths
-        is_normal = to_public[:, used].any(axis=1)
+        is_normal = to_public[:, used].any(axis=1) & (self.given | ~self.joint.rescaled)
         mean, sd = spread @ self.targets, np.linalg.norm(spread, axis=1)
         mean[np.abs(mean) < 1e-9 * sd] = 0.0
         return np.where(is_normal, mean, np.nan), np.where(is_normal, sd, np.nan)

@@ -20,7 +20,7 @@ from mvglm.bayes.predictive import REPLICATES, Grouped, PredictiveCheck
 from mvglm.bayes.sampling import Chains
 from mvglm.bayes.summary import bayes_summary
 from mvglm.data.labels import column_names
-from mvglm.errors import ModelError, issue
+from mvglm.errors import Caution, ModelError, issue
 from mvglm.inference.capabilities import Need, require
 from mvglm.inference.comparison import model_names
 from mvglm.inference.estimates import Estimates
@@ -46,6 +46,7 @@ class BayesResults(Results):
         learnt, self.separation = estimates.learnt, None
         self._chains, self._prior = Chains(**learnt["chains"]), Prior(**learnt["prior"])
         self._cautions = self._spec.cautions() + self._chains.cautions(self._spec.parameters.labels)
+        self._cautions += [Caution("SpecificationWarning", text) for text in learnt["doubts"]]
 
     # The draws
 
@@ -85,14 +86,6 @@ class BayesResults(Results):
     def cov_type(self) -> str:
         """``"posterior"``."""
         return "posterior"
-
-    @property
-    def df_model(self) -> int:
-        """The parameters of the terms and of the errors."""
-        return self._estimates.learnt.recall("df_model", self._df_model)
-
-    def _df_model(self) -> int:
-        return self.n_params - self._spec.null_space().dimension
 
     @property
     def prior(self) -> pd.DataFrame:

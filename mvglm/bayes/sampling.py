@@ -107,8 +107,11 @@ class Chains:
         return [Caution("ConvergenceWarning", message) for message in found]
 
 
-def sample(target: Target, run: Run) -> Chains:
-    """Warm up, and draw as many as were asked for, or else as many as reach the aim."""
+def sample(target: Target, run: Run) -> tuple[Chains, list[str]]:
+    """Warm up, and draw as many as were asked for, or else as many as reach the aim.
+
+    The model's `Joint.review` comes with them.
+    """
     joint, chains = target.joint, run.chains
     varying = ~joint.spec.parameters.aliased
     length = -(-(run.draws or _FIRST) // chains)
@@ -121,11 +124,12 @@ def sample(target: Target, run: Run) -> Chains:
         )
         while True:
             more = sampler.draw(length - divergent.shape[1])
-            values = np.hstack([values, joint.public(target.thetas(more.positions))])
+            doubts = joint.review(thetas := target.thetas(more.positions))
+            values = np.hstack([values, joint.public(thetas)])
             found = Chains.judged(
                 values, divergent := np.hstack([divergent, more.divergent]), varying
             )
             if found.shortfall <= 1 or length >= most:
-                return found
+                return found, doubts
             length = min(50 * int(np.ceil(length * min(1.05 * found.shortfall, 3) / 50)), most)
             bar.total = WARM_UP + length

@@ -76,8 +76,8 @@ def _prior_note(estimates: Estimates[Specification], prior: Prior) -> str:
     matters = ~prior.given & ((sd > _NARROWED * prior.sd) | (abs(mean - prior.mean) > 2 * prior.sd))
     if not matters.any():
         return ""
+    labels = listing(estimates.spec.parameters.labels[matters], quote=False)
     return (
-        f"The default prior matters for {listing(estimates.spec.parameters.labels[matters], 6, False)}: "
-        "the data say little there, or allow very large values, as an empty cell does. Try a "
-        "prior of your own, with prior_sd=."
+        f"The default prior matters for {labels}: the data say little there, or allow very large "
+        "values, as an empty cell does. Try a prior of your own, with prior_sd=."
     )

@@ -79,11 +79,19 @@ class _Logarithms(Predictor[Market]):
         for outcomes, sets, p, by_theta in self.predictor.gradients(units):
             kept = ~np.isin(sets * self.size + outcomes, self.skipped)
             p = np.where(kept, p, 1.0)
-            if self.draws is None:
-                by_theta = by_theta * (kept / p)[..., None]
-            else:
-                by_theta = np.log(np.where(kept[..., None], by_theta, 1.0))
-            yield Gradients(outcomes, sets, np.log(p), by_theta)
+            yield Gradients(outcomes, sets, np.log(p), by_theta * (kept / p)[..., None])
+
+
+class _LogarithmsByDraw(_Logarithms):
+    """Those of a posterior, which rules nothing out. Its probabilities have too few digits."""
+
+    def gradients(self, units: Market) -> Iterator[Gradients]:
+        kernel: Any = self.predictor.kernel
+        for which, rows, block in self.predictor.blocks(units):
+            for some, piece in self.predictor.pieces_for_draws(block):
+                each = (piece.choosing(position) for position in range(len(rows)))
+                logs = np.array([kernel.log_chosen_by_draw(self.draws, one) for one in each])
+                yield Gradients(units.shown[rows[:, some]], which[some], logs.mean(axis=2), logs)
 
 
 def elasticities(
@@ -100,7 +108,8 @@ def elasticities(
     totals = predictor.totals(market, sets.weights)
     # A probability of 0 has no percentage change, so such a row counts as not offered.
     possible = predictor.probabilities(market) != 0 if kind == "individual" else None
-    averaged = predictor if possible is None else _Logarithms(predictor, market, ~possible)
+    logarithms = _Logarithms if predictor.draws is None else _LogarithmsByDraw
+    averaged = predictor if possible is None else logarithms(predictor, market, ~possible)
     changes = Changes(averaged, PROBABILITIES, variables.steps, variables.sloped, market)
     for _, moved in targets:
         rows = market.rows_of(moved.whose)

@@ -117,7 +117,7 @@ class Parameters:
         texts = [given] if isinstance(given, str) else given
         if isinstance(texts, list | tuple) and all(isinstance(text, str) for text in texts):
             given = [
-                one for text in texts for part in split_list(text) for one in self._spelt_out(part)
+                one for text in texts for part in split_list(text) for one in self.spelt_out(part)
             ]
             if not "".join(given).strip():
                 raise ModelError(f"Give an equation, such as {self.labels[-1] + ' = 0'!r}.")
@@ -126,7 +126,7 @@ class Parameters:
             raise ModelError(f"{listing(self.labels[aliased])} is aliased, and has no estimate.")
         return rows, constants, names
 
-    def _spelt_out(self, text: str) -> list[str]:
+    def spelt_out(self, text: str) -> list[str]:
         """``g`` or ``g = 0`` as an equation for each coefficient of that term or column."""
         name = re.sub(r"\s*=\s*0$", "", text.strip())
         if name in self.labels:

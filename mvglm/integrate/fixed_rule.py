@@ -28,7 +28,7 @@ class Rule(NamedTuple):
     least_probability: float
 
 
-ACCURATE = Rule(12, 2e-3, 1e-2, 1e-12)  # log P to 1e-4 at worst, and mostly to 1e-9
+ACCURATE = Rule(12, 2e-3, 1e-2, 1e-8)  # log P to 1e-4 at worst, and mostly to 1e-9
 ABSOLUTE = Rule(8, 2e-3, -np.inf, -np.inf)  # P itself, for predictions
 ROUGH = Rule(4, 0.0, 3e-2, 1e-200)  # for steering a sampler
 

@@ -28,7 +28,7 @@ def _latent_link(spec: RegressionSpec, what: str) -> Link:
     if not isinstance(ratio, ratios.Cumulative) or spec.kernel.n_own > 1 or spec.kernel.n_scale:
         raise ModelError(
             f"{what} needs one latent response with a constant spread, which only a Cumulative "
-            "model without nonparallel= or scale= has. Use prsquared or get_margeff() instead."
+            "model without nonparallel= or scale= has. Use get_margeff() instead."
         )
     return ratio.link
 

@@ -64,7 +64,7 @@ class Ratio(ABC):
         """(J, n); NaN where the predictors describe no distribution."""
 
     def probabilities(self, eta: Array) -> Array:
-        """(J, n), for the many draws of a posterior: fast, and only to an absolute accuracy."""
+        """(J, n), for the many draws of a posterior: fast, with no limit and no logarithm."""
         return np.exp(self.log_probabilities(eta, None))
 
     @abstractmethod
@@ -193,7 +193,8 @@ class Cumulative(LinkedRatio):
         if (crossed := (eta[1:] < eta[:-1]).any(axis=0)).any():
             eta = np.where(crossed, np.sort(eta, axis=0), eta)
         below, above = self.link.values(eta)[:2]
-        return np.concatenate([below[:1], np.abs(below[1:] - below[:-1]), above[-1:]])
+        between = below[1:] * above[:-1] - below[:-1] * above[1:]  # accurate in both tails
+        return np.concatenate([below[:1], np.abs(between), above[-1:]])
 
     def predictors(self, probabilities: Array) -> Array:
         return self.link.quantile(np.cumsum(probabilities[:-1], axis=0), _above(probabilities))

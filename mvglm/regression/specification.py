@@ -350,11 +350,14 @@ class RegressionSpec(Specification):
             check_crossing(self.encoder, problem, optimum.theta, self.equations)
         centre = self.scale_centre
         if centre is not None and abs(centre @ self.kernel.split(optimum.theta)[2]) > 300:
-            raise ModelError(
-                f"The scale covariates in {self.scale_formula} lie so far from zero that the other "
-                "parameters overflow. Wrap them in center()."
-            )
+            raise self.overflow()
         return []
+
+    def overflow(self) -> ModelError:
+        return ModelError(
+            f"The scale covariates in {self.scale_formula} lie so far from zero that the other "
+            "parameters overflow. Wrap them in center()."
+        )
 
     def null_space(self) -> Subspace:
         kernel = self.kernel

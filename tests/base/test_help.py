@@ -7,9 +7,11 @@ import re
 import pytest
 
 import mvglm
-from mvglm.base.frames import Elasticities, Prediction
+from mvglm.base.frames import Elasticities, PosteriorMatrix, Prediction
 from mvglm.base.margins import Effects
 from mvglm.base.model import Model
+from mvglm.bayes.loo import Loo
+from mvglm.bayes.predictive import PredictiveCheck
 from mvglm.inference.integration import Integration
 from mvglm.regression.checks.goodness import GoodnessOfFit
 from mvglm.report.document import Summary, Table
@@ -20,6 +22,9 @@ MODELS = [one for one in EXPORTED if inspect.isclass(one) and issubclass(one, Mo
 FITS = [one for one in EXPORTED if inspect.isclass(one) and issubclass(one, mvglm.Results)]
 RETURNED = [
     Effects,
+    Loo,
+    PosteriorMatrix,
+    PredictiveCheck,
     Elasticities,
     Prediction,
     Integration,

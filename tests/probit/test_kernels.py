@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
 
+from mvglm.integrate.fixed_rule import ABSOLUTE, ACCURATE, quick_orthant
 from mvglm.integrate.ghk import log_simulated
 from mvglm.integrate.orthant import log_orthant
 from mvglm.integrate.points import uniform_points
@@ -164,3 +165,19 @@ def test_the_expected_maximum(independent):
     gain = value - kernel.expected_maximum(theta, rest)[0]
     nodes, weights = special.roots_legendre(40)
     assert_allclose(gain, 8 * weights @ [share(8 + 8 * node) for node in nodes], atol=1e-7)
+
+
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_the_fixed_rule_agrees_with_the_adaptive_one(size):
+    rng = np.random.default_rng(size)
+    root = rng.normal(size=(2000, size, 4)) + rng.normal(size=(2000, 1, 4)) * rng.uniform(
+        0, 3, (2000, 1, 1)
+    )
+    covariance = root @ root.swapaxes(1, 2)
+    limits = rng.normal(0, 2.5, (2000, size)) * np.sqrt(covariance.diagonal(0, 1, 2))
+    moments = np.c_[limits, covariance[(slice(None), *np.tril_indices(size))]].T
+    exact, found = log_orthant(limits, covariance, 1), quick_orthant(moments, size, 1, ACCURATE)
+    np.testing.assert_allclose(found.value, exact.value, atol=1e-4)
+    np.testing.assert_allclose(found.first, exact.first, rtol=1e-3, atol=1e-3)
+    rough = quick_orthant(moments, size, 0, ABSOLUTE).value
+    np.testing.assert_allclose(np.exp(rough), np.exp(exact.value), atol=1e-4)

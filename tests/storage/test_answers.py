@@ -44,6 +44,8 @@ def without_rows(fit, frame):
         "linear": lambda f: f.predict(new, "linear"),
         "intervals": lambda f: f.get_prediction(new).summary_frame(),
     }
+    if hasattr(fit, "draws"):
+        questions |= {"draws": lambda f: f.draws, "prior": lambda f: f.prior}
     if not hasattr(fit, "shares"):
         return questions | {
             "equations": lambda f: f.equations(),
@@ -71,6 +73,8 @@ def with_rows(fit):
         "own margins": lambda f: f.margins(which="cumulative"),
         "table": lambda f: f.pred_table(),
     }
+    if hasattr(fit, "draws"):
+        questions |= {"loo": lambda f: f.loo(), "check": lambda f: f.predictive_check()}
     if hasattr(fit, "integration"):  # these take long
         return questions
     questions |= {

@@ -11,6 +11,7 @@ import pandas as pd
 import patsy
 import pytest
 from numpy.testing import assert_allclose
+from posteriors import short
 from simulated import survey
 from simulated_panels import mixed_model, panel
 from stored_kinds import CLUSTERS, members, reopened
@@ -72,6 +73,7 @@ FITS = {
     "clusters": (patients, ordinal("y ~ x", cov_type="cluster", cov_kwds={"groups": "ward"})),
     "random effects": (patients, ordinal("y ~ x + (1 | ward)")),
     "gee": (patients, lambda frame: Cumulative.from_formula("y ~ x", frame).fit_gee("ward")),
+    "posterior": (patients, lambda frame: short(Cumulative.from_formula("y ~ x", frame))),
     "two-way": (
         patients,
         ordinal("y ~ x", cov_type="cluster", cov_kwds={"groups": ["ward", "id"]}),

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from saved_fits import FUNCTION, LATER_FITS, SAVED_FITS, classifier, pooled, tastings
+from saved_fits import FUNCTION, LATER_FITS, POSTERIORS, SAVED_FITS, classifier, pooled, tastings
 from simulated import assert_same_fit
 from stored_kinds import reopened
 
@@ -19,7 +19,10 @@ import mvglm
 SAVED = Path(__file__).parents[1] / "saved"
 EVERY_FIT = SAVED_FITS | LATER_FITS
 pytestmark = pytest.mark.filterwarnings(
-    *(f"ignore::mvglm.{kind}Warning" for kind in ("Separation", "Identification", "Specification"))
+    *(
+        f"ignore::mvglm.{kind}Warning"
+        for kind in ("Separation", "Identification", "Specification", "Convergence")
+    )
 )
 
 
@@ -72,6 +75,19 @@ def test_format_2_opens_without_its_rows_and_with_them(name):
     assert_allclose(joined.predict(), expected, atol=tolerance(name))
     if name != "degenerate":  # a rank has no value on new rows
         assert_allclose(alone.predict(data), expected, atol=tolerance(name))
+
+
+@pytest.mark.parametrize("name", POSTERIORS)
+def test_format_2_opens_a_posterior(name):
+    """Chains part ways on other processors, so a new run agrees only to its Monte Carlo error."""
+    path, expected = SAVED / f"format2_{name}.mvglm", POSTERIORS[name]()
+    alone, joined = mvglm.load(path), mvglm.load(path, data_of(expected))
+    assert alone.draws.shape == expected.draws.shape
+    assert_allclose(alone.draws.mean(), alone.params)
+    assert_allclose((alone.params - expected.params) / expected.bse, 0, atol=0.25)
+    assert_allclose(alone.prior, expected.prior)
+    assert_allclose(alone.predict(data_of(expected)), expected.predict(), atol=0.03)
+    assert joined.loo().elpd == pytest.approx(expected.loo().elpd, abs=1)
 
 
 def test_format_2_opens_a_pooled_fit():

@@ -180,3 +180,11 @@ LATER_FITS = {
     "ranked": ranked,
     "simulated_probit": simulated_probit,
 }
+POSTERIORS = {
+    "posterior": lambda: mvglm.Cumulative.from_formula("rating ~ contact", load("wine")).fit_bayes(
+        {"contact": 2}, 1000
+    ),
+    "probit_posterior": lambda: mvglm.ConditionalProbit.from_formula(
+        "chosen ~ gc + ttme", load("travelmode")[:240], case="case", alt="alt"
+    ).fit_bayes(draws=1000),
+}

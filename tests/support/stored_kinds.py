@@ -83,6 +83,10 @@ def gee(family, formula, time=None, association="uniform", **options):
     return model.fit_gee("person", time, association), frame
 
 
+def posterior(family, formula, frame, **options):
+    return family.from_formula(formula, frame, **options).fit_bayes(draws=40), frame
+
+
 EMPTY_CELL = PEOPLE[(PEOPLE["g"] != "b") | (PEOPLE["y"] != "mild")]
 KINDS = {
     "baseline": partial(regression, BaselineCategory, "y ~ x * g", ref="mild"),
@@ -138,6 +142,10 @@ KINDS = {
         travel, mvglm.ConditionalProbit, trips(), covariance="independent"
     ),
     "simulated probit": simulated_probit,
+    "posterior": partial(posterior, Cumulative, "y ~ x + I(2 * x) + g", PEOPLE, scale="~ h"),
+    "probit's posterior": partial(
+        posterior, mvglm.ConditionalProbit, "chosen ~ gc", trips()[:160], case="case", alt="alt"
+    ),
 }
 
 

@@ -54,8 +54,9 @@ def _sums(mapping: Array, block: SetBlock, moments: Array, rule: Rule) -> tuple[
 class CorrelatedJoint(ProbitJoint):
     """Ω is inverse Wishart, given that its first entry is 2.
 
-    The scale matrix is ν times the Ω of independent errors. The density falls faster than any
-    power towards a singular Ω, where the likelihood has kinks that no sampler crosses.
+    The scale matrix is ν − q times the Ω of independent errors, which makes theirs the mean
+    covariance given the first difference. The density falls faster than any power towards a
+    singular Ω, where the likelihood has kinks that no sampler crosses.
     """
 
     spec: CorrelatedSpec
@@ -66,14 +67,14 @@ class CorrelatedJoint(ProbitJoint):
     def __init__(self, spec: CorrelatedSpec, df: float | None = None) -> None:
         super().__init__(spec)
         q, k = spec.kernel.n_differences, spec.n_columns
-        self.df = q + 3 if df is None else df
-        if isinstance(self.df, bool) or not isinstance(self.df, Real) or not q <= self.df < np.inf:
+        self.df = q + 1 if df is None else df
+        if isinstance(self.df, bool) or not isinstance(self.df, Real) or not q < self.df < np.inf:
             raise ModelError(
-                f"covariance_df={df!r} must be a number, and at least {q}: the alternatives less 1."
+                f"covariance_df={df!r} must be a number, and more than {q}: the alternatives less 1."
             )
         i, j = self.entries = tuple(index[1:] for index in triangle(q))
         self.positive = np.eye(spec.kernel.n_params)[k:][i == j]
-        self.scale = self.df * independent_covariance(q)
+        self.scale = (self.df - q) * independent_covariance(q)
         # Of each L_ii: from |Ω|^(−(ν + q + 1) / 2), and from the Jacobian of Ω by L.
         self.powers = -(self.df + 1 + np.arange(q))
         self.problem = self.problem.with_kernel(points=spec.draws or FEWEST_POINTS)

@@ -64,6 +64,17 @@ class RegressionJoint(Joint[RegressionSpec]):
             return ["The cumulative curves are kept from crossing at any row of the data."]
         return ["The thresholds are kept in order."] if len(self.positive) else []
 
+    def review(self, thetas: Array) -> list[str]:
+        log_units = thetas @ self.log_unit
+        if np.abs(log_units).max() > 100:
+            raise self.spec.overflow()
+        message = (
+            f"The scale covariates in {self.spec.scale_formula} lie far from zero, where the other "
+            "parameters are measured. So their posteriors are too skewed for a mean and an sd, "
+            "though predictions are right. Wrap those covariates in center()."
+        )
+        return [message] if log_units.std() > 1 else []
+
     @cached_property
     def _stacked(self) -> tuple[Array, Array, Array] | None:
         """For small data: the active equations' design (s, k, n), its weighted twin, the offset."""
