@@ -96,3 +96,18 @@ def trips(cases: int) -> pd.DataFrame:
         | {f"z{i}": np.repeat(column, 4) for i, column in enumerate(person)}
     )
     return frame[available.ravel()].reset_index(drop=True)
+
+
+def symptoms(rows: int = 358, count: int = 32, categories: int = 6) -> pd.DataFrame:
+    """Grades 0 to 3 as three indicators each. Together they tell the diagnosis: it is separated."""
+    rng = np.random.default_rng(9)
+    y = rng.choice(categories, rows, p=(shares := np.arange(2, categories + 2)) / shares.sum())
+    latent = rng.normal(size=(categories, count))[y] + rng.normal(size=(rows, count))
+    grades = np.digitize(latent, [0.0, 0.8, 1.6])
+    return _frame((grades[..., None] == [1, 2, 3]).reshape(rows, -1).T.astype(float), y)
+
+
+def many_levels(rows: int, levels: int) -> pd.DataFrame:
+    """Five grades on five covariates and a factor."""
+    frame = ordinal(rows, 5, 5)
+    return frame.assign(x5=pd.Categorical(np.random.default_rng(10).integers(levels, size=rows)))

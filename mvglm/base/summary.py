@@ -166,10 +166,12 @@ def _coefficients(estimates: Estimates[Specification], alpha: float) -> Grid:
 
 
 def by_section(spec: Specification, header: list[str], cells: list[list[str]]) -> Grid:
-    """The cells of each parameter, under the heading that the model gives it."""
+    """The cells of each parameter that has any, under the heading that the model gives it."""
     sections: dict[str, list[list[str]]] = {}
     flat = []
     for name, own in zip(spec.parameters.names, cells, strict=True):
+        if not own:
+            continue
         heading, stub = spec.placement(name)
         sections.setdefault(heading, []).append([stub, *own])
         flat.append([name.label, *own])

@@ -17,9 +17,9 @@ from mvglm.data.table import Column, as_labels, as_series, patterns
 from mvglm.errors import ModelError, check_alpha
 from mvglm.inference.predictor import Predictor
 from mvglm.inference.specification import Meaning
+from mvglm.inference.variables import setting_in_words
 from mvglm.limits import MAX_GROUPS
 from mvglm.report.document import Printable, Summary
-from mvglm.report.plots.style import level, setting
 from mvglm.report.tables import ResultTable
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def groups_by(columns: Mapping[str, Column], length: int) -> tuple[Array, list[s
     values = {name: as_series(columns[name][example]) for name in labels}
     table = pd.DataFrame(values, range(len(example)))
     table = table.sort_values(list(table)) if values else table
-    names = (", ".join(setting(*item) for item in row.items()) for row in table.to_dict("records"))
+    names = map(setting_in_words, table.to_dict("records"))
     return np.argsort(table.index)[number], list(names) or ["all"]
 
 
@@ -105,8 +105,8 @@ class PredictiveCheck(Printable):
         table = self.table
         outside = (table["observed"] < table["lower"]) | (table["observed"] > table["upper"])
         return (
-            f"{self._how} The limits hold {level(self._alpha)} of the simulated counts, and "
-            f"{outside.sum():,} of {len(table):,} observed counts lie outside them.",
+            f"{self._how} The limits hold {100 * (1 - self._alpha):g}% of the simulated counts, "
+            f"and {outside.sum():,} of {len(table):,} observed counts lie outside them.",
             f"{self.prob_worse:.1%} of the simulated tables fit worse than the observed one, by "
             "G². A share near 0 shows a lack of fit.",
         )

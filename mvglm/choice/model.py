@@ -9,19 +9,24 @@ from mvglm.choice.bayes.joint import ChoiceJoint
 from mvglm.choice.bayes.results import BayesChoiceResults
 from mvglm.choice.data.plausibility import check_choices
 from mvglm.choice.data.sample import ChoiceSample
+from mvglm.choice.penalised import ChoiceLoss, PenalisedChoiceResults
 from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec, RankedSpec
 from mvglm.data.formula import parse_formula
 from mvglm.data.source import Source
 from mvglm.data.survey_design import SurveyDesign, read_design
-from mvglm.errors import ModelError, needs_rows
+from mvglm.errors import DataError, ModelError, needs_rows
 from mvglm.inference.estimator import Estimator
+from mvglm.penalised.estimator import Penalised
+from mvglm.penalised.model import PenalisableModel
 from mvglm.storage.state import Recipe
 
 R = TypeVar("R", bound=ChoiceResults)
 
 
-class ChoiceModel(BayesianModel[R, BayesChoiceResults]):
+class ChoiceModel(
+    BayesianModel[R, BayesChoiceResults], PenalisableModel[R, PenalisedChoiceResults]
+):
     """A model of choices from sets of alternatives. Make one with `from_formula`."""
 
     _roles: ClassVar[tuple[str, ...]] = (
@@ -33,6 +38,7 @@ class ChoiceModel(BayesianModel[R, BayesChoiceResults]):
     _ranked: ClassVar[bool] = False
     _ordinal: ClassVar[bool] = False
     _bayes_results = BayesChoiceResults
+    _penalised_results = PenalisedChoiceResults
     _no_posterior: ClassVar[str] = "it has no default prior"  # why, unless it has a `_joint`
     _spec: ChoiceSpec
 
@@ -158,6 +164,12 @@ class ChoiceModel(BayesianModel[R, BayesChoiceResults]):
             "of ConditionalLogit, NestedLogit or ConditionalProbit."
         )
 
+    def _penalised(self) -> Penalised:
+        raise ModelError(
+            f"{self._name} has no penalised fit: a penalty is defined for the slopes of single "
+            "choices with logit errors. Use fit(), or fit_regularized() of ConditionalLogit."
+        )
+
     @property
     def alternatives(self) -> list[Any]:
         """The alternatives, in order."""
@@ -197,6 +209,14 @@ class ConditionalLogit(ChoiceModel[ChoiceResults]):
 
     def _joint(self) -> ChoiceJoint:
         return ChoiceJoint(self._spec)
+
+    def _penalised(self) -> Penalised:
+        if self._spec.sample.has_rows and self._spec.n_unchosen:
+            raise DataError(
+                "Nobody chose some alternative, and constants have no penalty, so its constant "
+                "would be infinite. Drop its rows, or the constants with '0 +'."
+            )
+        return Penalised(ChoiceLoss)
 
 
 @public_model

@@ -23,6 +23,7 @@ from mvglm.core.kernel import Block, Kernel
 from mvglm.core.maximise import at_infinity, in_the_limit, maximise
 from mvglm.core.parts import Parts, single_threaded_blas
 from mvglm.core.problem import Optimum, Problem
+from mvglm.core.rank import Unwhitened
 from mvglm.core.separation import Recession
 from mvglm.core.subspace import Subspace
 from mvglm.data.groups import Groups, refuse_missing_ids
@@ -56,7 +57,7 @@ class ChoiceSpec(Specification):
     table_note = ""  # on the tests in its table of estimates
     ordered = False  # whether the order of the alternatives is part of the model
 
-    def __init__(self, sample: ChoiceSample, ref: Any) -> None:
+    def __init__(self, sample: ChoiceSample, ref: Any, whitened: bool = True) -> None:
         self.sample, self.learnt = sample, sample.learnt
         self.alternatives, self.response_name = sample.alternatives, sample.response.name
         self.nobs = sample.totals.subjects
@@ -67,6 +68,8 @@ class ChoiceSpec(Specification):
         columns = SetColumns(sample, self.ref)
         self.terms, self.designs = dict(columns.terms), [part.design for part in columns.parts]
         self.encoder = SetEncoder.learn(columns, sample)
+        if not whitened:
+            self.encoder = replace(self.encoder, whitening=Unwhitened.of(len(columns.names)))
         whitening = self.encoder.whitening
         kept = zip(columns.names, whitening.kept, strict=True)
         names = [name._replace(aliased=not is_kept) for name, is_kept in kept]
@@ -109,6 +112,9 @@ class ChoiceSpec(Specification):
                 f"such as ref={self.alternatives[sample.chosen.argmax()]!r}."
             )
         return position
+
+    def unwhitened(self) -> ChoiceSpec:
+        return ChoiceSpec(self.sample, self.alternatives[self.ref], whitened=False)
 
     # What the other choice models change
 

@@ -1,5 +1,7 @@
 """The summary of a choice fit."""
 
+from collections.abc import Sequence
+
 from mvglm.base.summary import SummaryParts, summarise, test_row
 from mvglm.choice.comparison import test_against_logit
 from mvglm.choice.specification import ChoiceSpec
@@ -27,6 +29,13 @@ def about_choices(spec: ChoiceSpec) -> list[tuple[str, str]]:
     if sizes[0] < count:
         offered += f", {span(sizes[0], sizes[-1])} in a set"
     return [("Response", spec.response_name), ("Alternatives", offered)]
+
+
+def plain_parts(spec: ChoiceSpec, tables: Sequence[Part] = ()) -> SummaryParts:
+    """For the summary of a fit that has no tests."""
+    return SummaryParts(
+        about_choices(spec), "Choice sets", model_in_words(spec), [*tables], [], "", []
+    )
 
 
 def choice_summary(

@@ -136,4 +136,6 @@ class Optimum:
         """Of the information, or of another (k, k) matrix, where the data determine θ."""
         basis = self.basis
         information = self.information if matrix is None else Information(basis.T @ matrix @ basis)
+        if basis.shape[0] == basis.shape[1] == np.trace(basis) == np.count_nonzero(basis):
+            return information.inverse()  # the basis is the identity
         return basis @ information.inverse() @ basis.T

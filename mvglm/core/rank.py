@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 from scipy.linalg import lapack
 
 from mvglm.arrays import Array
@@ -55,18 +55,36 @@ class Whitening:
         """Which new rows of (p, n) obey the dependencies that the data did."""
         if self.kept.all():
             return np.ones(x.shape[1], dtype=bool)
-        combination, aliased = self.dependencies, x[~self.kept]
-        slack = 100 * self.tolerance[~self.kept, None] + 1e-9 * (np.abs(combination) @ np.abs(x))
+        combination, aliased = self.dependencies, x[np.flatnonzero(~self.kept)]
+        slack = 100 * self.tolerance[~self.kept, None] + 1e-9 * (np.abs(combination) @ abs(x))
         return (np.abs(combination @ x - aliased) <= slack).all(axis=0)
 
 
-def whiten(parts: Parts[Any], columns: Columns, constant: bool, precision: Array) -> Whitening:
+class Unwhitened(Whitening):
+    """The columns as they are, with none dropped: a penalty tells aliased ones apart."""
+
+    @classmethod
+    def of(cls, count: int) -> "Unwhitened":
+        identity = np.eye(count)
+        return cls(np.ones(count, dtype=bool), np.zeros(count), identity, identity, np.zeros(count))
+
+    def apply(self, x: Array) -> Array:
+        return x
+
+
+def whiten(
+    parts: Parts[Any],
+    columns: Columns,
+    constant: bool,
+    precision: Array,
+    compressed: Columns | None = None,
+) -> Whitening:
     """Drop each column that earlier ones determine, and make the rest orthonormal.
 
     ``constant`` says that the first column is all ones. A column is aliased when less than
-    ``precision`` (p,) of its spread is its own.
+    ``precision`` (p,) of its spread is its own. ``compressed`` gives sparse columns instead.
     """
-    gram, weight = parts.total(partial(_gram, columns), _add_pairs)
+    gram, weight = parts.total(partial(_gram, compressed or columns), _add_pairs)
     gram /= weight
     triangle, failed = lapack.dpotrf(gram)
     # Squaring loses half the digits, so doubtful designs get the slower QR decomposition.
@@ -93,7 +111,8 @@ def _weighted(x: Array, weights: Array) -> Array:
 
 def _gram(columns: Columns, piece: Any) -> tuple[Array, float]:
     scaled = ((_weighted(x, weights), float(weights.sum())) for x, weights in columns(piece))
-    return reduce(_add_pairs, ((x @ x.T, weight) for x, weight in scaled))
+    gram, weight = reduce(_add_pairs, ((x @ x.T, weight) for x, weight in scaled))
+    return cast(Any, gram).toarray() if sparse.issparse(gram) else gram, weight
 
 
 def _triangle(columns: Columns, piece: Any) -> Array:

@@ -5,12 +5,14 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from math import prod
 from typing import Any
 
 import numpy as np
 import patsy
+from scipy import sparse
 
 from mvglm.arrays import Array
 from mvglm.core.parts import NoRows, Parts
@@ -25,6 +27,8 @@ from mvglm.data.source import FrameSource
 from mvglm.data.table import Labels, Table, as_labels, is_missing, plain_column, stored_columns
 from mvglm.errors import DataError, ModelError, listing, needs_rows, suggestion
 from mvglm.limits import check_parameter_count
+
+_MANY_COLUMNS = 150
 
 
 class Factors:
@@ -269,6 +273,46 @@ class Design:
             if factor.levels is not None and codes.min(initial=0) < 0:
                 out[:, codes < 0] = np.nan
         return out
+
+    @cached_property
+    def _nonzeros(self) -> list[list[tuple[Array, Array]]]:
+        """For each product's factors: the columns that each level is in, and its values there."""
+        return [[_packed(factor, contrasts) for factor, contrasts in one] for one in self._products]
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether it has many columns, of which a row is in few."""
+        if len(self.names) < _MANY_COLUMNS:
+            return False
+        return 10 * sum(prod(len(at) for at, _ in one) for one in self._nonzeros) < len(self.names)
+
+    def sparse_matrix(self, table: Table, strict: bool = False) -> Any:
+        """The `matrix`, compressed by rows of the data."""
+        n, starts = len(table), np.cumsum([0, *self._widths])
+        encoded = {factor: factor.encoded(table, strict) for factor in self.factors}
+        columns, values = [], []
+        for start, product, packed in zip(starts, self._products, self._nonzeros, strict=False):
+            places, entries, stride = np.full((1, n), start), np.ones((1, n)), 1
+            for (factor, contrasts), (at, own) in zip(product, packed, strict=True):
+                codes = encoded[factor]
+                if contrasts is not None:
+                    at, codes = at[:, codes], np.where(codes < 0, np.nan, own[:, codes])
+                places = (stride * at[:, None] + places).reshape(-1, n)
+                entries = (codes[:, None] * entries).reshape(-1, n)
+                stride *= factor.width if contrasts is None else len(contrasts)
+            columns.append(places)
+            values.append(entries)
+        rows, data = (np.vstack(parts).T.ravel() for parts in (columns, values))
+        ends = np.arange(n + 1) * sum(map(len, columns))
+        return sparse.csc_array((data, rows, ends), (len(self.names), n))
+
+
+def _packed(factor: Factor, contrasts: Array | None) -> tuple[Array, Array]:
+    """(most, levels) each; a number has one level, and is in all its columns."""
+    if contrasts is None:
+        return np.arange(factor.width)[:, None], np.empty(0)
+    at = np.argsort(contrasts == 0, axis=0, kind="stable")[: np.count_nonzero(contrasts, 0).max()]
+    return at, np.take_along_axis(contrasts, at, 0)
 
 
 def _check_size(sizes: Mapping[Term, int], others: int = 0, at_least: bool = False) -> None:

@@ -1,7 +1,7 @@
 """Estimators: how a specification becomes estimates."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from mvglm.arrays import Array
 from mvglm.core.kernel import Kernel
@@ -26,6 +26,10 @@ class Estimator(ABC, Generic[SpecIn]):
         self, spec: SpecIn, starts: tuple[Array, ...], maxiter: int, progress: bool
     ) -> Optimum:
         """The estimates, with the log-likelihood and the information there."""
+
+    def specified(self, spec: Any) -> Any:
+        """The specification that its estimates are of, given the model's."""
+        return spec
 
     def score_variance(self, measured: Array, problem: Problem[Kernel], theta: Array) -> Array:
         """The variance of the estimating equations, given what the scores' spread shows."""

@@ -110,6 +110,10 @@ class Specification(ABC):
             spec.contains_null = False
         return spec
 
+    def unwhitened(self) -> Any:
+        """The same model, whose kernel takes every column as it is."""
+        raise NotImplementedError
+
     @cached_property
     def unconstrained(self) -> Self:
         return self

@@ -34,6 +34,11 @@ class Covariance:
     failed: Sequence[str] = ()  # the replicates that left something undetermined
     imputations: Imputations | None = None  # of a pooled fit
     draws: Array | None = None  # of a posterior, (D, k); see `inference.draws`
+    is_absent: bool = False  # as for a penalised fit, whose tables have only estimates
+
+    @classmethod
+    def absent(cls, size: int) -> Self:
+        return cls(np.broadcast_to(np.nan, (size, size)), is_absent=True)
 
     @property
     def reference(self) -> Reference:
@@ -116,6 +121,8 @@ class Covariance:
 
     def std_errors(self, gradients: Array) -> Array:
         """The delta method, for gradients (..., k)."""
+        if self.is_absent:
+            return np.full(gradients.shape[:-1], np.nan)
         flat = gradients.reshape(-1, gradients.shape[-1])
         # Scaled, since the square of a tiny probability's gradient would underflow.
         size = np.abs(flat).max(axis=1, keepdims=True, initial=1e-300)

@@ -20,6 +20,7 @@ from mvglm.regression import ratios
 from mvglm.regression.derivatives import Derivatives, derivatives_of, has_closed_form
 from mvglm.regression.kernel import RowBlock
 from mvglm.regression.predictor import RegressionPredictor, Subjects
+from mvglm.regression.sparse import SparseKernel
 
 
 def changes_of(
@@ -38,6 +39,7 @@ def changes_of(
         and quantity.is_linear
         and has_closed_form(kernel.ratio)
     )
+    closed = closed and not isinstance(kernel, SparseKernel)
     kind = _ClosedForm if closed and kernel.n_params == kernel.n_linear else Changes
     return kind(predictor, quantity, steps, sloped, units.changed({}, units.strict))
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from mvglm.data.screening import numeric_column
 from mvglm.data.table import Table
 from mvglm.regression.data.cells import Cells
 from mvglm.regression.kernel import RegressionKernel, RowBlock
+from mvglm.regression.sparse import SparseBlock, SparseKernel
 
 
 def rows_at_once(n_columns: int) -> int:
@@ -37,8 +39,17 @@ class WorkingColumns:
         cls, design: Design, order: Array, cells: Parts[Cells], learnt: Learnt, name: str
     ) -> WorkingColumns:
         columns, precision = partial(weighted_columns, design, order), design.precision[order]
-        learn = partial(whiten, cells, columns, design.has_intercept, precision)
+        compressed = partial(_sparse_columns, design, order) if design.is_sparse else None
+        learn = partial(whiten, cells, columns, design.has_intercept, precision, compressed)
         return cls(design, order, learnt.record(name, Whitening, learn))
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Not if a column is so far from zero, or so near to others, that products need care."""
+        if not self.design.is_sparse:
+            return False
+        sizes = np.linalg.norm(self.whitening.factor, axis=0)
+        return bool((np.abs(self.whitening.coefficients) * sizes[:, None]).max() < 1e4)
 
     @property
     def names(self) -> list[str]:
@@ -58,6 +69,10 @@ def weighted_columns(design: Design, order: Array, cells: Cells) -> Iterator[tup
         yield _ordered(design.matrix(piece.table), order), piece.weights
 
 
+def _sparse_columns(design: Design, order: Array, cells: Cells) -> Iterator[tuple[Array, Array]]:
+    yield _ordered(design.sparse_matrix(cells.table), order), cells.weights
+
+
 @dataclass(frozen=True)
 class Encoder:
     """All that is needed to put rows before a kernel. It holds no data."""
@@ -72,19 +87,21 @@ class Encoder:
 
     def points(self, table: Table, strict: bool = False) -> tuple[RowBlock, Array]:
         """The rows as a block without responses, and which of them the design identifies."""
-        raw = self.location.raw(table, strict)
-        x = self.location.whitening.apply(raw)
-        estimable = self.location.whitening.estimable(raw)
+        location, ones = self.location, np.broadcast_to(1.0, len(table))
+        rest: dict[str, Any] = {"y": np.zeros(len(table), np.int16), "weights": ones}
+        if self.offset is not None:
+            rest["offset"] = self.offset_sign * numeric_column(table, self.offset, "offsets")
+        if isinstance(self.kernel, SparseKernel):
+            raw: Any = _ordered(location.design.sparse_matrix(table, strict), location.order)
+            block = SparseBlock(raw=raw, basis=location.whitening.coefficients, **rest)
+            return block, location.whitening.estimable(raw)
+        raw = location.raw(table, strict)
+        x, estimable = location.whitening.apply(raw), location.whitening.estimable(raw)
         if self.scale is not None:
             raw = self.scale.raw(table, strict)
             estimable &= self.scale.whitening.estimable(raw)
             x = np.concatenate([x, self.scale.whitening.apply(raw)[1:] + self.scale_shift[:, None]])
-        offset = None
-        if self.offset is not None:
-            offset = self.offset_sign * numeric_column(table, self.offset, "offsets")
-        ones = np.broadcast_to(1.0, len(table))
-        y = np.zeros(len(table), np.int16)
-        return RowBlock(x=x, y=y, weights=ones, offset=offset), estimable
+        return RowBlock(x=x, **rest), estimable
 
     def point_blocks(self, table: Table) -> Iterator[tuple[slice, RowBlock]]:
         """Rows that need no checks, a block at a time."""

@@ -5,8 +5,8 @@
 θ is B (q, a) by rows, then β, then γ. The stacked (q, n, k) design is never built for fitting.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, NamedTuple, Self
 
@@ -30,18 +30,27 @@ class RowBlock(Block):
     y: Array
     offset: Array | None = None
 
-    @classmethod
-    def joined(cls, blocks: list[Self]) -> Self:
+    @property
+    def is_finite(self) -> Array:
+        """Which rows have all their columns."""
+        return np.isfinite(self.x.sum(axis=0))
+
+    def totals(self) -> Array:
+        """The weighted sum of each column."""
+        return self.x @ self.weights
+
+    @staticmethod
+    def joined(blocks: "Sequence[RowBlock]") -> "RowBlock":
         """Their rows, in one block."""
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(block, name) for block in blocks], axis=-1)
-            for name, value in vars(blocks[0]).items()
-            if value is not None
+            for name in (one.name for one in fields(RowBlock))
+            if name == "x" or getattr(blocks[0], name) is not None
         }
-        return cls(**arrays)
+        return RowBlock(**arrays)
 
     @classmethod
-    def gathered(cls, blocks: list[Self]) -> list[Self]:
+    def gathered(cls, blocks: list[Self]) -> list[Any]:
         whole = cls.joined(blocks)
         order = np.argsort(whole.y, kind="stable")
         return [whole.take(order[rows]) for rows in slices(len(order), _MOST_ROWS // 2)]
@@ -264,13 +273,17 @@ class RegressionKernel(Kernel):
     def scores(self, theta: Array, block: RowBlock) -> Array:
         return self.row_scores(self.derivatives(theta, block, 1), block)
 
+    def by_equation(self, values: Array, rows: RowDerivatives, block: RowBlock) -> Array:
+        """Values of each row's leading active equations, in the places of all: (q, n)."""
+        padded = np.zeros((self.n_equations + 2, len(block)))
+        equations = rows.active.indices(block.y, self.n_equations)[: len(values)]
+        padded[equations + 1, np.arange(len(block))] = values
+        return padded[1:-1]
+
     def row_scores(self, rows: RowDerivatives, block: RowBlock) -> Array:
         """Each row's, (n, k)."""
         own, shared, scale = self.columns(block)
-        padded = np.zeros((self.n_equations + 2, len(block)))
-        equations = rows.active.indices(block.y, self.n_equations)
-        padded[equations + 1, np.arange(len(block))] = rows.first
-        first = padded[1:-1]
+        first = self.by_equation(rows.first, rows, block)
         parts = [(first[:, None] * own).reshape(-1, len(block)), (self.loadings @ first) * shared]
         if rows.scale_first is not None:
             parts.append(rows.scale_first * scale)

@@ -19,6 +19,8 @@ from mvglm.errors import ModelError, issue, plain
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.estimator import MaximumLikelihood
 from mvglm.inference.variance import VARIANCES
+from mvglm.penalised.estimator import Penalised
+from mvglm.penalised.model import PenalisableModel
 from mvglm.regression import predictions
 from mvglm.regression.bayes.joint import RegressionJoint
 from mvglm.regression.bayes.results import BayesRegressionResults
@@ -30,6 +32,7 @@ from mvglm.regression.firth import Firth
 from mvglm.regression.gee.estimator import Gee, read_gee
 from mvglm.regression.gee.results import GeeResults
 from mvglm.regression.glm import MatrixForm
+from mvglm.regression.penalised.results import PenalisedRegressionResults, penalised_regression
 from mvglm.regression.quasi import Quasi
 from mvglm.regression.random.results import RandomEffectsResults
 from mvglm.regression.random.specification import RandomSpec
@@ -43,7 +46,10 @@ VARIANCES[Quasi.name] = Quasi
 _ROLES = ("freq_weights", "weights", "subpop", "offset")
 
 
-class RegressionModel(BayesianModel[RegressionResults, BayesRegressionResults]):
+class RegressionModel(
+    BayesianModel[RegressionResults, BayesRegressionResults],
+    PenalisableModel[RegressionResults, PenalisedRegressionResults],
+):
     """A regression for a categorical response. `from_formula` is the usual way to make one.
 
     Parameters
@@ -61,6 +67,7 @@ class RegressionModel(BayesianModel[RegressionResults, BayesRegressionResults]):
     _estimators = (MaximumLikelihood(), Firth(), Gee())
     _results = RegressionResults
     _bayes_results = BayesRegressionResults
+    _penalised_results = PenalisedRegressionResults
     _spec: RegressionSpec
 
     def __init__(self, endog: Any, exog: Any = None, **options: Any) -> None:
@@ -157,6 +164,9 @@ class RegressionModel(BayesianModel[RegressionResults, BayesRegressionResults]):
 
     def _joint(self) -> RegressionJoint:
         return RegressionJoint(self._spec)
+
+    def _penalised(self) -> Penalised:
+        return penalised_regression(self._spec)
 
     @explaining_unknown_options
     def fit_gee(

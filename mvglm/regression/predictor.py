@@ -127,7 +127,7 @@ class RegressionPredictor(Predictor[Subjects]):
         """The block of complete rows, its log-probabilities, and which rows have an answer."""
         block, estimable = self.encoder.points(table, strict)
         log_p = self.kernel.log_probabilities(self.theta, block)
-        usable = np.isfinite(block.x.sum(axis=0))
+        usable = block.is_finite
 
         def require(reason: str, holds: Array) -> None:
             self.failures[reason] += int((usable & ~holds).sum())
@@ -259,7 +259,7 @@ class RegressionPredictor(Predictor[Subjects]):
         # Curves may cross; the predictors exist all the same.
         for where, rows in self._complete(table):
             block, estimable = self.encoder.points(rows, strict)
-            self.failures["aliased"] += int((~estimable & np.isfinite(block.x.sum(axis=0))).sum())
+            self.failures["aliased"] += int((~estimable & block.is_finite).sum())
             eta = contrasts @ self._mean_predictors(block)
             if estimates is not None and estimates.optimum.unbounded.shape[1]:
                 for some, piece in self.kernel.small_pieces(block):

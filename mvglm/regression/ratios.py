@@ -238,3 +238,10 @@ class Continuation(LinkedRatio):
         """-1 at the stages that a row passes, +1 where it stops, 0 after."""
         stage = np.arange(n_equations, dtype=y.dtype)[:, None]
         return (stage == y).astype(float) - (stage < y)
+
+
+@np.errstate(all="ignore")
+def null_predictors(ratio: Ratio, totals: Array) -> Array:
+    """Those that give each category its share, (q,); an empty one gets half the least."""
+    shares = np.maximum(totals, totals[totals > 0].min() / 2)
+    return ratio.predictors(shares[:, None] / shares.sum())[:, 0]

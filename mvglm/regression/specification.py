@@ -15,6 +15,7 @@ from mvglm.arrays import Array
 from mvglm.core.kernel import Block, Kernel
 from mvglm.core.parts import Parts
 from mvglm.core.problem import Optimum, Problem
+from mvglm.core.rank import Unwhitened
 from mvglm.core.subspace import Subspace
 from mvglm.data.design import Design
 from mvglm.data.formula import Formula
@@ -37,7 +38,9 @@ from mvglm.regression.diagnosis import check_crossing, impossible_categories
 from mvglm.regression.encoder import Encoder, WorkingColumns
 from mvglm.regression.families import Family
 from mvglm.regression.kernel import RegressionKernel, RowBlock
+from mvglm.regression.ratios import null_predictors
 from mvglm.regression.scale import SCALE, CentredScaleParameters, with_runaway_scale
+from mvglm.regression.sparse import SparseKernel, SparseProblem
 from mvglm.regression.starts import heavy_tailed_starts, scale_starts
 
 # Sorting and threading work on this many cells at a time.
@@ -68,12 +71,13 @@ class RegressionSpec(Specification):
         cells: Parts[Cells] | None = None,
         linear: bool = False,
         learnt: Learnt | None = None,
+        whitened: bool = True,
     ) -> None:
         """``cells`` replaces the sample's responses; ``linear`` never centres the scale.
 
         Only the model's own specification shares its sample's ``learnt``, and not a variant of it.
         """
-        self.learnt = Learnt() if learnt is None else learnt
+        self.learnt, self.whitened = Learnt() if learnt is None else learnt, whitened
         self.sample, self.family, self.formula, self.scale_formula = sample, family, formula, scale
         self.categories = sample.categories
         self.title, self.response_name = family.title, sample.response.name
@@ -98,7 +102,8 @@ class RegressionSpec(Specification):
             raise ModelError(f"{formula} has no column to fit. Keep the intercept, or add a term.")
         shift = _scale_shift(scale_columns)
         centred = np.abs(shift).max(initial=0) > _FAR and not (linear or "offset" in sample.roles)
-        self.kernel = RegressionKernel(
+        is_sparse = location.is_sparse and scale is None and self.cells.in_memory
+        self.kernel = (SparseKernel if is_sparse else RegressionKernel)(
             ratio=family.ratio(len(self.modelled) - 1),
             loadings=family.loadings(self.modelled),
             n_own=int(kept[:n_own].sum()),
@@ -140,6 +145,8 @@ class RegressionSpec(Specification):
             raise ModelError(f"{formula} has no column to fit. Keep the intercept, or add a term.")
         self.terms = {name: frozenset(term) for name, term in design.terms.items() if term}
         order = np.argsort(~own, kind="stable")
+        if not self.whitened:
+            return WorkingColumns(design, order, Unwhitened.of(len(order))), None
         location = WorkingColumns.learn(design, order, self.pooled, self.learnt, "whitening")
         if scale is None:
             return location, None
@@ -196,27 +203,24 @@ class RegressionSpec(Specification):
         kernel = self.kernel
         n_rows, size = self.sample.missing_counts.n_rows, self.encoder.rows_per_block
         # Threads hand over the interpreter at every NumPy call, so they need longer blocks.
-        size *= int(np.clip(n_rows // (16 * size), 1, 4))
+        size *= 1 if isinstance(kernel, SparseKernel) else int(np.clip(n_rows // (16 * size), 1, 4))
         blocks: Parts[Any] = self.pooled.expand(partial(self.encoder.blocks, size))
         blocks = blocks.with_threads(n_rows * kernel.n_params > _WORTH_THREADS)
         # The own columns' coefficients that give 1, or as near to it as they can.
-        self.constant = np.eye(kernel.n_own)[0]
-        offset = 0.0
-        if not self.encoder.location.design.has_intercept or self.encoder.offset is not None:
+        has_intercept, offset = self.encoder.location.design.has_intercept, 0.0
+        self.constant = np.eye(1, kernel.n_own)[0] * has_intercept
+        if self.whitened and (not has_intercept or self.encoder.offset is not None):
             learn = partial(blocks.total, partial(_weighted_sums, kernel.n_own))
             means = self.learnt.recall("column sums", learn) / self.weighted_totals.sum()
             self.constant, offset = means[:-1], means[-1]
-        shares = self.weighted_totals[self.modelled]
-        shares = np.maximum(shares, shares[shares > 0].min() / 2)
-        with np.errstate(all="ignore"):
-            intercepts = kernel.ratio.predictors(shares[:, None] / shares.sum())[:, 0]
+        intercepts = null_predictors(kernel.ratio, self.weighted_totals[self.modelled])
         start = np.zeros(kernel.n_params)
         kernel.split(start)[0][:] = np.outer(intercepts - kernel.loadings * offset, self.constant)
         tied = np.kron(self.family.constraints(kernel.n_equations), np.eye(kernel.n_own))
         rows = np.zeros((len(tied), kernel.n_params))
         rows[:, : tied.shape[1]] = tied
         restarts = scale_starts if kernel.n_scale else None
-        return Problem(
+        return (SparseProblem if isinstance(kernel, SparseKernel) else Problem)(
             kernel,
             blocks,
             Subspace.whole(kernel.n_params).where(rows),
@@ -231,6 +235,11 @@ class RegressionSpec(Specification):
         family = replace(self.family, **changes)
         spec = RegressionSpec(self.sample, family, self.formula, self.scale_formula, cells, linear)
         return spec if changes else spec.constrained(self.constraints)
+
+    def unwhitened(self) -> RegressionSpec:
+        return RegressionSpec(
+            self.sample, self.family, self.formula, learnt=self.learnt, whitened=False
+        )
 
     @property
     def fixed_part(self) -> RegressionSpec:
@@ -421,7 +430,7 @@ def _scale_shift(scale: WorkingColumns | None) -> Array:
 
 def _weighted_sums(n_own: int, block: RowBlock) -> Array:
     offset = 0.0 if block.offset is None else block.offset @ block.weights
-    return np.append(block.x[:n_own] @ block.weights, offset)
+    return np.append(block.totals()[:n_own], offset)
 
 
 def _clustered(encoder: Encoder, groups: Groups, cells: Cells) -> Iterator[RowBlock]:

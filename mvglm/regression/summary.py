@@ -51,6 +51,13 @@ def about_response(spec: RegressionSpec) -> list[tuple[str, str]]:
     return [response, ("Reference category", str(spec.following(None)))]
 
 
+def plain_parts(spec: RegressionSpec) -> SummaryParts:
+    """For the summary of a fit that has no tests."""
+    return SummaryParts(
+        about_response(spec), "Subjects", model_in_words(spec), [], [], "", [spec.dropped]
+    )
+
+
 def regression_summary(
     estimates: Estimates[RegressionSpec],
     deviance: tuple[float, float],

@@ -13,7 +13,9 @@ def test_the_second_table_has_a_row_for_each_coefficient(kind):
     table = fit.summary().tables[1]
     assert [row[0] for row in table.data[1:]] == list(fit.params.index)
     read = pd.read_csv(io.StringIO(table.as_csv()), index_col=0)
-    assert list(read["coef"]) == pytest.approx(list(fit.params), abs=1e-4, nan_ok=True)
+    assert list(read["mean" if fit.method == "bayes" else "coef"]) == pytest.approx(
+        list(fit.params), abs=1e-4, nan_ok=True
+    )
 
 
 def test_pandas_reads_the_html_as_numbers():

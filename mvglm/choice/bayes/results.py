@@ -14,7 +14,7 @@ from mvglm.bayes.results import BayesResults
 from mvglm.choice.predictor import SetPredictor, most_probable
 from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec
-from mvglm.choice.summary import about_choices, model_in_words
+from mvglm.choice.summary import plain_parts
 from mvglm.data.table import Labels
 from mvglm.errors import ModelError
 from mvglm.inference.estimates import Estimates
@@ -59,7 +59,4 @@ class BayesChoiceResults(BayesResults, ChoiceResults):
         return Grouped(predictor, market, sets.frequencies, group, observed, titles, labels, how)
 
     def _summary_parts(self, alpha: float) -> SummaryParts:
-        spec, tables = self._spec, self._extra_summary(alpha)
-        return SummaryParts(
-            about_choices(spec), "Choice sets", model_in_words(spec), tables, [], "", []
-        )
+        return plain_parts(self._spec, self._extra_summary(alpha))

@@ -69,9 +69,7 @@ class CorrelatedJoint(ProbitJoint):
         q, k = spec.kernel.n_differences, spec.n_columns
         self.df = q + 1 if df is None else df
         if isinstance(self.df, bool) or not isinstance(self.df, Real) or not q < self.df < np.inf:
-            raise ModelError(
-                f"covariance_df={df!r} must be a number, and more than {q}: the alternatives less 1."
-            )
+            raise ModelError(f"covariance_df={df!r} must be a number, and more than {q}.")
         i, j = self.entries = tuple(index[1:] for index in triangle(q))
         self.positive = np.eye(spec.kernel.n_params)[k:][i == j]
         self.scale = (self.df - q) * independent_covariance(q)

@@ -18,7 +18,7 @@ from mvglm.regression.kernel import RegressionKernel, RowBlock
 from mvglm.regression.predictor import RegressionPredictor, Subjects
 from mvglm.regression.results import RegressionResults
 from mvglm.regression.specification import RegressionSpec
-from mvglm.regression.summary import about_response, model_in_words
+from mvglm.regression.summary import plain_parts
 from mvglm.report.plots.binning import similar_groups
 
 
@@ -62,10 +62,7 @@ class BayesRegressionResults(BayesResults, RegressionResults):
         return Grouped(predictor, units, subjects, group, observed, titles, spec.categories, how)
 
     def _summary_parts(self, alpha: float) -> SummaryParts:
-        spec = self._spec
-        return SummaryParts(
-            about_response(spec), "Subjects", model_in_words(spec), [], [], "", [spec.dropped]
-        )
+        return plain_parts(self._spec)
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,81 @@
+"""From a model and a penalty to estimates without a covariance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
+
+import numpy as np
+
+from mvglm.arrays import Array
+from mvglm.core.information import Information
+from mvglm.core.problem import Optimum
+from mvglm.data.groups import Groups
+from mvglm.data.learnt import Learnt, plain_fields
+from mvglm.errors import ModelError
+from mvglm.inference.estimates import Estimates
+from mvglm.inference.estimator import Estimator
+from mvglm.inference.specification import Specification
+from mvglm.inference.variance import Covariance, ObservedInformation
+from mvglm.penalised.loss import Loss
+from mvglm.penalised.path import Shape
+from mvglm.penalised.tuning import Tuned, Tuning, tune
+
+S = TypeVar("S", bound=Specification)
+
+
+@dataclass(frozen=True)
+class Penalised(Estimator[Specification]):
+    """Its specifications are unwhitened."""
+
+    name = "regularized"
+    description = "penalised likelihood"
+    refusal = (
+        "is not given for a penalised fit: its estimates are biased on purpose, so the usual "
+        "formulas would mislead. Use validate() to see how well it predicts, or the model's fit() "
+        "or fit_bayes() for inference."
+    )
+
+    loss_of: Callable[[Any, Groups | None], Loss]
+    shape: Shape = field(default_factory=Shape)
+    alpha: float | None = None
+
+    def specified(self, spec: S) -> S:
+        return spec.unwhitened()
+
+    def estimate(
+        self, spec: Specification, starts: tuple[Array, ...], maxiter: int, progress: bool
+    ) -> Optimum:
+        if self.alpha is None:
+            raise ModelError("method='regularized' has options of its own. Call fit_regularized().")
+        return optimum_of(
+            tune(self.loss_of(spec, None), self.shape, Tuning(self.alpha, None, "min", 0))
+        )
+
+
+def optimum_of(tuned: Tuned) -> Optimum:
+    """Its rank counts the parameters that are not zero."""
+    theta = tuned.thetas[tuned.chosen]
+    nothing, rank = np.empty((len(theta), 0)), np.count_nonzero(theta)
+    state = int(rank), tuned.converged, tuned.iterations
+    return Optimum(theta, tuned.llf, Information(nothing[:0]), nothing, *state, nothing, nothing)
+
+
+def penalised(spec: S, estimator: Penalised, tuning: Tuning, groups: Groups | None) -> Estimates[S]:
+    """All that was tuned goes into ``learnt``."""
+    spec = estimator.specified(spec)
+    tuned = tune(estimator.loss_of(spec, groups), estimator.shape, tuning)
+    optimum = optimum_of(tuned)
+    spec.review(optimum)
+    as_labelled = replace(tuned, thetas=tuned.thetas @ spec.parameters.to_public.T)
+    learnt = Learnt(path=plain_fields(as_labelled), penalty=plain_fields(estimator.shape))
+    learnt["tuning"] = {"rule": tuning.rule, "groups": groups and groups.name}
+    return Estimates(
+        spec,
+        optimum,
+        Covariance.absent(len(optimum.theta)),
+        estimator,
+        ObservedInformation(),
+        learnt,
+    )

@@ -1,0 +1,1 @@
+"""Penalised fits of the regression models."""
