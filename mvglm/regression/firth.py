@@ -25,6 +25,7 @@ from mvglm.core.subspace import null_space, shortfall
 from mvglm.errors import ModelError
 from mvglm.inference.estimator import Estimator
 from mvglm.inference.sandwich import expected_score_products
+from mvglm.regression import ratios
 from mvglm.regression.diagnosis import check_crossing
 from mvglm.regression.kernel import RegressionKernel, RowBlock
 from mvglm.regression.specification import RegressionSpec
@@ -102,13 +103,18 @@ def _scoring_step(problem: Problem[RegressionKernel], free: Array) -> tuple[Arra
     theta = space.point(free)
     if problem.blocks.total(lambda block: np.isnan(kernel.log_probabilities(theta, block)).sum()):
         return None
-    sums = problem.sums(theta, 1)
+    # Under a canonical link the observed information is the expected, at a Jth of the cost.
+    is_canonical = isinstance(kernel.ratio, ratios.Baseline) and not kernel.n_scale
+    sums = problem.sums(theta, 2 if is_canonical else 1)
     if not np.isfinite(sums.llf):
         return None
-    inverse = np.linalg.pinv(
-        space.reduce(problem.expected_information(theta)), 1e-14, hermitian=True
-    )
-    covariance = space.basis @ inverse @ space.basis.T
+    expected = sums.information if is_canonical else problem.expected_information(theta)
+    information = Information(space.reduce(expected))
+    if information.is_nearly_singular:
+        inverse = np.linalg.pinv(information.matrix, 1e-14, hermitian=True)
+    else:
+        inverse = information.inverse()
+    covariance = inverse if space.columns is None else space.columns @ inverse @ space.columns.T
     adjustment = problem.blocks.total(partial(_adjustment, kernel, theta, covariance))
     score = space.basis.T @ (sums.score + adjustment)
     step = inverse @ score
@@ -143,8 +149,13 @@ def _adjustment(
 
 def _predictor_covariance(kernel: RegressionKernel, covariance: Array, block: RowBlock) -> Array:
     """Each row's covariance of (0, ν_1, ..., ν_q, 0, τ), as (n, q + 3, q + 3)."""
-    design = np.zeros((len(block), kernel.n_equations + 3, kernel.n_params))
+    (own, shared, scale), q, a = kernel.columns(block), kernel.n_equations, kernel.n_own
+    design = np.zeros((len(block), q + 3, kernel.n_params))
     design[:, 1:-2, : kernel.n_linear] = kernel.stacked_design(block).transpose(1, 0, 2)
-    design[:, -1, kernel.n_linear :] = kernel.columns(block)[2].T
-    product = (design.reshape(-1, kernel.n_params) @ covariance).reshape(design.shape)
+    design[:, -1, kernel.n_linear :] = scale.T
+    # The design times the covariance, without multiplying its zeros.
+    product, common = np.zeros_like(design), shared.T @ covariance[q * a : kernel.n_linear]
+    for j, loading in enumerate(kernel.loadings):
+        product[:, j + 1] = own.T @ covariance[j * a : (j + 1) * a] + loading * common
+    product[:, -1] = scale.T @ covariance[kernel.n_linear :]
     return product @ design.transpose(0, 2, 1)

@@ -59,6 +59,13 @@ class Link(ABC):
         log_p = tails.log_between()[0]
         return log_p, np.exp(tails.log_pdf - log_p), tails.slope
 
+    def stages(self, t: Array, sides: Array) -> tuple[Array, Array, Callable[[], Array]]:
+        """Σ log F where ``sides`` is 1, and log(1 − F) where −1; its slopes and its curvature."""
+        tails = self.tails(t)
+        logs = np.where(sides > 0, tails.log_cdf, np.where(sides < 0, tails.log_sf, 0.0))
+        first = sides * np.exp(tails.log_pdf - logs)
+        return logs.sum(axis=0), first, lambda: first * (first - tails.slope)
+
 
 class Logit(Link):
     variance = np.pi**2 / 3
@@ -90,6 +97,17 @@ class Logit(Link):
         log_p = np.minimum(t, 0.0).sum(axis=0) - np.log((1 + r) * total[0] * total[1])
         beyond = np.maximum(small, t < 0) / total  # 1 − F(t)
         return log_p, beyond + r, beyond * (2 * outwards) - outwards
+
+    def stages(self, t: Array, sides: Array) -> tuple[Array, Array, Callable[[], Array]]:
+        if not max(t.max(), -t.min()) * len(t) < 600:
+            return super().stages(t, sides)
+        # No product of the stages overflows, so one logarithm serves them all.
+        against = np.exp(-sides * t)
+        against *= np.abs(sides)
+        inverse = against + 1
+        first = np.divide(against, inverse, out=against)
+        first *= sides
+        return -np.log(inverse.prod(axis=0)), first, lambda: np.abs(first) / inverse
 
 
 class Probit(Link):

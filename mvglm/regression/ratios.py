@@ -211,14 +211,11 @@ class Continuation(LinkedRatio):
         return 2 * n_equations
 
     def local(self, eta: Array, drift: Array | None, y: Array, order: int) -> Local:
-        tails = self.link.tails(_at_limit(eta, drift))
         sides = self._sides(len(eta), y)
-        stages = np.where(sides > 0, tails.log_cdf, np.where(sides < 0, tails.log_sf, 0.0))
-        log_p = stages.sum(axis=0)
-        if order == 0:
-            return Local(log_p, np.empty(0), [])
-        first = sides * np.exp(tails.log_pdf - stages)
-        return Local(log_p, first, [first * (first - tails.slope)] if order == 2 else [])
+        log_p, first, curvature = self.link.stages(
+            eta if drift is None else _at_limit(eta, drift), sides
+        )
+        return Local(log_p, first, [curvature()] if order == 2 else [])
 
     def log_probabilities(self, eta: Array, drift: Array | None) -> Array:
         tails = self.link.tails(_at_limit(eta, drift))
@@ -237,7 +234,7 @@ class Continuation(LinkedRatio):
     def _sides(n_equations: int, y: Array) -> Array:
         """-1 at the stages that a row passes, +1 where it stops, 0 after."""
         stage = np.arange(n_equations, dtype=y.dtype)[:, None]
-        return (stage == y).astype(float) - (stage < y)
+        return ((stage == y).view(np.int8) - (stage < y).view(np.int8)).astype(float)
 
 
 @np.errstate(all="ignore")
