@@ -55,7 +55,7 @@ class Prediction(Printable):
             f"Predicted {self._quantity.name}",
             credible_note(0.05)
             if self._is_posterior
-            else "95% intervals, made on the logit scale.",
+            else f"95% intervals, {self._quantity.intervals}.",
             self._quantity.note,
             stub="category",
             group=[""],

@@ -676,7 +676,8 @@ def check_fits(fits: Sequence[Any]) -> None:
             )
     if len({fit._comparison for fit in fits}) > 1:
         raise ModelError(
-            "A regression and a choice model use different data, and cannot be compared."
+            "A regression and a choice model use different data, and cannot be compared. Nor can "
+            "fits with and without continuous=True."
         )
 
 

@@ -77,6 +77,20 @@ class Quantity:
     def axis_label(self) -> str:
         return _WORDS[self.which][1]
 
+    @property
+    def is_probability(self) -> bool:
+        return self.which != "mean"
+
+    @property
+    def plural(self) -> str:
+        """What its observed counterparts are called."""
+        return "proportions" if self.is_probability else f"{self.which}s"
+
+    @property
+    def intervals(self) -> str:
+        """How those of single rows are made."""
+        return "made on the logit scale"
+
     def labels(self, outcomes: Sequence[Any]) -> list[Any]:
         """What the column ``category`` calls the Q."""
         return {"prob": list(outcomes), "mean": ["mean"]}.get(self.which, list(outcomes[:-1]))

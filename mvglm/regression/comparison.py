@@ -95,7 +95,7 @@ def _check_totals(specs: Sequence[RegressionSpec]) -> None:
                 f"The fits have different responses, with the categories {listing(first)} and "
                 f"{listing(other)}. Their likelihoods cannot be compared."
             )
-        if not (same_labels and all(np.isclose(other[c], first[c], 1e-12) for c in first)):
+        if not (same_labels and np.allclose([other[c] for c in first], [*first.values()], 1e-12)):
             raise different_rows(specs)
 
 

@@ -18,6 +18,8 @@ from mvglm.report.tables import ResultTable
 class Observations:
     """The rows of the data that entered a fit."""
 
+    fitted_label = "Fitted mean category (the first is 1)"
+
     def __init__(self, estimates: Estimates[RegressionSpec], purpose: str) -> None:
         spec = estimates.spec
         self.spec, self.cells = spec, spec.sample.local_cells(purpose)
@@ -54,15 +56,23 @@ class Observations:
             values = np.where(values == 0, 0.0, values / np.sqrt(expected))
         return pd.DataFrame(self._on_all_rows(values.T), self.index, self.columns)
 
+    def shares(self) -> Array:
+        """The probabilities below each cell's category, of it, and above it: (3, cells)."""
+        at = self.cells.y, self.row_of_cell
+        below = np.cumsum(np.vstack([0 * self.p[:1], self.p[:-1]]), axis=0)[at]
+        above = np.cumsum(np.vstack([0 * self.p[:1], self.p[:0:-1]]), axis=0)[::-1][at]
+        return np.array([below, self.p[at], above])
+
+    def fitted(self) -> Array:
+        """Each cell's mean."""
+        return (np.arange(1, len(self.p) + 1) @ self.p)[self.row_of_cell]
+
     def quantile_residuals(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """One for each subject, standard normal if the model is right; and each one's cell."""
         repeats = whole_numbers(self.cells.frequencies, "A residual for each subject")
         cell = np.repeat(np.arange(len(self.cells)), repeats)
-        at = self.cells.y[cell], self.row_of_cell[cell]
-        below = np.cumsum(np.vstack([0 * self.p[:1], self.p[:-1]]), axis=0)[at]
-        above = np.cumsum(np.vstack([0 * self.p[:1], self.p[:0:-1]]), axis=0)[::-1][at]
-        share = rng.uniform(size=len(cell))
-        below, above = below + share * self.p[at], above + (1 - share) * self.p[at]
+        (below, own, above), share = self.shares()[:, cell], rng.uniform(size=len(cell))
+        below, above = below + share * own, above + (1 - share) * own
         return np.copysign(special.ndtri(np.minimum(below, above)), below - above), cell
 
     def simulate(self, rng: np.random.Generator) -> pd.Series | pd.DataFrame:

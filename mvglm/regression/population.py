@@ -35,18 +35,10 @@ def population_of(
     newdata: Any = None,
 ) -> Population[Subjects]:
     """The subjects of the fit or of ``newdata``; just one, if the settings leave nothing open."""
-    spec, variables, words = estimates.spec, estimates.spec.variables, "the subjects of the fit"
-    cells: Parts[Cells]
-    asked, is_sample = over, False
-    over, given = _read_over(asked, variables.names)
-    if newdata is not None:
-        cells, words = _new_cells(spec, newdata, settings[0], over, given, weights), "the new data"
-    elif len(settings[0]) == len(variables.names) > 0 and not (over or spec.sample.given_ids):
-        cells = _cells(variables.table(variables.grid(settings[0])), np.ones(1))
-    elif estimates.imputations:
-        return population_of(estimates.imputations[0], quantity, settings, asked, weights)
-    else:
-        cells, is_sample = _fitted_cells(spec, over, given, weights), True
+    estimates, cells, over, words, is_sample = averaged_over(
+        estimates, settings, over, weights, newdata
+    )
+    spec, variables = estimates.spec, estimates.spec.variables
     predictor = RegressionPredictor.of(estimates, portable=not cells.in_memory)
     changes = partial(changes_of, predictor, quantity, variables.steps, variables.sloped)
     cached = max(2**21 // len(spec.modelled) ** 2, 256)  # the derivatives must stay in the cache
@@ -55,6 +47,24 @@ def population_of(
     parts = cells.with_threads(False).expand(partial(_subjects, names, size, newdata is not None))
     labels = quantity.labels(spec.categories)
     return Population(parts, changes, predictor, labels, over, words, is_sample)
+
+
+def averaged_over(
+    estimates: Estimates[Any], settings: list[Setting], asked: Any, weights: Any, newdata: Any
+) -> tuple[Estimates[Any], Parts[Cells], list[str], str, bool]:
+    """The fit to ask, the cells, their groups' columns, who they are, and if they are its own."""
+    spec, variables, words = estimates.spec, estimates.spec.variables, "the subjects of the fit"
+    cells: Parts[Cells]
+    (over, given), is_sample = _read_over(asked, variables.names), False
+    if newdata is not None:
+        cells, words = _new_cells(spec, newdata, settings[0], over, given, weights), "the new data"
+    elif len(settings[0]) == len(variables.names) > 0 and not (over or spec.sample.given_ids):
+        cells = _cells(variables.table(variables.grid(settings[0])), np.ones(1))
+    elif estimates.imputations:
+        return averaged_over(estimates.imputations[0], settings, asked, weights, None)
+    else:
+        cells, is_sample = _fitted_cells(spec, over, given, weights), True
+    return estimates, cells, over, words, is_sample
 
 
 def _read_over(over: Any, taken: list[str]) -> tuple[list[str], dict[str, pd.Series]]:

@@ -43,7 +43,8 @@ def new_rows(
     return factors.read_new(source, [*filter(None, [offset_name]), *ids]), source.index
 
 
-def _rows(spec: RegressionSpec, newdata: Any, offset: Any) -> tuple[Table, pd.Index]:
+def rows_of(spec: RegressionSpec, newdata: Any, offset: Any) -> tuple[Table, pd.Index]:
+    """The rows to predict for, and their index."""
     sample = spec.sample
     if newdata is not None:
         return new_rows(sample.factors, sample.offset, newdata, offset, sample.given_ids)
@@ -62,7 +63,7 @@ def predict(
     lazy = spec.sample.source.lazy_rows() if newdata is None else newdata
     if hasattr(lazy, "map_partitions"):
         return _predict_lazily(estimates, lazy, request, offset)
-    table, index = _rows(spec, newdata, offset)
+    table, index = rows_of(spec, newdata, offset)
     return request.answer(RegressionPredictor.of(estimates), table, index, estimates)
 
 
@@ -125,7 +126,7 @@ class RowIntervals:
     def __init__(self, estimates: Estimates[RegressionSpec], newdata: Any, offset: Any) -> None:
         spec = estimates.spec
         self.estimates, self.spec, self.strict = estimates, spec, newdata is not None
-        self.table, self.index = _rows(spec, newdata, offset)
+        self.table, self.index = rows_of(spec, newdata, offset)
         self.found: dict[Quantity, Intervals] = {}
 
     def compute(self, quantity: Quantity) -> Intervals:

@@ -60,7 +60,7 @@ class Picture:
             )
             for group, row in enumerate(np.unique(groups, return_index=True)[1])
         ]
-        are_probabilities = self.link == "logit" and outcome.quantity.which != "mean"
+        are_probabilities = self.link == "logit" and outcome.quantity.is_probability
         scale = read_scale(scale, are_probabilities)
         legend, colours, of_outcomes = list(names), None, series == "category" != x
         if of_outcomes and set(legend) <= set(outcome.labels):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -35,37 +36,44 @@ def observed_proportions(
 ) -> list[Observed]:
     """For each panel, among the subjects who have the ``fixed`` levels."""
     count, found = len(sample.categories), []
-    for tally in sample.cells.total(partial(_tally, x, by, dict(fixed), count)):
-        if x[0].levels is None:
-            groups = groups_of_bins(tally[:, -1])
-            tally = np.array([np.bincount(groups, column) for column in tally.T]).T
+    n_bins = N_BINS if x[0].levels is None else len(x[1])
+    groups = np.tile(np.arange(n_bins), (prod(len(values) for _, values in by), 1))
+    tally_in = partial(_tally, x, by, dict(fixed))
+    if x[0].levels is None:  # merged first, as there may be as many categories as subjects
+        subjects = sample.cells.total(partial(tally_in, groups, 0))[..., -1]
+        groups = np.array([groups_of_bins(panel) for panel in subjects])
+    for tally in sample.cells.total(partial(tally_in, groups, count)):
         tally = tally[tally[:, -1] > 0].T
         weights = tally[:count].sum(axis=0)
         found.append(Observed(tally[-2] / weights, tally[:count] / weights, tally[-1]))
     return found
 
 
-def _tally(x: Axis, by: list[Axis], fixed: dict[str, Any], count: int, cells: Cells) -> Array:
-    """By panel and bin: each category's weight, the weighted sum of x, and the subjects."""
+def _tally(
+    x: Axis, by: list[Axis], fixed: dict[str, Any], groups: Array, count: int, cells: Cells
+) -> Array:
+    """By panel and group of bins: any categories' weights, the weighted sum of x, the subjects."""
     variable, values = x
     cells = cells.take(cells.table.complete([axis[0].name for axis in (x, *by)]))
     if variable.levels is None:
-        place, n_bins = cells.table.numbers(variable.name), N_BINS
+        place = cells.table.numbers(variable.name)
         bins = bin_of(place, values[0], values[-1])
         kept = (place >= values[0]) & (place <= values[-1])
     else:
-        bins, n_bins = _level_codes(cells, variable.name, values), len(values)
+        bins = _level_codes(cells, variable.name, values)
         place, kept = bins, bins >= 0
-    panel, size = np.zeros(len(cells), np.intp), n_bins
+    panel, width = np.zeros(len(cells), np.intp), groups.max() + 1
     for axis in by:
         kept &= (place_in_axis := _panel_of(cells, *axis)) >= 0
-        panel, size = panel * len(axis[1]) + place_in_axis, size * len(axis[1])
+        panel = panel * len(axis[1]) + place_in_axis
     for name, level in fixed.items():
         kept &= _level_codes(cells, name, [level]) == 0
-    key, weights = (panel * n_bins + bins)[kept], cells.weights[kept]
-    by_category = np.bincount(key * count + cells.y[kept], weights, size * count)
+    key, size = panel[kept] * width + groups[panel[kept], bins[kept]], len(groups) * width
+    weights, by_category = cells.weights[kept], np.empty(0)
+    if count:
+        by_category = np.bincount(key * count + cells.y[kept], weights, size * count)
     sums = [np.bincount(key, w, size) for w in (weights * place[kept], cells.frequencies[kept])]
-    return np.column_stack([by_category.reshape(size, count), *sums]).reshape(-1, n_bins, count + 2)
+    return np.column_stack([by_category.reshape(size, count), *sums]).reshape(-1, width, count + 2)
 
 
 def _level_codes(cells: Cells, name: str, levels: list[Any]) -> Array:

@@ -1,6 +1,6 @@
 """A regression's probabilities against a variable."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -59,19 +59,35 @@ def plot(
     estimates: Estimates[RegressionSpec], x: str, by: Any, at: Any, options: Options, ax: Any
 ) -> Figure:
     """See `RegressionResults.plot_probabilities`."""
+    quantity = _read_quantity(estimates.spec, options)
+    predict = _averaged if options.average else _predict
+    return plot_of(estimates, quantity, predict, x, by, at, options, ax)
+
+
+def plot_of(
+    estimates: Estimates[RegressionSpec],
+    quantity: Quantity,
+    predict: Callable[[Any, dict[str, Any], Any, float], dict[str, Array]],
+    x: str,
+    by: Any,
+    at: Any,
+    options: Options,
+    ax: Any,
+) -> Figure:
+    """For any quantity, whose estimates and limits on a grid ``predict`` gives."""
     spec, stacked = estimates.spec, options.kind == "stacked"
-    quantity, alpha = _read_quantity(spec, options), None if stacked else options.alpha
+    alpha = None if stacked else options.alpha
     if alpha is not None:
         check_alpha(alpha)
     if estimates.imputations:  # imputed values were not observed
         options = replace(options, observed=False)
     if options.observed:
         instead = "Or pass observed=False, and for a number its range in at=."
-        require(estimates, Need.ROWS, "Drawing the observed proportions", instead)
+        require(estimates, Need.ROWS, f"Drawing the observed {quantity.plural}", instead)
     points = _AVERAGED_POINTS if options.average else _POINTS
     along, across, fixed = _read_settings(spec, x, column_names("by", by), at, points)
     grid = {variable.name: values for variable, values in (*across, along)} | fixed
-    columns = (_averaged if options.average else _predict)(estimates, grid, quantity, alpha or 0.05)
+    columns = predict(estimates, grid, quantity, alpha or 0.05)
     named = ([setting(variable.name, value) for value in values] for variable, values in across)
     titles = [", ".join(settings) for settings in product(*named)]
     levels = None if along[0].levels is None else along[1]
@@ -93,7 +109,7 @@ def plot(
         panels.append(Panel(title, np.broadcast_to(places, estimate.shape), estimate, limits, dots))
     settings = listing((setting(*item) for item in held.items()), quote=False)
     others = [shown_name(name) for name in spec.variables.names if name not in grid]
-    are_probabilities = quantity.which != "mean"
+    are_probabilities = quantity.is_probability
     notes = [
         f"At {settings}." if held else "",
         f"Averaged over the subjects' {listing(others, 4, False)}."
@@ -101,7 +117,7 @@ def plot(
         else "",
         quantity.note,
         "" if alpha is None else f"Pointwise {level(alpha)} intervals.",
-        _observed_note(stacked, are_probabilities, pooled, across) if options.observed else "",
+        _observed_note(stacked, quantity.plural, pooled, across) if options.observed else "",
     ]
     chart = Chart(
         panels,
@@ -221,8 +237,8 @@ def _observed(
     return seen, [shown_name(name) for name in held if name not in levels]
 
 
-def _observed_note(stacked: bool, proportions: bool, pooled: list[str], across: list[Axis]) -> str:
-    note = f"Open markers: observed {'proportions' if proportions else 'means'}"
+def _observed_note(stacked: bool, what: str, pooled: list[str], across: list[Axis]) -> str:
+    note = f"Open markers: observed {what}"
     if stacked:
         note = "Dots: observed boundaries"
     if numbers := [shown_name(variable.name) for variable, _ in across if variable.levels is None]:

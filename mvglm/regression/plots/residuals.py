@@ -44,6 +44,7 @@ def plot(
     kind: str,
     rng: np.random.Generator,
     ax: Any,
+    observations: type[Observations] = Observations,
 ) -> Figure:
     """See `RegressionResults.plot_residuals`."""
     check_option("kind", kind, ("quantile", "qq", "standardized"))
@@ -51,11 +52,11 @@ def plot(
         raise ModelError(f"kind={kind!r} has its own x axis. Leave out x, or use kind='quantile'.")
     if kind == "standardized":
         return _standardized(estimates, rng, ax)
-    rows = Observations(estimates, "plot_residuals()")
+    rows = observations(estimates, "plot_residuals()")
     if kind == "qq":
         return _normal_quantiles(_subjects(rows, rng), ax)
     places, levels = _x_of_cells(rows, x)
-    label = "Fitted mean category (the first is 1)" if x is None else str(x)
+    label = rows.fitted_label if x is None else str(x)
     return _against(_subjects(rows, rng), places, levels, label, rng, ax)
 
 
@@ -73,7 +74,7 @@ def _subjects(rows: Observations, rng: np.random.Generator) -> _Subjects:
 def _x_of_cells(rows: Observations, x: str | None) -> tuple[Array, list[Any] | None]:
     """Each cell's place along the axis, NaN if it has none; and the levels of a factor."""
     if x is None:
-        return (np.arange(1, len(rows.p) + 1) @ rows.p)[rows.row_of_cell], None
+        return rows.fitted(), None
     sample = rows.spec.sample
     [cells] = sample.cells_with([str(x)], "x=").collect(lambda cells: cells)
     column = cells.table[str(x)]
