@@ -6,6 +6,7 @@ from typing import Any, Self
 from mvglm.base.declaration import public_model
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.regression import families
+from mvglm.regression.continuous.model import MeasurementModel
 from mvglm.regression.model import NominalModel, RegressionModel
 
 
@@ -37,7 +38,7 @@ class BaselineCategory(NominalModel):
 
 
 @public_model
-class Cumulative(RegressionModel):
+class Cumulative(MeasurementModel):
     """The cumulative link model for an ordinal response: link P(Y ≤ j) = θ_j + xβ.
 
     Parameters
@@ -52,6 +53,9 @@ class Cumulative(RegressionModel):
         The structure holds at every value of the covariates, so it binds non-parallel slopes too.
     sign : {"+", "-"}
         ``"-"`` fits θ_j − xβ, as polr, clm, Stata and statsmodels do.
+    continuous : bool
+        The response is a measurement, and each of its distinct values gets a threshold. The fit is
+        then a `ContinuousResults`, whose parameters are the slopes.
 
     Examples
     --------
@@ -80,6 +84,7 @@ class Cumulative(RegressionModel):
         scale: str | None = None,
         thresholds: str = "flexible",
         sign: str = "+",
+        continuous: bool = False,
         freq_weights: Any = None,
         weights: Any = None,
         design: SurveyDesign | None = None,

@@ -9,6 +9,7 @@ from mvglm.data.covariates import check_covariates
 from mvglm.data.grades import check_column_order, check_digit_order, no_answers
 from mvglm.errors import DataError, listing
 from mvglm.regression.data.forgotten_counts import check_weights
+from mvglm.regression.data.measurement import Measurement
 from mvglm.regression.data.response import MEANT
 from mvglm.regression.data.sample import RegressionSample
 from mvglm.regression.data.totals import check_totals
@@ -16,6 +17,14 @@ from mvglm.regression.data.totals import check_totals
 
 def check_regression(sample: RegressionSample, ordinal: bool, endog: Any = None) -> None:
     """Check a regression's data. A model of arrays passes its ``endog``."""
+    if not isinstance(sample.response, Measurement):
+        _check_categories(sample, ordinal, endog)
+    if sample.design is None:
+        check_weights(sample)
+    check_covariates(sample.factors, sample.rows, formula=endog is None)
+
+
+def _check_categories(sample: RegressionSample, ordinal: bool, endog: Any) -> None:
     response = sample.response
     # Columns that the user wrote into a formula are in the user's spelling and order.
     written = response.is_counts and endog is None
@@ -32,9 +41,6 @@ def check_regression(sample: RegressionSample, ordinal: bool, endog: Any = None)
             ordered = isinstance(dtype, pd.CategoricalDtype) and dtype.ordered
             if response.is_counts and not ordered:
                 check_column_order(sample.categories)
-    if sample.design is None:
-        check_weights(sample)
-    check_covariates(sample.factors, sample.rows, formula=endog is None)
 
 
 def _check_answers(sample: RegressionSample, formula: bool) -> None:

@@ -14,6 +14,7 @@ from mvglm.data.expression import Scope
 from mvglm.data.factor import FactorSummary, Weighted, sorted_levels
 from mvglm.data.factor_state import read_factor
 from mvglm.data.labels import label_list
+from mvglm.data.learnt import Learnt
 from mvglm.data.nonresponse import is_nonresponse
 from mvglm.data.screening import weight_column
 from mvglm.data.table import Table, as_labels
@@ -54,8 +55,17 @@ class Response:
         if len(self.categories) > MAX_CATEGORIES:
             raise ModelError(
                 f"The response {self.name[:60]!r} has {len(self.categories):,} categories, and the "
-                f"limit is {MAX_CATEGORIES}. Merge categories, or group a measurement with pd.cut."
+                f"limit is {MAX_CATEGORIES}. Merge categories; for a measurement, use Cumulative "
+                "with continuous=True, or group it with pd.cut."
             )
+
+    def learn_used(self, rows: Parts[Weighted], learnt: Learnt) -> None:
+        """Settle what depends on the rows that stand for somebody."""
+
+    @property
+    def n_equations(self) -> int:
+        """Those of the design."""
+        return len(self.categories) - 1
 
     def _order_columns(self, given: list[Any] | None) -> None:
         names = [factor.name for factor in self.factors]
@@ -82,7 +92,8 @@ class Response:
         return DataError(
             f"The response {self.name!r} looks continuous: it has {count:,} different values for "
             f"{summary.subjects:,.0f} subjects, where the limit is {MAX_CATEGORIES} categories. "
-            f"Use a linear model, or group it with pd.cut. {MEANT}"
+            "Use Cumulative with continuous=True, which gives each value a threshold, or group it "
+            f"with pd.cut. {MEANT}"
         )
 
     def _order_labels(

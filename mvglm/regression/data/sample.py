@@ -103,10 +103,11 @@ class RegressionSample(Sample):
         ordinal: bool,
         nonparallel: bool | Sequence[str] = False,
         design: SurveyDesign | None = None,
+        response: type[Response] = Response,
     ) -> None:
         check_option("missing", missing, ("drop", "raise"))
         scope = Scope(source, variables, formulas)
-        self.response = Response(formulas[0].response, scope)
+        self.response = response(formulas[0].response, scope)
         super().__init__(scope, formulas, roles, design)
         ids = [source.require(name, "The groups of a random term") for name in formulas[0].ids]
         others = [*self.roles.values(), *ids, *self.design_columns]
@@ -129,7 +130,8 @@ class RegressionSample(Sample):
             raise DataError("Every count or weight is zero, so there is nothing to fit.")
         if self.roles.keys() & {"freq_weights", "weights"} and not scope.first_rules:
             self.response.factors[0].refuse_row_dependence("and so ignores their weights")
-        equations, freed = len(self.categories) - 1, freed_terms(formulas[0], nonparallel)
+        self.response.learn_used(rows, self.learnt)
+        equations, freed = self.response.n_equations, freed_terms(formulas[0], nonparallel)
 
         def copies(formula: int, term: Term) -> int:
             if formula:  # of the scale, which has no intercept, or of a random term

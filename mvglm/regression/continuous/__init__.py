@@ -1,0 +1,1 @@
+"""The cumulative model of a measurement, with a threshold for each distinct value."""
