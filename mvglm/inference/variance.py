@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from math import prod
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -116,7 +117,7 @@ class Covariance:
 
     def std_errors(self, gradients: Array) -> Array:
         """The delta method, for gradients (..., k)."""
-        flat = gradients.reshape(-1, gradients.shape[-1])
+        flat = gradients.reshape(prod(gradients.shape[:-1]), gradients.shape[-1])
         # Scaled, since the square of a tiny probability's gradient would underflow.
         size = np.abs(flat).max(axis=1, keepdims=True, initial=1e-300)
         variance = np.einsum("ik,ik->i", flat / size @ self.matrix, flat / size)

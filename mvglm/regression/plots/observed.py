@@ -69,7 +69,8 @@ def _tally(
     for name, level in fixed.items():
         kept &= _level_codes(cells, name, [level]) == 0
     key, size = panel[kept] * width + groups[panel[kept], bins[kept]], len(groups) * width
-    weights, by_category = cells.weights[kept], np.empty(0)
+    weights = cells.weights[kept]
+    by_category: Array = np.empty(0)
     if count:
         by_category = np.bincount(key * count + cells.y[kept], weights, size * count)
     sums = [np.bincount(key, w, size) for w in (weights * place[kept], cells.frequencies[kept])]
