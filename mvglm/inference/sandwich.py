@@ -23,7 +23,7 @@ _Totals = list[tuple[Array, Array]]  # cluster ids, and a row of sums for each
 
 def score_pieces(kernel: Kernel, theta: Array, block: Block) -> Iterator[tuple[Block, Array]]:
     """The block in small pieces, each with its units' unweighted scores (n, k)."""
-    for units in slices(len(block), 2**20 // kernel.n_params):
+    for units in slices(len(block), 2**20 // max(kernel.n_params, 1)):
         piece = block.take(units)
         yield piece, kernel.scores(theta, piece)
 
