@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.errors import ModelError, check_option
+from mvglm.errors import ModelError
 from mvglm.inference.quantities import Quantity
 from mvglm.regression.data.measurement import Measurement, places_among
 
@@ -25,12 +25,12 @@ class Measure(Quantity):
 
     @classmethod
     def asked(cls, which: str, q: Any, y: Any, response: Any) -> Self:
-        if isinstance(which, str) and which in ("prob", "conditional", "class"):
+        if not isinstance(which, str) or which not in MEASURES:
             raise ModelError(
-                f"which={which!r} is for categories, and with continuous=True each value is one. "
-                "Use which='mean', which='quantile' with q=, or which='exceedance' with y=."
+                f"With continuous=True there is no which={which!r}, and no category to predict. "
+                "Use 'mean'; 'quantile' with q=, which is 0.5 for the median; 'exceedance' or "
+                "'cumulative' with y=; or in predict(), 'linear'."
             )
-        check_option("which", which, MEASURES)
         if q is not None and which != "quantile":
             raise ModelError("q= goes with which='quantile'. Pass that too.")
         if (y is not None) != (which in MEASURES[2:]):
@@ -38,6 +38,7 @@ class Measure(Quantity):
                 "which='exceedance' or 'cumulative' and y= go together, as in which='exceedance', "
                 f"y={response.values[len(response.values) // 2]:.3g} for P({response.name} > y)."
             )
+        given: Any
         option, given = ("y", y) if y is not None else ("q", 0.5 if q is None else q)
         listed = pd.Series(
             list(given) if pd.api.types.is_list_like(given) else [given], dtype=object

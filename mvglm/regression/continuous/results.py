@@ -139,8 +139,6 @@ class ContinuousResults(Results):
         Series or DataFrame
             For a list, a column for each of its entries.
         """
-        if which not in ("prob", "conditional", "class"):
-            check_option("which", which, (*MEASURES, "linear"))
         measure = self._measure("mean" if which == "linear" else which, q, y)
         distribution, origin = self._distribution, self._spec.origin @ self._estimates.theta
 

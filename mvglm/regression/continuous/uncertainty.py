@@ -82,7 +82,7 @@ class Uncertainty:
     def std_errors(self, by_slopes: Array, parts: Array) -> Array:
         drift, cross = np.hsplit(parts[:, 1:], 2)
         total = by_slopes + drift
-        of_slopes = self.covariance.std_errors(total) ** 2 if total.size else 0.0
+        of_slopes = self.covariance.std_errors(total) ** 2
         return np.sqrt(np.maximum(of_slopes + 2 * (total * cross).sum(axis=1) + parts[:, 0], 0.0))
 
     def compressed(self, values: Array) -> tuple[Array, Covariance]:

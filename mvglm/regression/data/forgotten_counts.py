@@ -17,6 +17,7 @@ from mvglm.data.factor import Weighted
 from mvglm.data.source import FrameSource
 from mvglm.data.table import Column, Labels, patterns, stack_tables
 from mvglm.errors import DataError, counted, listing
+from mvglm.regression.data.measurement import Measurement
 from mvglm.regression.data.response import Response
 from mvglm.regression.data.sample import RegressionSample
 
@@ -50,6 +51,8 @@ def _counts_cells(
 ) -> bool:
     """Whether the column ``name`` counts the cells that the other columns classify."""
     n_rows, responses = len(columns[name]), sample.response.variables
+    if isinstance(sample.response, Measurement) and 2 * len(sample.categories) > n_rows:
+        return False  # that no two measurements agree is no sign of a table
     covariates = (column for other, column in columns.items() if other not in (name, *responses))
     outcome = patterns((columns[other] for other in responses), n_rows)[0]
     return is_table(patterns(covariates, n_rows)[0], outcome, len(sample.categories), named)
