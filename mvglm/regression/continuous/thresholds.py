@@ -4,9 +4,10 @@ A row lies between two neighbouring thresholds, so their information is tridiago
 step costs a pass over the rows.
 """
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -18,7 +19,10 @@ from mvglm.core.kernel import DIVERGES, INFEASIBLE, Sums
 from mvglm.core.newton import Objective, Status, StoppingRule, newton
 from mvglm.regression.links import Link
 
-_MAXITER = 300
+_MAXITER = 100
+# Of the range of the linear predictor.
+_FIRST_WIDTH = 16
+_WIDEST = 1e7
 
 
 def _factored(diagonal: Array, beside: Array) -> tuple[Array, Array, int]:
@@ -115,11 +119,11 @@ class Intervals:
     def _totals(self, values: Array) -> Array:
         return np.bincount(self.ends.ravel(), values.ravel(), self.count + 2)[1:-1]
 
-    def information(self, terms: RowTerms, exact: bool = True) -> Array:
-        """As `Tridiagonal` holds it. If not ``exact``, the products of the scores."""
+    def information(self, terms: RowTerms) -> Array:
+        """As `Tridiagonal` holds it."""
         scores = terms.scores
         weighted = scores * self.weights
-        diagonal = self._totals(weighted * (scores - terms.slopes if exact else scores))
+        diagonal = self._totals(weighted * (scores - terms.slopes))
         diagonal[diagonal == 0] = 1.0  # in a limit, a threshold may bound no row
         return np.array([diagonal, np.bincount(self.y, weighted[0] * scores[1])[1:]])
 
@@ -129,33 +133,59 @@ class Intervals:
             return INFEASIBLE
         if not order:
             return Sums(llf)
-        score = self._totals(terms.scores * self.weights)
-        sums = _BandedSums(llf, score, self.information(terms))
-        if sums.solver.is_definite:
-            return sums
-        return _BandedSums(llf, score, self.information(terms, exact=False))
+        sums = _BandedSums(llf, self._totals(terms.scores * self.weights), self.information(terms))
+        # The matrix is definite if its rows have positive sums. Heavy tails make some negative.
+        for share in (0.01, 0.1, 0.3, 1.0):
+            if sums.solver.is_definite:
+                break
+            lacking = np.maximum(-self._totals(terms.border * self.weights), 0.0)
+            raised = sums.information + np.outer([share, 0.0], lacking + 1e-9 * self.weights.mean())
+            sums = replace(sums, information=raised)
+        return sums
 
-    def _start(self) -> Array:
-        """The quantiles of the error less the predictor, as if both had the same shape."""
-        totals = np.bincount(self.y, self.weights)
-        below, above = np.cumsum(totals)[:-1], np.cumsum(totals[::-1])[-2::-1]
-        errors = self.link.quantile(below / totals.sum(), above / totals.sum())
-        shares = np.append(np.linspace(0.02, 0.98, 25), [0.16, 0.5, 0.84])
-        of_error = self.link.quantile(shares, 1 - shares)
-        of_eta = np.quantile(-self.eta[:: 1 + len(self.eta) // 4096], shares)
-        spreads = np.array([one[-1] - one[-3] for one in (of_error, of_eta)])
-        parts = [
-            errors - of_error[-2],
-            np.interp(errors, of_error[:-3], of_eta[:-3]) - of_eta[-2],
-        ]
-        return of_error[-2] + of_eta[-2] + spreads / np.hypot(*spreads) @ parts
+    def _scaled(self, factor: float) -> Self:
+        scaled, centre = copy(self), self.eta.mean()
+        scaled.eta = centre + factor * (self.eta - centre)
+        return scaled
 
     @np.errstate(all="ignore")
     def best(self) -> Array:
-        """The thresholds of the highest likelihood; NaN if the search fails."""
-        rule = _InOrder(1e-8 * self.weights.mean())
-        search = newton(self._sums, self._start(), _MAXITER, rule)
-        return search.theta if search.converged else np.nan * search.theta
+        """The thresholds of the highest likelihood; NaN if the search fails.
+
+        They are known where all rows have the same predictor, and are followed from there as its
+        spread grows. A search that starts farther off takes many short steps.
+        """
+        totals = np.bincount(self.y, self.weights / self.weights.sum())
+        below, above = np.cumsum(totals)[:-1], np.cumsum(totals[::-1])[-2::-1]
+        thresholds, reached = self.link.quantile(below, above) - self.eta.mean(), 0.0
+        width, centred = np.ptp(self.eta), self.eta - self.eta.mean()
+        while reached < 1 and width < _WIDEST:
+            here = self._scaled(reached)
+            pull = self._totals(here.terms(thresholds).border * self.weights * centred)
+            sums, further = (
+                here._sums(thresholds, 2),
+                min(max(2 * reached, _FIRST_WIDTH / width), 1),
+            )
+            if not sums.is_finite:
+                break
+            step = _bent(thresholds, sums, sums.solver.solve(pull) * (reached - further))
+            rule = _InOrder((1e-8 if further == 1 else 0.1) * self.weights.mean())
+            search = newton(self._scaled(further)._sums, thresholds + step, _MAXITER, rule)
+            if further == 1 and search.converged:
+                return search.theta
+            thresholds, reached = search.theta - search.step * search.converged, further
+        return np.nan * thresholds
+
+
+def _bent(thresholds: Array, sums: Sums, step: Array) -> Array:
+    """The step with each gap g, which enters as log g − c·g, narrowed to the maximum of that.
+
+    Otherwise the worst of many gaps would shorten the step of all the others.
+    """
+    change = np.minimum(np.diff(step), 0.0) * (sums.information[1, :-1] != 0)
+    kept = np.where(change < 0, change**2 / (np.diff(thresholds) - change), 0.0)
+    widening = np.append(0.0, np.cumsum(kept))
+    return step + widening - widening[len(widening) // 2]
 
 
 @dataclass
@@ -170,12 +200,5 @@ class _InOrder(StoppingRule[Sums]):
     def advance(
         self, objective: Objective[Sums], theta: Array, sums: Sums, step: Array
     ) -> tuple[Array, Sums] | Status:
-        """A gap g enters as log g − c·g, and is narrowed to the maximum of that.
-
-        Otherwise the worst of many gaps would shorten the step of all the others.
-        """
-        change = np.minimum(np.diff(step), 0.0) * (sums.information[1, :-1] != 0)
-        kept = np.where(change < 0, change**2 / (np.diff(theta) - change), 0.0)
-        widening = np.append(0.0, np.cumsum(kept))
-        bent = step + widening - widening[len(widening) // 2]
+        bent = _bent(theta, sums, step)
         return super().advance(objective, theta, sums, bent if bent @ sums.score > 0 else step)
