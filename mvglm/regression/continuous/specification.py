@@ -11,6 +11,7 @@ from scipy import special
 from mvglm.arrays import Array
 from mvglm.core.kernel import DIVERGES, Block
 from mvglm.core.maximise import MAXITER, maximise
+from mvglm.core.newton import Precise, newton
 from mvglm.core.parts import InMemory, Parts
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.separation import find_recession
@@ -203,7 +204,12 @@ class ContinuousSpec(RegressionSpec):
 
 
 def _further_starts(problem: Problem[Any], best: Array) -> Iterator[Array]:
-    """With heavy tails there can be several maxima: try steeper, opposite and single slopes."""
-    yield from (3 * best, -best)
-    for column in np.eye(len(best))[:6]:
-        yield from (4 * column, -4 * column)
+    """With heavy tails there can be several maxima: try steeper, opposite and single slopes.
+
+    The thresholds can have several too, and a search that meets the jump between two is given up.
+    """
+    space, columns = problem.space, 4 * np.eye(len(best))[:6]
+    for start in (3 * best, -best, *columns, *-columns):
+        search = newton(problem.objective(), space.coordinates(start), 20, Precise())
+        if search.converged:
+            yield space.point(search.theta)

@@ -128,7 +128,9 @@ class Intervals:
         return np.array([diagonal, np.bincount(self.y, weighted[0] * scores[1])[1:]])
 
     def _sums(self, thresholds: Array, order: int) -> Sums:
-        terms = self.terms(thresholds)
+        return self._sums_of(self.terms(thresholds), order)
+
+    def _sums_of(self, terms: RowTerms, order: int) -> Sums:
         if not np.isfinite(llf := float(self.weights @ terms.log_p)):
             return INFEASIBLE
         if not order:
@@ -160,14 +162,11 @@ class Intervals:
         thresholds, reached = self.link.quantile(below, above) - self.eta.mean(), 0.0
         width, centred = np.ptp(self.eta), self.eta - self.eta.mean()
         while reached < 1 and width < _WIDEST:
-            here = self._scaled(reached)
-            pull = self._totals(here.terms(thresholds).border * self.weights * centred)
-            sums, further = (
-                here._sums(thresholds, 2),
-                min(max(2 * reached, _FIRST_WIDTH / width), 1),
-            )
-            if not sums.is_finite:
+            terms = self._scaled(reached).terms(thresholds)
+            if not (sums := self._sums_of(terms, 2)).is_finite:
                 break
+            further = min(max(2 * reached, _FIRST_WIDTH / width), 1)
+            pull = self._totals(terms.border * self.weights * centred)
             step = _bent(thresholds, sums, sums.solver.solve(pull) * (reached - further))
             rule = _InOrder((1e-8 if further == 1 else 0.1) * self.weights.mean())
             search = newton(self._scaled(further)._sums, thresholds + step, _MAXITER, rule)
