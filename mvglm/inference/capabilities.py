@@ -120,7 +120,7 @@ def default_test(estimates: Estimates[Specification], df: int) -> str:
     """The kind of test that holds its level on this fit, for a hypothesis of ``df``."""
     spec = estimates.spec
     if has(estimates, Need.SCALED_LR):
-        usual, holds = "lr", spec.nobs >= _SUBJECTS_FOR_LR * df
+        usual, holds = "lr", spec.nobs >= max(_SUBJECTS_FOR_LR * df, spec.fewest_for_lr)
     else:
         usual, holds = "wald", _suits_wald(estimates, df)
     can_score = spec.is_identified_without_terms and has(estimates, Need.SCORE | Need.CONVERGENCE)

@@ -53,6 +53,7 @@ class Specification(ABC):
     runaway_remedy = "Simplify the model."
     prediction_note = ""  # on what averaged predictions are of
     has_score_tests = True
+    fewest_for_lr = 0  # subjects; with fewer, the default test is the score test
     has_random_effects = False
     is_simulated = False
     chooser_ids: Sequence[
