@@ -49,6 +49,8 @@ class ContinuousSpec(RegressionSpec):
         super().__init__(*arguments, **options)
         assert isinstance(self.sample.response, Measurement)
         self.values, self.equations = self.sample.response.values, ["j"]
+        # Every slope narrows the fitted spread, as in a linear model, and so inflates the ratio.
+        self.fewest_for_lr = 20 * self.kernel.n_shared
 
     # Building
 

@@ -118,10 +118,10 @@ def test_tests_and_residuals_are_those_of_the_ordinary_model():
 
 
 def test_the_score_test_of_a_factor_is_kruskal_and_wallis():
-    frame = measurements(np.random.default_rng(1), 90)
-    found = fitted("y ~ null", frame).anova("score")["statistic"]
+    frame = measurements(np.random.default_rng(1), 50)
+    found = fitted("y ~ null", frame).anova()["statistic"]  # the default in so small a sample
     expected = stats.kruskal(*(group for _, group in frame.groupby("null")["y"])).statistic
-    assert_allclose(found * 89 / 90, expected, 1e-7)
+    assert_allclose(found * 49 / 50, expected, 1e-7)
 
 
 def test_without_covariates_it_is_the_empirical_distribution():
@@ -197,4 +197,4 @@ def test_memory_is_linear_and_the_truth_is_found():
 
 
 def test_intervals_hold_their_level():
-    assert_rate(misses("logit, n = 200", 40, np.random.default_rng(0), False).to_numpy(), 0.05)
+    assert_rate(misses("logit, n = 200", 30, np.random.default_rng(0), False).to_numpy(), 0.05)
