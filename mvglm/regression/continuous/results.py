@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -29,6 +30,7 @@ from mvglm.regression.continuous.observations import Measurements
 from mvglm.regression.continuous.predictor import ContinuousPredictor, ContinuousRequest
 from mvglm.regression.continuous.specification import ContinuousSpec
 from mvglm.regression.equations import Equation, Equations
+from mvglm.regression.latent import latent_rsquared, superiority
 from mvglm.regression.predictions import rows_of
 from mvglm.regression.results import RegressionResults
 from mvglm.report.document import Summary
@@ -303,6 +305,51 @@ class ContinuousResults(Results):
             )
         wanted = Wanted(None, None, units, between, method, alpha, progress)
         return odds.odds_ratios(self._estimates, factor, None, at, wanted)
+
+    # The latent response
+
+    @cached_property
+    def _at_one_threshold(self) -> Estimates[Any]:
+        """The binary regression with these slopes, and a known threshold of 0."""
+        estimates, spec = self._distribution.estimates, self._spec
+        change, covariance = np.eye(len(estimates.theta) + 1)[:, 1:], estimates.covariance
+        blocks = spec.cells.expand(lambda cells: [spec.encoder.block(cells)])
+        return replace(
+            estimates,
+            spec=spec.with_problem(replace(spec.problem, blocks=blocks)),
+            optimum=estimates.optimum.mapped(change),
+            covariance=replace(
+                covariance,
+                matrix=change @ covariance.matrix @ change.T,
+                unseen=None if covariance.unseen is None else change @ covariance.unseen @ change.T,
+                free=None if covariance.free is None else change @ covariance.free,
+            ),
+        )
+
+    def latent_rsquared(self) -> float:
+        """McKelvey and Zavoina's R², of the response on the scale where the model is linear.
+
+        Returns
+        -------
+        float
+        """
+        return latent_rsquared(self._at_one_threshold)
+
+    def prob_superiority(
+        self, variable: str, *, at: Mapping[str, Any] | None = None, alpha: float = 0.05
+    ) -> ResultTable:
+        """The probability that one group's response exceeds another's, with ties broken.
+
+        Parameters
+        ----------
+        variable, at, alpha
+            As in `RegressionResults.prob_superiority`.
+
+        Returns
+        -------
+        ResultTable
+        """
+        return superiority(self._at_one_threshold, variable, at or {}, alpha)
 
     # Row by row
 

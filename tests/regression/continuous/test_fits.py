@@ -112,6 +112,8 @@ def test_tests_and_residuals_are_those_of_the_ordinary_model():
             [*big.compare_lr_test(held)],
             mvglm.compare(held, big)["aic"],
             big.residuals(rng=0),
+            big.latent_rsquared(),
+            held.prob_superiority("arm").iloc[0],
         ]
 
     assert_allclose(answers(continuous=True), answers(), 1e-5)
