@@ -96,11 +96,14 @@ def lr_test(
     With random effects, the ``smaller`` model's parameters give Bartlett's correction.
     """
     found, reference = (found[0] / estimates.dispersion, found[1]), reference_of(estimates, "lr")
-    if not has(estimates, Need.UNIT_DISPERSION) and not len(zero_variances):
-        return hypothesis_test(
-            found, reference, "lr", what, null, method_notes(estimates, "lr", [])
-        )
     spec = estimates.spec
+    own = smaller and spec.lr_pvalue(
+        found, spec.problem.space, smaller, estimates.dispersion, reference.df
+    )
+    if own or (not has(estimates, Need.UNIT_DISPERSION) and not len(zero_variances)):
+        notes = method_notes(estimates, "lr", [found] if own else [])
+        test = hypothesis_test(found, reference, "lr", what, null, notes)
+        return replace(test, pvalue=own[0], notes=[*notes, own[1]]) if own else test
     factor = (
         bartlett_factor(spec.group_levels, spec.problem.space, smaller, found[1])
         if smaller

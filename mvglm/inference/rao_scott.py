@@ -19,7 +19,8 @@ RAO_SCOTT = (
 
 def has_rao_scott(estimates: Estimates[Specification]) -> bool:
     """A variance of zero, or a simulated likelihood, would give the ratio another distribution."""
-    return estimates.spec.sample.design is not None and not estimates.spec.is_simulated
+    spec = estimates.spec
+    return spec.sample.design is not None and spec.has_chi_squared_lr and not spec.is_simulated
 
 
 def rao_scott(estimates: Estimates[Specification], gain: float, rows: Array) -> tuple[float, float]:

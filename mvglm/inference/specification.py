@@ -53,6 +53,7 @@ class Specification(ABC):
     runaway_remedy = "Simplify the model."
     prediction_note = ""  # on what averaged predictions are of
     has_score_tests = True
+    has_chi_squared_lr = True  # otherwise `lr_pvalue` is asked
     has_random_effects = False
     is_simulated = False
     chooser_ids: Sequence[
@@ -208,6 +209,17 @@ class Specification(ABC):
     def zero_variances(self, kept: Collection[str]) -> Array:
         """For each variance that a model of the ``kept`` labels lacks: if it has covariances."""
         return np.empty(0, dtype=bool)
+
+    def lr_pvalue(
+        self,
+        found: tuple[float, int],
+        larger: Subspace,
+        smaller: Subspace,
+        dispersion: float,
+        df_denom: float,
+    ) -> tuple[float, str] | None:
+        """Of a likelihood ratio over the dispersion, with a note; None if the usual one holds."""
+        return None
 
     def approximated_as(self, larger: "Specification") -> "Specification | None":
         """This model with the approximate likelihood of a larger one, if that differs."""

@@ -142,7 +142,7 @@ def test_against_null(estimates: Estimates[Specification]) -> HypothesisTest:
             estimates, spec.null_space(), what, words, test, learnt=estimates.learnt
         )
     require(estimates, Need.SCALED_RATIOS, "The likelihood-ratio test")
-    null = spec.null_space() if spec.group_levels else None
+    null = spec.null_space() if spec.group_levels or not spec.has_chi_squared_lr else None
     return lr_test(estimates, found, np.empty(0, bool), what, words, null)
 
 
@@ -162,7 +162,7 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
         return spec.maximise(spec.without_terms(set(terms)), (estimates.theta,))
 
     results, pvalues, factors = {}, {}, dict.fromkeys(tested, 1.0)
-    references = dict.fromkeys(tested, reference_of(estimates, test))
+    references, remarks = dict.fromkeys(tested, reference_of(estimates, test)), {}
     for term in progress_bar(tested, "Testing terms", progress):
         above = frozenset(other for other in tested if spec.terms[other] > spec.terms[term])
         both = above | {term}
@@ -178,6 +178,9 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
             if spec.sample.design is not None:
                 gain, pvalues[term] = rao_scott(estimates, gain, _rows_within(estimates, *spaces))
             results[term] = gain / estimates.dispersion, df
+            scale = estimates.dispersion, references[term].df
+            if own := spec.lr_pvalue(results[term], *spaces, *scale):
+                pvalues[term], remarks[term] = own
         elif test == "wald":
             results[term] = _wald_within(estimates, *spaces)
         else:
@@ -201,6 +204,7 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
         "Each term is tested in all equations at once, given the terms that do not contain it.",
         *method_notes(estimates, test, results.values()),
         *bartlett_note(list(factors.values())),
+        *dict.fromkeys(remarks.values()),
         f"A term with 0 df is {idle}." if (frame["df"] == 0).any() else "",
         f"{spreads}." if len(spec.zero_variances(())) else "",
     )
