@@ -26,6 +26,8 @@ from mvglm.regression.logit_models import (
 )
 from mvglm.regression.random.results import RandomEffectsResults
 from mvglm.regression.results import RegressionResults
+from mvglm.regression.stereotype.model import Stereotype
+from mvglm.regression.stereotype.results import StereotypeResults
 
 if TYPE_CHECKING:
     from mvglm.warning_classes import (
@@ -64,6 +66,8 @@ __all__ = [
     "Results",
     "SeparationWarning",
     "SpecificationWarning",
+    "Stereotype",
+    "StereotypeResults",
     "SurveyDesign",
     "compare",
     "datasets",

@@ -116,11 +116,16 @@ _SUBJECTS_FOR_WALD = 25  # the same, with sampling weights or Firth's estimates
 _EVENTS_FOR_WALD = 12
 
 
+def lr_holds(estimates: Estimates[Specification], df: int) -> bool:
+    """Whether the likelihood-ratio test of a hypothesis of ``df`` holds its level on this fit."""
+    return has(estimates, Need.SCALED_LR) and estimates.spec.nobs >= _SUBJECTS_FOR_LR * df
+
+
 def default_test(estimates: Estimates[Specification], df: int) -> str:
     """The kind of test that holds its level on this fit, for a hypothesis of ``df``."""
     spec = estimates.spec
     if has(estimates, Need.SCALED_LR):
-        usual, holds = "lr", spec.nobs >= _SUBJECTS_FOR_LR * df
+        usual, holds = "lr", lr_holds(estimates, df)
     else:
         usual, holds = "wald", _suits_wald(estimates, df)
     can_score = spec.is_identified_without_terms and has(estimates, Need.SCORE | Need.CONVERGENCE)

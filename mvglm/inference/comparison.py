@@ -74,7 +74,8 @@ class Comparison(ABC, Generic[SpecT]):
             small.optimum if alike is None else alike.maximise(alike.problem.space, (small.theta,))
         )
         found = likelihood_ratio(big.optimum, optimum)
-        space = self.restriction(larger, smaller) if big.spec.group_levels else None
+        needs_space = big.spec.group_levels or not big.spec.has_chi_squared_lr
+        space = self.restriction(larger, smaller) if needs_space else None
         return lr_test(
             big, found, big.spec.zero_variances(self.kept(larger, smaller)), "", null, space
         )

@@ -11,7 +11,7 @@ from mvglm.arrays import Array
 from mvglm.core.parts import InMemory, Parts
 from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.data.table import Table, row_hashes
-from mvglm.errors import DataError, listing
+from mvglm.errors import DataError, ModelError, listing
 from mvglm.inference.comparison import Comparison, different_rows
 from mvglm.inference.estimates import Estimates
 from mvglm.regression.checks.goodness import (
@@ -27,7 +27,9 @@ from mvglm.regression.nesting import (
     equivalent_parameters,
     subspace_through,
 )
+from mvglm.regression.scored import ScoredSpec
 from mvglm.regression.specification import RegressionSpec
+from mvglm.report.tables import HypothesisTest
 
 
 def joint_cells(specs: Sequence[RegressionSpec], by: list[str]) -> Parts[Cells]:
@@ -112,6 +114,11 @@ def _checksum(names: list[str], codes: Array, cells: Cells) -> float:
     return float(cells.frequencies @ (mixed / 2.0**64))
 
 
+def _has_slopes(spec: RegressionSpec) -> bool:
+    present = spec.parameters.labels.isin(spec.present_labels) & ~spec.parameters.aliased
+    return bool((present & spec.parameters.in_terms(spec.terms)).any())
+
+
 class RegressionComparison(Comparison[RegressionSpec]):
     """Regression fits, in any layout of the data."""
 
@@ -131,6 +138,9 @@ class RegressionComparison(Comparison[RegressionSpec]):
         )
 
     def restriction(self, larger: int, smaller: int) -> Subspace | None:
+        scored, small = self.specs[larger], self.specs[smaller]
+        if isinstance(scored, ScoredSpec) and not _has_slopes(small):
+            return scored.null_space()  # which leaves the scores free
         points = equivalent_parameters(self.fixed_parts, self.cells, larger, smaller)
         linear = subspace_through(points, self.fixed_parts[smaller].problem.space.dimension)
         if linear is None or not self.specs[larger].has_random_effects:
@@ -138,6 +148,15 @@ class RegressionComparison(Comparison[RegressionSpec]):
         big, count = self.specs[larger].problem.space, len(linear.shift)
         rows = span_and_complement(linear.basis)[1].T
         return big.where(np.pad(rows, ((0, 0), (0, len(big.shift) - count))), rows @ linear.shift)
+
+    def _clustered_test(self, larger: int, smaller: int, null: str) -> HypothesisTest:
+        is_curved = isinstance(self.specs[smaller], ScoredSpec)
+        if is_curved and self.restriction(larger, smaller) is None:
+            raise ModelError(
+                "A likelihood-ratio test would ignore the clusters. Fit the stereotype model with "
+                "them, and call its test_against_baseline()."
+            )
+        return super()._clustered_test(larger, smaller, null)
 
     def kept(self, larger: int, smaller: int) -> Collection[str]:
         return self.specs[larger].effects_of(self.specs[smaller]) or ()

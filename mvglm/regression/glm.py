@@ -13,6 +13,7 @@ from mvglm.errors import DataError, ModelError, is_whole
 from mvglm.inference.estimates import Estimates
 from mvglm.regression.predictor import RegressionPredictor
 from mvglm.regression.scale import SCALE
+from mvglm.regression.scored import ScoredSpec
 from mvglm.regression.specification import RegressionSpec
 
 
@@ -48,6 +49,11 @@ class MatrixForm:
         return pd.DataFrame(design.matrix(self._rows()).T, self.responses.index, design.names)
 
     def block_design(self, row: int) -> pd.DataFrame:
+        if isinstance(self.spec, ScoredSpec):
+            raise ModelError(
+                "The scores multiply the slopes, so no design matrix gives the predictors. "
+                "Use predict(params, which='linear')."
+            )
         spec, design = self.spec, self.spec.encoder.location.design
         x = dict(zip(design.names, design.matrix(self._row(row))[:, 0], strict=True))
         spans, columns = spec.spans, {}

@@ -15,6 +15,7 @@ from mvglm.regression.active_equations import EveryEquation
 from mvglm.regression.data.cells import Cells
 from mvglm.regression.encoder import Encoder
 from mvglm.regression.kernel import RowBlock, RowDerivatives
+from mvglm.regression.scored import ScoredSpec
 from mvglm.regression.specification import RegressionSpec
 
 
@@ -54,6 +55,11 @@ def equivalent_parameters(
     non-parallel, other references, and anything within a saturated model.
     """
     big, small = specs[larger], specs[smaller]
+    if isinstance(big, ScoredSpec):
+        wider = [big.baseline if i == larger else spec for i, spec in enumerate(specs)]
+        for found in equivalent_parameters(wider, cells, larger, smaller):
+            yield None if found is None else big.from_baseline(found)
+        return
     order = small.encoder.codes[category_map(big, small)[big.modelled]]
     if sorted(order) != list(range(len(small.modelled))):
         yield None

@@ -25,6 +25,7 @@ from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.regression import ratios
 from mvglm.regression.kernel import RowBlock
 from mvglm.regression.predictor import RegressionPredictor
+from mvglm.regression.scored import ScoredSpec
 from mvglm.regression.specification import RegressionSpec
 from mvglm.report.tables import ResultTable
 
@@ -212,7 +213,12 @@ def odds_ratios(
     notes += (
         ["They hold within a group: given its random effects."] if spec.has_random_effects else []
     )
-    rows, found = _from_coefficients(spec, changes, wanted.category, wanted.versus)
+    found: LogOdds | tuple[Array, Array]
+    if isinstance(spec, ScoredSpec):
+        versus = spec.following(None) if wanted.versus is None and kind is None else wanted.versus
+        rows, found = _from_scores(spec, estimates.theta, changes, wanted.category, versus)
+    else:
+        rows, found = _from_coefficients(spec, changes, wanted.category, wanted.versus)
     each = [units[row.term] for row in rows] if units else ()
     return odds_ratio_table(estimates, rows, found, wanted, compared, *notes, units=each)
 
@@ -264,6 +270,24 @@ def _from_coefficients(
     offsets = np.array([odds.weights @ spans * changes[name][-1] for odds, name in listed])
     names = [(odds.category, odds.versus, name) for odds, name in listed]
     return _named(spec, names), LogOdds(rows, offsets)
+
+
+def _from_scores(
+    spec: ScoredSpec, theta: Array, changes: dict[str, Array], category: Any, versus: Any
+) -> tuple[list[OddsRatio], LogOdds | tuple[Array, Array]]:
+    """The same for (φ_j − φ_k)·β, which is linear only where those scores are fixed."""
+    parameters, every = spec.parameters, _model_odds(spec, category, versus)
+    rows = np.zeros((len(changes), len(parameters.names)))
+    slopes = [parameters.labels.get_loc(name) for name in spec.encoder.location.names[1:]]
+    rows[:, slopes] = [change[1:-1] for change in changes.values()]
+    weights = np.array([odds.weights for odds in every])
+    gaps, by_theta = (weights @ part[:-1] for part in spec.scores(theta))
+    names = _named(spec, [(odds.category, odds.versus, name) for odds in every for name in changes])
+    if spec.problem.space.fixes(by_theta).all():
+        return names, LogOdds(np.kron(gaps[:, None], rows), np.zeros(len(names)))
+    index = rows @ parameters.to_public
+    gradients = np.kron(gaps[:, None], index) + np.kron(by_theta, (index @ theta)[:, None])
+    return names, (np.kron(gaps, index @ theta), gradients)
 
 
 def _from_probabilities(

@@ -1,5 +1,6 @@
 """The summary and the equations of a regression fit."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.regression.checks.goodness import fit_on_own_table
 from mvglm.regression.equations import Equation, Equations
 from mvglm.regression.scale import SCALE
+from mvglm.regression.scored import ScoredSpec
 from mvglm.regression.specification import RegressionSpec
 from mvglm.report.document import Summary
 
@@ -34,13 +36,18 @@ def model_in_words(spec: RegressionSpec) -> list[str]:
     lines = [f"Model: {left} = {right}"]
     if not family.ordinal:
         return [*lines, *family.remarks]
-    order = [str(category) for category in spec.categories]
-    order = order if len(order) <= 12 else [*order[:6], "...", *order[-3:]]
-    lines.append("Order: " + " < ".join(order))
+    lines.append(order_in_words(spec))
     if slopes:
         end = "lower" if sign == "+" else "higher"
         lines.append(f"A positive slope moves the response towards the {end} categories.")
     return lines
+
+
+def order_in_words(spec: RegressionSpec) -> str:
+    """The order of the categories."""
+    order = [str(category) for category in spec.categories]
+    order = order if len(order) <= 12 else [*order[:6], "...", *order[-3:]]
+    return "Order: " + " < ".join(order)
 
 
 def about_response(spec: RegressionSpec) -> list[tuple[str, str]]:
@@ -56,6 +63,7 @@ def regression_summary(
     deviance: tuple[float, float],
     cautions: list[Caution],
     alpha: float,
+    amended: Callable[[SummaryParts], SummaryParts] = lambda parts: parts,
 ) -> Summary:
     """With the tests of fit. ``deviance`` comes with its degrees of freedom."""
     spec = estimates.spec
@@ -86,7 +94,7 @@ def regression_summary(
             notes.append("The deviance is not a test of fit; only its differences are tests.")
     null_model = "intercepts only" if spec.has_constant else "no terms"
     own = SummaryParts(about, "Subjects", model_in_words(spec), [], rows, null_model, notes)
-    return summarise(estimates, own, [*(c.message for c in cautions), spec.dropped], alpha)
+    return summarise(estimates, amended(own), [*(c.message for c in cautions), spec.dropped], alpha)
 
 
 def _goodness(estimates: Estimates[RegressionSpec]) -> tuple[dict[str, tuple[Any, ...]], str]:
@@ -106,8 +114,11 @@ def fitted_equations(estimates: Estimates[RegressionSpec], digits: int) -> Equat
     fixed = set(spec.fixed_part.parameters.names)
     known = [(name, value) for name, value in every if name in fixed and not name.aliased]
     divisor = [(value, name.column) for name, value in known if name.equation == SCALE]
-    equations = []
-    for equation, span in zip(spec.equations, spec.spans, strict=True):
+    equations, spans = [], spec.spans
+    if isinstance(spec, ScoredSpec):  # the scores are multiplied out
+        spans = spec.scores(estimates.theta)[0][:-1]
+        known = [(name, value) for name, value in known if name.term or name.column == "Intercept"]
+    for equation, span in zip(spec.equations, spans, strict=True):
         terms = []
         for name, value in known:
             if name.equation is None:

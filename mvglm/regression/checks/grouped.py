@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.data.formula import Formula
@@ -16,6 +17,7 @@ from mvglm.inference.score import ScoreTest
 from mvglm.regression.checks.goodness import MORE_TERMS, OTHER_CHECKS, discrepancies
 from mvglm.regression.data.sample import RegressionSample
 from mvglm.regression.predictor import RegressionPredictor
+from mvglm.regression.scored import ScoredSpec
 from mvglm.regression.specification import RegressionSpec
 from mvglm.report.tables import HypothesisTest
 
@@ -24,6 +26,8 @@ _NULL = "the model's probabilities are right"
 
 def fitted_score(spec: RegressionSpec, p: Array) -> Array:
     """One number by which subjects with these probabilities (J, n) are grouped."""
+    if isinstance(spec, ScoredSpec):  # the linear predictor, whatever order the scores are in
+        return special.expit(np.subtract(*np.log(p[spec.modelled[[-1, 0]]].clip(1e-300))))
     return np.arange(len(p)) @ p if spec.family.ordinal else 1 - p[spec.modelled[-1]]
 
 
@@ -61,7 +65,7 @@ def hosmer_lemeshow(estimates: Estimates[RegressionSpec], groups: int) -> Hypoth
     observed = cells.counts_by(group, len(expected))
     statistic = discrepancies(observed, expected)[1]
     df = (g - 2) * q
-    if spec.family.ordinal and spec.kernel.n_own == 1:
+    if spec.family.ordinal and spec.kernel.n_own == 1 and not isinstance(spec, ScoredSpec):
         df += q - 1  # with one shared slope, the groups use up one trend, not one an equation
     columns: dict[str, Array] = {}
     for category, seen, predicted in zip(spec.categories, observed, expected, strict=True):
@@ -85,6 +89,13 @@ def lipsitz(
     each = spec.kernel.n_equations if all_own else 1
     usual = min(np.clip(most, 6, 10), max(3, 1 + estimates.df_inference / (2 * each)))
     wanted = int(usual) if groups is None else groups
+    if isinstance(spec, ScoredSpec):
+        if method == "lr":
+            raise ModelError(
+                "The groups would change the scores too, so their likelihood ratio is not "
+                "chi-squared. Leave out method=."
+            )
+        method = method or "score"
     if method is None:
         method = "lr" if has(estimates, Need.CHI_SQUARED_LR) and wanted <= most else "score"
     check_option("method", method, ("lr", "score"))
@@ -130,4 +141,5 @@ def _with_groups(spec: RegressionSpec, group: Array) -> RegressionSpec:
         ordinal=spec.family.ordinal,
         design=sample.design,
     )
-    return RegressionSpec(extended, spec.family, formula, spec.scale_formula)
+    larger = RegressionSpec(extended, spec.family, formula, spec.scale_formula)
+    return type(spec)(larger) if isinstance(spec, ScoredSpec) else larger

@@ -30,6 +30,7 @@ from mvglm.progress import progress_bar
 from mvglm.regression import ratios
 from mvglm.regression.kernel import RegressionKernel, RowBlock
 from mvglm.regression.links import Link
+from mvglm.regression.scored import ScoredSpec
 from mvglm.regression.specification import RegressionSpec
 from mvglm.report.tables import HypothesisTest
 
@@ -89,6 +90,11 @@ def test_parallel(
         raise ModelError(
             "A nominal model has no shared slopes to test. Call test_parallel() on a Cumulative, "
             "AdjacentCategory or ContinuationRatio fit."
+        )
+    if isinstance(spec, ScoredSpec):
+        raise ModelError(
+            "The stereotype model's slopes are proportional, not parallel. Test that with "
+            "test_against_baseline()."
         )
     shared = [t for t in spec.encoder.location.design.terms if t not in spec.own_terms]
     if spec.kernel.n_equations == 1 or not spec.kernel.n_shared:
