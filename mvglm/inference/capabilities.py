@@ -100,6 +100,11 @@ def require(
             )
         if estimates.estimator.refusal and lacking[0] in Need.TESTS | Need.MAXIMUM:
             raise ModelError(f"{what} {estimates.estimator.refusal}")
+        if lacking[0] is Need.CONVERGENCE and estimates.optimum.runaway is not None:
+            raise ModelError(
+                f"{what} needs a fit that has converged, but the data give this one no finite "
+                f"estimates. {estimates.spec.runaway_remedy}"
+            )
         method = estimates.estimator.name
         raise ModelError(_REFUSALS[lacking[0]].format(what=what, instead=instead, method=method))
 

@@ -17,7 +17,8 @@ from mvglm.core.maximise import finish, maximise
 from mvglm.core.newton import Status
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.subspace import Subspace, span_and_complement
-from mvglm.regression.kernel import RowBlock
+from mvglm.inference.hypotheses import restrictions
+from mvglm.regression.kernel import RegressionKernel, RowBlock
 from mvglm.regression.stereotype.association import Directions, canonical, category_sums
 from mvglm.regression.stereotype.kernel import StereotypeKernel
 
@@ -26,6 +27,8 @@ LARGEST_SCORE = 1e4
 _ROUNDS, _STEPS = 4, 10  # of a climb; each round holds the length along the latest scores
 _ROOTS = 3  # canonical correlations to start from
 _RAREST = 6  # categories to set against all the others
+_MOST_BASELINE = 300  # parameters, past which that start costs more than all the others
+_STEEPEST = 3  # a start's slope, for one standard deviation
 _VANISHED = -12  # a log-probability
 
 
@@ -68,13 +71,16 @@ def highest_maximum(problem: Problem[StereotypeKernel], maxiter: int) -> Optimum
         Directions.of(problem.kernel, problem.space),
         replace(problem, shortcut=None),
     )
-    if not directions.shape[1]:  # without slopes the scores are idle, and stay evenly spaced
-        return maximise(replace(plain, starts=problem.starts[:1]), maxiter)
+    if not directions.shape[1]:
+        return _without_slopes(plain, maxiter)
     first, steps = _climb(problem, directions, next(_starts(problem, directions)), maxiter)
     restarts = partial(_restarts, directions, maxiter)
     optimum = maximise(replace(plain, starts=(*problem.starts, first), restarts=restarts), maxiter)
     optimum = replace(optimum, iterations=min(optimum.iterations + steps, maxiter))
-    return optimum if maxiter <= _STEPS else _with_runaway(problem, directions, optimum)
+    if maxiter <= _STEPS or not _runs_away(problem, directions, optimum):
+        return optimum
+    rank, flat = problem.space.dimension, optimum.flat[:, :0]
+    return replace(optimum, converged=False, runaway=optimum.theta, rank=rank, flat=flat)
 
 
 def _starts(problem: Problem[StereotypeKernel], directions: Directions) -> Iterator[_Point]:
@@ -98,8 +104,24 @@ def _starts(problem: Problem[StereotypeKernel], directions: Directions) -> Itera
 def _restarts(
     directions: Directions, maxiter: int, problem: Problem[StereotypeKernel], best: Array
 ) -> Iterator[Array]:
-    for start in _starts(problem, directions):
+    for start in (*_starts(problem, directions), *_from_baseline(problem, directions)):
         yield _climb(problem, directions, start, maxiter)[0]
+
+
+def _from_baseline(problem: Problem[StereotypeKernel], directions: Directions) -> Iterator[_Point]:
+    """The nearest point to a rough baseline-category fit, which shows any separation too."""
+    kernel, q = problem.kernel, problem.kernel.n_equations
+    start = np.pad(kernel.split(problem.starts[0])[0], ((0, 0), (0, kernel.n_shared))).ravel()
+    if len(start) > _MOST_BASELINE:
+        return
+    wider = RegressionKernel(
+        ratio=kernel.ratio, loadings=kernel.loadings, n_own=1 + kernel.n_shared, n_shared=0
+    )
+    baseline = Problem(wider, problem.blocks, Subspace.whole(len(start)), (start,))
+    table = finish(baseline, start, _STEPS).theta.reshape(q, -1)
+    left, sizes, right = np.linalg.svd(directions.scores.T @ table[:, 1:] @ directions.slopes)
+    slopes = directions.slopes @ right[0] * min(sizes[0], _STEEPEST)
+    yield _Point(start[:: wider.n_own], slopes, directions.scores @ left[:, 0])
 
 
 def _climb(
@@ -117,24 +139,24 @@ def _climb(
     return point.anchored(), steps
 
 
-def _with_runaway(
-    problem: Problem[StereotypeKernel], directions: Directions, optimum: Optimum
-) -> Optimum:
+def _without_slopes(problem: Problem[StereotypeKernel], maxiter: int) -> Optimum:
+    """The scores are idle. They stay evenly spaced, so that a score test is one of trend."""
+    space, start = problem.space, problem.starts[0]
+    scores = np.eye(len(start))[problem.kernel.n_linear :]
+    held = space.where(scores, scores @ space.point(space.coordinates(start)))
+    optimum = maximise(replace(problem, space=held, starts=(start,)), maxiter)
+    return replace(optimum, flat=restrictions(space, held).T)
+
+
+def _runs_away(problem: Problem[StereotypeKernel], directions: Directions, optimum: Optimum) -> bool:
     """Far enough out, the likelihood is level to the last digit, and the search stops."""
-    kernel, theta = problem.kernel, optimum.theta
-    point, heading = _Point.of(kernel, theta), np.zeros(len(theta))
+    point = _Point.of(problem.kernel, optimum.theta)
     if np.abs(point.scores).max() > LARGEST_SCORE:
-        heading[kernel.n_linear :] = point.scores[1:]
-    elif rules_out_categories(problem, theta):
-        local, here = point.around(problem, directions)
-        level = local.objective()(here, 2).solver.is_nearly_singular
-        if optimum.converged and not level:
-            return optimum
-        heading = theta if optimum.runaway is None else optimum.runaway
-    else:
-        return optimum
-    rank, flat = problem.space.dimension, optimum.flat[:, :0]
-    return replace(optimum, converged=False, runaway=heading, rank=rank, flat=flat)
+        return True
+    if not rules_out_categories(problem, optimum.theta):
+        return False
+    local, here = point.around(problem, directions)
+    return not optimum.converged or local.objective()(here, 2).solver.is_nearly_singular
 
 
 def rules_out_categories(problem: Problem[StereotypeKernel], theta: Array) -> bool:

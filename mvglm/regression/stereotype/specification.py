@@ -24,6 +24,7 @@ from mvglm.regression.stereotype.kernel import StereotypeKernel
 from mvglm.regression.stereotype.parameters import PHI, StereotypeParameters
 from mvglm.regression.stereotype.search import highest_maximum, rules_out_categories
 
+_RUNNING_SCORE = 20
 _BOOTSTRAP = (
     "Without effects the scores are not identified, so the LR is not chi-squared. Its p-value is "
     "from a parametric bootstrap of the slopes' normal limit"
@@ -121,6 +122,17 @@ class StereotypeSpec(ScoredSpec):
         found = np.r_[table[:, 0], slopes, scores]
         same = np.allclose(self.in_baseline(found)[0], theta, 0, 1e-7)
         return found if same and space.holds(Subspace(found, np.empty((len(found), 0)))) else None
+
+    def maximise(self, *args: Any, **kwargs: Any) -> Optimum:
+        optimum = super().maximise(*args, **kwargs)
+        if optimum.runaway is None:
+            return optimum
+        # Its last step is mostly rounding. What runs away is what has grown large.
+        parameters, values = self.parameters, self.parameters.public(optimum.theta)
+        moving = np.array([name.column == PHI for name in parameters.names])
+        moving &= np.abs(values) > _RUNNING_SCORE
+        moving = moving if moving.any() else parameters.in_terms(self.terms)
+        return replace(optimum, runaway=parameters.from_public @ (values * moving))
 
     # Smaller models
 
