@@ -275,7 +275,7 @@ def _from_coefficients(
 def _from_scores(
     spec: ScoredSpec, theta: Array, changes: dict[str, Array], category: Any, versus: Any
 ) -> tuple[list[OddsRatio], LogOdds | tuple[Array, Array]]:
-    """The same for (φ_j − φ_k)·β, which is linear only where those scores are fixed."""
+    """The same for (φ_j − φ_k)·β, which is linear only where the scores are fixed."""
     parameters, every = spec.parameters, _model_odds(spec, category, versus)
     rows = np.zeros((len(changes), len(parameters.names)))
     slopes = [parameters.labels.get_loc(name) for name in spec.encoder.location.names[1:]]
@@ -283,7 +283,7 @@ def _from_scores(
     weights = np.array([odds.weights for odds in every])
     gaps, by_theta = (weights @ part[:-1] for part in spec.scores(theta))
     names = _named(spec, [(odds.category, odds.versus, name) for odds in every for name in changes])
-    if spec.problem.space.fixes(by_theta).all():
+    if spec.problem.space.fixes(spec.scores(theta)[1]).all():
         return names, LogOdds(np.kron(gaps[:, None], rows), np.zeros(len(names)))
     index = rows @ parameters.to_public
     gradients = np.kron(gaps[:, None], index) + np.kron(by_theta, (index @ theta)[:, None])

@@ -43,9 +43,9 @@ TESTS = {
     "test_hosmer_lemeshow": lambda fit, frame, design: fit.test_hosmer_lemeshow().pvalue,
     "null slope": lambda fit, frame, design: fit.pvalues["null"],
     "slope": lambda fit, frame, design: fit.t_test({"x": design["effect"]})["pvalue"].iloc[0],
-    "score": lambda fit, frame, design: (
-        fit.t_test({"1 ~ phi": design.get("scores", EVEN)[1]})["pvalue"].iloc[0]
-    ),
+    "score": lambda fit, frame, design: fit.t_test({"1 ~ phi": design.get("scores", EVEN)[1]})[
+        "pvalue"
+    ].iloc[0],
 }
 
 

@@ -148,7 +148,9 @@ def _without_slopes(problem: Problem[StereotypeKernel], maxiter: int) -> Optimum
     return replace(optimum, flat=restrictions(space, held).T)
 
 
-def _runs_away(problem: Problem[StereotypeKernel], directions: Directions, optimum: Optimum) -> bool:
+def _runs_away(
+    problem: Problem[StereotypeKernel], directions: Directions, optimum: Optimum
+) -> bool:
     """Far enough out, the likelihood is level to the last digit, and the search stops."""
     point = _Point.of(problem.kernel, optimum.theta)
     if np.abs(point.scores).max() > LARGEST_SCORE:

@@ -139,10 +139,6 @@ class StereotypeSpec(ScoredSpec):
     def null_space(self) -> Subspace:
         return self.without_terms(set(self.terms))
 
-    @property
-    def is_identified_without_terms(self) -> bool:
-        return False
-
     def lr_pvalue(
         self,
         found: tuple[float, int],
@@ -155,16 +151,15 @@ class StereotypeSpec(ScoredSpec):
         # With one direction of either kind the model is linear; a change of unit is regular too.
         if min(big.shape) <= 1 or big.shape == small.shape:
             return None
-        if not small.shape[1]:
-            pvalue = association.bootstrap_pvalue(
-                found[0], np.empty(0), (0, 0), big.shape, df_denom
-            )
-            return pvalue, f"{_BOOTSTRAP}."
-        if sum(big.shape) - sum(small.shape) != found[1]:  # other constraints are tested too
-            return None
-        roots = association.canonical(self._category_sums, small)[2] / np.sqrt(dispersion)
-        pvalue = association.bootstrap_pvalue(found[0], roots, small.shape, big.shape, df_denom)
-        return pvalue, f"{_BOOTSTRAP}, given the effects that remain."
+        kept, roots, note = (0, 0), np.empty(0), f"{_BOOTSTRAP}."
+        if small.shape[1]:
+            if sum(big.shape) - sum(small.shape) != found[1]:  # other constraints are tested too
+                return None
+            roots = association.canonical(self._category_sums, small)[2] / np.sqrt(dispersion)
+            kept, note = small.shape, f"{_BOOTSTRAP}, given the effects that remain."
+        # Bartlett's factor for canonical correlations keeps the level in small samples.
+        statistic = found[0] * max(1 - (sum(big.shape) + 3) / (2 * self.nobs), 0.0)
+        return association.bootstrap_pvalue(statistic, roots, kept, big.shape, df_denom), note
 
     @property
     def _category_sums(self) -> Array:

@@ -60,7 +60,7 @@ def _weak_ends(estimates: Estimates[StereotypeSpec]) -> str:
     are_fixed = spec.problem.space.fixes(spec.scores(along)[1]).all()
     if are_fixed or not along @ along < 2 * estimates.std_errors(along):
         return ""
-    return f"{_hardly_apart(spec)} So the scores are less certain than their intervals say."
+    return f"{_hardly_apart(spec)} So the intervals of the scores and slopes may be too short."
 
 
 def _hardly_apart(spec: StereotypeSpec) -> str:
