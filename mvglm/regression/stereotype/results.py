@@ -13,6 +13,7 @@ from mvglm.data.labels import label_index
 from mvglm.errors import check_option
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.estimates import Estimates
+from mvglm.inference.profile import Profile
 from mvglm.regression.results import RegressionResults
 from mvglm.regression.stereotype.against_baseline import against_baseline
 from mvglm.regression.stereotype.specification import StereotypeSpec
@@ -28,11 +29,20 @@ if TYPE_CHECKING:
     from mvglm.base.model import Model
 
 
+class _Profile(Profile):
+    def farthest(self, side: int) -> tuple[float, float]:
+        """As a score grows, the likelihood levels off at that of equal first and last scores."""
+        if self.row[: self.estimates.problem.kernel.n_linear].any():
+            return super().farthest(side)
+        return 100 + 3 * abs(self.estimate), side * np.inf
+
+
 class StereotypeResults(RegressionResults):
     """The fit of a stereotype model. It has everything in `RegressionResults` too."""
 
     _spec: StereotypeSpec
     _estimates: Estimates[StereotypeSpec]
+    _profile = _Profile
 
     def __init__(self, model: Model[Any], estimates: Estimates[StereotypeSpec]) -> None:
         super().__init__(model, estimates)

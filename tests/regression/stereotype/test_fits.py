@@ -119,7 +119,9 @@ def test_scores_out_of_order_get_a_note():
 
 def test_ends_that_are_hardly_apart_are_named():
     with pytest.warns(mvglm.IdentificationWarning, match="hardly tell 'a' from 'c'"):
-        assert from_counts([[31, 10, 30], [30, 30, 30], [30, 60, 31]]).fit().converged
+        fit = from_counts([[31, 10, 30], [30, 30, 30], [30, 60, 31]]).fit()
+    assert fit.converged
+    assert np.isinf(fit.conf_int(method="profile", labels="b ~ phi")).any(axis=None)
     with pytest.warns(mvglm.ConvergenceWarning), pytest.warns(mvglm.IdentificationWarning):
         fit = from_counts([[30, 10, 30], [30, 30, 30], [30, 60, 30]]).fit()
     assert np.isinf(fit.params["b ~ phi"])
