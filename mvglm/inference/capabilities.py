@@ -100,6 +100,11 @@ def require(
             )
         if estimates.estimator.refusal and lacking[0] in Need.TESTS | Need.MAXIMUM:
             raise ModelError(f"{what} {estimates.estimator.refusal}")
+        if lacking[0] is Need.CONVERGENCE and estimates.optimum.runaway is not None:
+            raise ModelError(
+                f"{what} needs a fit that has converged, but the data give this one no finite "
+                f"estimates. {estimates.spec.runaway_remedy}"
+            )
         method = estimates.estimator.name
         raise ModelError(_REFUSALS[lacking[0]].format(what=what, instead=instead, method=method))
 
@@ -116,11 +121,18 @@ _SUBJECTS_FOR_WALD = 25  # the same, with sampling weights or Firth's estimates
 _EVENTS_FOR_WALD = 12
 
 
+def lr_holds(estimates: Estimates[Specification], df: int) -> bool:
+    """Whether the likelihood-ratio test of a hypothesis of ``df`` holds its level on this fit."""
+    return has(estimates, Need.SCALED_LR) and estimates.spec.nobs >= max(
+        _SUBJECTS_FOR_LR * df, estimates.spec.fewest_for_lr
+    )
+
+
 def default_test(estimates: Estimates[Specification], df: int) -> str:
     """The kind of test that holds its level on this fit, for a hypothesis of ``df``."""
     spec = estimates.spec
     if has(estimates, Need.SCALED_LR):
-        usual, holds = "lr", spec.nobs >= max(_SUBJECTS_FOR_LR * df, spec.fewest_for_lr)
+        usual, holds = "lr", lr_holds(estimates, df)
     else:
         usual, holds = "wald", _suits_wald(estimates, df)
     can_score = spec.is_identified_without_terms and has(estimates, Need.SCORE | Need.CONVERGENCE)
