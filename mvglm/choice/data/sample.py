@@ -143,8 +143,7 @@ class ChoiceSample(Sample):
                 f"Every choice set has a missing value ({self.missing_counts.by_column}). If an "
                 "alternative was not available, delete its row."
             )
-        sets = self._weighted(sets.keep(complete))
-        sets = self._by_rank(sets) if ranked else self._by_choice(sets)
+        sets = self.as_observed(sets.keep(complete))
         if (sets.sizes == 1).all():
             raise DataError(
                 f"Every set of {listing(self.case)} has one row, so nothing was chosen over "
@@ -164,6 +163,11 @@ class ChoiceSample(Sample):
         if self.offset:
             numeric_column(sets.table, self.offset, "offsets")
         self.totals = SetTotals.of(sets, int((~complete).sum()))
+
+    def as_observed(self, sets: Sets) -> Sets:
+        """Complete sets with their weights, and the chosen or best row of each first."""
+        sets = self._weighted(sets)
+        return self._by_rank(sets) if self.ranked else self._by_choice(sets)
 
     def _recall_sets(self) -> None:
         stored = self.learnt["sets"]
