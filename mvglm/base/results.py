@@ -14,8 +14,9 @@ import pandas as pd
 
 from mvglm.base.functions import Functions
 from mvglm.base.paper_tables import TableColumn
+from mvglm.data.groups import Groups
 from mvglm.data.labels import column_names, label_index
-from mvglm.errors import DataError, ModelError, check_option
+from mvglm.errors import DataError, ModelError, check_option, refuse_unknown
 from mvglm.inference import hypotheses, iia, named_tests, terms
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.cautions import Separation, cautions_of_fit, find_separation
@@ -35,6 +36,11 @@ from mvglm.report.tables import HypothesisTest, ResultTable
 from mvglm.storage import archive, restore
 from mvglm.storage.state import for_file, for_pickle, of_imputations
 from mvglm.storage.values import Foreign
+from mvglm.validation.forecasts import Forecasts, check_new_data
+from mvglm.validation.influence import Deletions, Influence, check_deletions
+from mvglm.validation.optimism import by_resampling, check_refits
+from mvglm.validation.scores import on_new_data
+from mvglm.validation.trial import Trial, clusters_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -56,6 +62,8 @@ class Results(Printable):
     _comparison: ClassVar[type[Comparison[Any]]]
     _profile: ClassVar[type[Profile]] = Profile
     _pooled_fits: tuple[Self, ...] = ()
+    # If its rows or sets are not the units of its fit: what it is, and the model to check instead.
+    _dependence: ClassVar[tuple[str, str] | None] = None
 
     def __init__(self, model: Model[Any], estimates: Estimates[Specification]) -> None:
         self.model, self._estimates, self._spec = model, estimates, estimates.spec
@@ -525,6 +533,127 @@ class Results(Printable):
     ) -> ResultTable:
         """`mvglm.compare`, for fits of which this is the first."""
         return comparison_of(fits, by).table(names)
+
+    # Validation
+
+    @abstractmethod
+    def _forecasts(self, newdata: Any, options: dict[str, Any]) -> Forecasts:
+        """The predictions beside the responses, of new data or of the fit's own."""
+
+    @abstractmethod
+    def _trial(self, groups: Groups | None) -> Trial:
+        """The fit's subjects, ready to be resampled."""
+
+    @abstractmethod
+    def _deletions(self, by: str | None) -> Deletions:
+        """What each row, pattern or set adds to the fit."""
+
+    def validate(
+        self,
+        newdata: Any = None,
+        *,
+        method: str | None = None,
+        repeats: int | None = None,
+        folds: int | None = None,
+        groups: Any = None,
+        rng: Any = 0,
+        progress: bool = True,
+        **options: Any,
+    ) -> ResultTable:
+        """How well the fit predicts subjects that it has not seen.
+
+        Parameters
+        ----------
+        newdata : DataFrame, optional
+            Other subjects, with their responses and any columns of weights. Without them, the
+            model is fitted again to resamples of its own.
+        method : {"bootstrap", "cv"}, optional
+            Efron and Harrell's bootstrap of the optimism, which is the default unless ``folds``
+            is given, or cross-validation.
+        repeats : int, optional
+            By default 200 bootstrap samples, or 5 cross-validations.
+        folds : int, optional
+            Of a cross-validation; by default 10.
+        groups : str, Series or array, optional
+            Ids of clusters that stay whole; by default the fit's own clusters or PSUs.
+        rng : int or Generator
+            The seed of the resamples.
+        progress : bool
+            Show a bar if the refits take long.
+        **options
+            For new data, those of `predict`: ``offset`` and ``conditional``, or ``like``.
+
+        Returns
+        -------
+        ResultTable
+            A DataFrame with the rows ``log_loss``, ``brier`` or for an ordinal model ``rps``,
+            ``concordance`` and ``calibration_slope``. Its columns are ``apparent optimism
+            corrected mc_error``, or for new data ``estimate``.
+        """
+        plan = {"method": method, "repeats": repeats, "folds": folds, "groups": groups}
+        if newdata is not None:
+            check_new_data(newdata, plan)
+            return on_new_data(self._forecasts(newdata, options))
+        refuse_unknown("validate() without new data", options, [*plan, "rng", "progress"])
+        check_refits(self._estimates, self._dependence)
+        trial = self._trial(clusters_of(self._estimates, groups))
+        return by_resampling(self._estimates, trial, method, repeats, folds, rng, progress)
+
+    def plot_calibration(
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        *,
+        categories: Any = None,
+        bins: int = 10,
+        alpha: float = 0.05,
+        ax: Axes | Sequence[Axes] | None = None,
+        **options: Any,
+    ) -> Figure:
+        """Plot observed proportions against predicted probabilities, in groups of similar ones.
+
+        Parameters
+        ----------
+        newdata : DataFrame, optional
+            As in `validate`. The fit's own data, which are the default, cannot show overfitting.
+        which : {"prob", "cumulative"}
+            P(Y = j), or for an ordinal model P(Y ≤ j).
+        categories : label or list of labels, optional
+            Only these. By default all, or 12 of them if there are more.
+        bins : int
+            How many groups, if there are ten subjects for each.
+        alpha : float
+            One minus the level of the intervals.
+        ax : Axes or list of Axes, optional
+            One for each category, or a single one for all.
+        **options
+            As in `validate`.
+
+        Returns
+        -------
+        Figure
+        """
+        from mvglm.validation.plots import plot_calibration
+
+        forecasts = self._forecasts(newdata, options)
+        return plot_calibration(forecasts, newdata is None, which, categories, bins, alpha, ax)
+
+    def get_influence(self, by: str | None = None) -> Influence:
+        """Leverage, Cook's distance and DFBETAS: what each part of the data does to the fit.
+
+        Parameters
+        ----------
+        by : {"row", "pattern", "set"}, optional
+            What is left out: of a regression a row, which is the default, or all subjects with
+            the same covariates; of a choice model, a set.
+
+        Returns
+        -------
+        Influence
+            With ``summary_frame`` and ``plot``.
+        """
+        check_deletions(self._estimates, self._dependence)
+        return Influence(self._estimates, self._deletions(by))
 
     # Showing and storing
 

@@ -22,7 +22,7 @@ from mvglm.base.frames import (
 )
 from mvglm.base.margins import Effects, Margins, Request
 from mvglm.base.results import Results
-from mvglm.choice import effects, odds, welfare
+from mvglm.choice import effects, odds, validation, welfare
 from mvglm.choice.comparison import ChoiceComparison, test_against_logit
 from mvglm.choice.marginal_utility import MarginalUtility
 from mvglm.choice.predictor import (
@@ -36,9 +36,10 @@ from mvglm.choice.predictor import (
 )
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.choice.summary import choice_summary
+from mvglm.data.groups import Groups
 from mvglm.data.labels import column_names
 from mvglm.data.source import FrameSource
-from mvglm.errors import ModelError, check_option, issue
+from mvglm.errors import ModelError, check_option, issue, refuse_unknown
 from mvglm.inference.averages import Population, read_settings
 from mvglm.inference.capabilities import Need, require
 from mvglm.inference.estimates import Estimates
@@ -52,6 +53,9 @@ from mvglm.inference.predictor import (
 from mvglm.inference.quantities import PROBABILITIES, Quantity
 from mvglm.report.document import Part, Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.validation.forecasts import Forecasts
+from mvglm.validation.influence import Deletions
+from mvglm.validation.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -527,6 +531,18 @@ class ChoiceResults(Results):
         cells = np.ravel_multi_index((sets.alt[sets.starts], most_probable(sets, p)), (size, size))
         counts = np.bincount(cells, sets.weights, size * size)
         return classification(counts.reshape(size, size), market.labels)
+
+    def _forecasts(self, newdata: Any, options: dict[str, Any]) -> Forecasts:
+        refuse_unknown("A choice model's validation", options, ["like"])
+        with self._predictor("Predictions for {}") as predictor:
+            return validation.forecasts(predictor, newdata, options.get("like"))
+
+    def _trial(self, groups: Groups | None) -> Trial:
+        return validation.trial(self._spec, groups)
+
+    def _deletions(self, by: str | None) -> Deletions:
+        check_option("by", by or "set", ["set"])
+        return validation.deletions(self._estimates)
 
     # Showing
 

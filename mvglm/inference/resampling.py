@@ -1,8 +1,52 @@
-"""Folds of subjects, as weights of the units that hold them."""
+"""Resamples of subjects, as weights of the units that hold them, and refits under those."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from mvglm.arrays import Array, sums_by
+from mvglm.core.kernel import Block
+from mvglm.core.maximise import MAXITER, maximise
+from mvglm.core.parts import Parts
+from mvglm.core.problem import Optimum
+from mvglm.inference.estimator import Estimator
+from mvglm.inference.specification import Specification
+
+
+def refit(
+    spec: Specification,
+    estimator: Estimator[Any],
+    start: Array,
+    blocks: Parts[Block],
+    maxiter: int = MAXITER,
+) -> Optimum:
+    """The estimates from other blocks of the model's kernel, sought near ``start`` alone."""
+    problem = replace(spec.problem, blocks=blocks, starts=(start,), restarts=None, shortcut=None)
+    if estimator.maximises_likelihood:
+        return maximise(problem.with_weights_over(spec.mean_weight), maxiter)
+    return estimator.estimate(spec.with_problem(problem), (), maxiter, False)
+
+
+def reweighted(blocks: Parts[Block], ratios: Array) -> Parts[Block]:
+    """With each unit's weight times the ratio that its code in ``clusters`` picks."""
+    return blocks.expand(partial(_reweighted, ratios))
+
+
+def _reweighted(ratios: Array, block: Block) -> list[Block]:
+    """Without the units that weigh nothing, or they would hide a separation."""
+    own = ratios[block.clusters]
+    block = replace(block, weights=block.weights * own)
+    return [block] if own.all() else list(filter(len, [block.take(np.flatnonzero(own))]))
+
+
+def bootstrap_ratios(counts: Array, clusters: Array | None, rng: np.random.Generator) -> Array:
+    """What multiplies each unit's weight, if subjects or clusters are drawn with replacement."""
+    if clusters is not None:
+        return bootstrap_ratios(np.ones(clusters.max() + 1), None, rng)[clusters]
+    shares, size = counts / counts.sum(), max(round(counts.sum()), 1)
+    return rng.multinomial(size, shares) / (size * shares)
 
 
 def fold_weights(

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from mvglm.arrays import Array
-from mvglm.core.kernel import Block
-from mvglm.core.maximise import MAXITER, maximise
 from mvglm.core.problem import Optimum
 from mvglm.data.survey import Replicates, Stratified
 from mvglm.data.survey_design import METHODS
 from mvglm.errors import Caution, ModelError, counted, listing
 from mvglm.inference.estimator import Estimator
+from mvglm.inference.resampling import refit, reweighted
 from mvglm.inference.sandwich import score_pieces, score_totals, unseen_variance
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import VARIANCES, Covariance, Variance
@@ -157,17 +155,11 @@ class Replicated(DesignBased):
     ) -> list[Optimum]:
         survey = spec.survey
         assert isinstance(survey, Replicates)
-        blocks, fits = spec.clustered_blocks(survey.units), []
-        for ratios in progress_bar(survey.ratios, "Fitting replicates", True):
-            own = blocks.expand(partial(_reweighted, ratios))
-            problem = replace(
-                spec.problem, blocks=own, starts=(optimum.theta,), restarts=None, shortcut=None
-            )
-            if estimator.maximises_likelihood:
-                fits.append(maximise(problem.with_weights_over(spec.mean_weight)))
-            else:
-                fits.append(estimator.estimate(spec.with_problem(problem), (), MAXITER, False))
-        return fits
+        blocks = spec.clustered_blocks(survey.units)
+        return [
+            refit(spec, estimator, optimum.theta, reweighted(blocks, ratios))
+            for ratios in progress_bar(survey.ratios, "Fitting replicates", True)
+        ]
 
     def _spread(self, spec: Specification, optimum: Optimum, fits: list[Optimum]) -> Array:
         survey, determined = spec.survey, optimum.basis @ np.linalg.pinv(optimum.basis)
@@ -215,13 +207,6 @@ class Replicated(DesignBased):
             "categories or levels, or in a regression use fit(method='firth')."
         )
         return [Caution("SeparationWarning", message)]
-
-
-def _reweighted(ratios: Array, block: Block) -> list[Block]:
-    """Without the units that weigh nothing, or they would hide a separation."""
-    own = ratios[block.clusters]
-    block = replace(block, weights=block.weights * own)
-    return [block] if own.all() else list(filter(len, [block.take(np.flatnonzero(own))]))
 
 
 VARIANCES.update({Linearized.name: Linearized, Replicated.name: Replicated})

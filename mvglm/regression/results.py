@@ -12,8 +12,9 @@ import pandas as pd
 from mvglm.base.frames import Prediction
 from mvglm.base.margins import Effects, Margins, Request
 from mvglm.base.results import Results
+from mvglm.data.groups import Groups
 from mvglm.data.labels import column_names
-from mvglm.errors import ModelError, is_whole
+from mvglm.errors import ModelError, is_whole, refuse_unknown
 from mvglm.inference.averages import read_settings
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.draws import PROBIT_DRAWS
@@ -22,7 +23,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Wanted
 from mvglm.inference.quantities import Quantity
 from mvglm.inference.standardized import standardized
-from mvglm.regression import odds, predictions
+from mvglm.regression import odds, predictions, validation
 from mvglm.regression.checks import goodness, grouped, parallel
 from mvglm.regression.checks.goodness import GoodnessOfFit
 from mvglm.regression.checks.merging import merging_tests
@@ -35,6 +36,9 @@ from mvglm.regression.specification import RegressionSpec
 from mvglm.regression.summary import fitted_equations, regression_summary
 from mvglm.report.document import Summary
 from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.validation.forecasts import Forecasts
+from mvglm.validation.influence import Deletions
+from mvglm.validation.trial import Trial
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -573,6 +577,18 @@ class RegressionResults(Results):
             Subjects, with observed categories in the rows and predicted ones in the columns.
         """
         return Observations(self._estimates, "pred_table()").classification_table()
+
+    def _forecasts(self, newdata: Any, options: dict[str, Any]) -> Forecasts:
+        refuse_unknown("A regression's validation", options, ["offset", "conditional"])
+        newdata = self.model._as_data(newdata)
+        estimates = self._given(options.get("conditional", False), newdata, errors=False)
+        return validation.forecasts(estimates, newdata, options.get("offset"))
+
+    def _trial(self, groups: Groups | None) -> Trial:
+        return validation.trial(self._spec, groups)
+
+    def _deletions(self, by: str | None) -> Deletions:
+        return validation.deletions(self._estimates, by or "row")
 
     # Showing
 

@@ -44,6 +44,7 @@ class MixedResults(ChoiceResults):
     _spec: MixedSpec
     _estimates: Estimates[MixedSpec]
     _profile = MixedProfile
+    _dependence = "a mixed logit", "the ConditionalLogit, with cov_type='cluster' for a panel"
 
     def __init__(self, model: Model[Any], estimates: Estimates[MixedSpec]) -> None:
         super().__init__(model, estimates)

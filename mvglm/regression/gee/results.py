@@ -35,6 +35,8 @@ class GeeResults(RegressionResults):
     terms are by default Wald tests with a jackknife covariance; ``test="wald"`` uses the sandwich.
     """
 
+    _dependence = "a fit by GEE", "the model's fit() with cov_type='cluster'"
+
     def __init__(self, model: Any, estimates: Estimates[RegressionSpec]) -> None:
         # A saved fit knows its variance only as "cluster", and its root only through `learnt`.
         super().__init__(model, replace(estimates, variance=GeeSandwich(estimates.variance.groups)))

@@ -43,6 +43,7 @@ class RandomEffectsResults(RegressionResults):
     _spec: RandomSpec
     _estimates: Estimates[RandomSpec]
     _profile = SpreadProfile
+    _dependence = "random effects", "the model without them, fitted with cov_type='cluster'"
 
     def __init__(self, model: Model[Any], estimates: Estimates[RandomSpec]) -> None:
         super().__init__(model, estimates)
