@@ -108,11 +108,19 @@ def trial(spec: ChoiceSpec, groups: Groups | None) -> Trial:
         return _of_market(spec, market, p)
 
     def indifferent() -> list[Block]:
-        return [pair for block in blocks.pieces for pair in _even_pairs(block)]
+        # Pairs take far less memory, but bound the probabilities of a logit alone.
+        even = _even_pairs if spec.is_logit else _even_sets
+        return [one for block in blocks.pieces for one in even(block)]
 
     # An alternative that nobody chose may still have been ranked above another.
     needs_each = bool(len(spec.encoder.columns.constants)) and not sample.ranked
     return Trial(pool, groups, blocks, forecast, indifferent, needs_each)
+
+
+def _even_sets(block: SetBlock) -> Iterator[SetBlock]:
+    """The sets, with each alternative chosen as often."""
+    block = replace(block, weights=block.weights / len(block.alt))
+    return map(block.choosing, range(len(block.alt)))
 
 
 def _even_pairs(block: SetBlock) -> Iterator[SetBlock]:
@@ -124,9 +132,9 @@ def _even_pairs(block: SetBlock) -> Iterator[SetBlock]:
             x=block.x[:, places, sets],
             alt=block.alt[places, sets],
             offset=None if block.offset is None else block.offset[places, sets],
-            weights=block.weights[sets] / (2 * others),
+            weights=block.weights[sets] / others,
         )
-        yield from (pairs, pairs.choosing(1))
+        yield from _even_sets(pairs)
 
 
 def deletions(estimates: Estimates[ChoiceSpec]) -> Deletions:

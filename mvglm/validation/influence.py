@@ -55,7 +55,8 @@ def check_deletions(estimates: Estimates[Any], dependence: tuple[str, str] | Non
             f"{what} takes the rows or sets as independent, and is not offered for "
             f"{dependence[0]}. Call it on {dependence[1]}."
         )
-    require(estimates, Need.MAXIMUM | Need.ROWS, what, "Fit again without the rows in doubt.")
+    require(estimates, Need.ROWS, what, "")
+    require(estimates, Need.MAXIMUM, what, "Fit again without the rows in doubt.")
 
 
 class Influence(Printable):

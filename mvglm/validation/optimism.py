@@ -203,12 +203,15 @@ def by_resampling(
             bar.total = repeats * folds
             found = [_cross_validation(refits, folds, rng, bar) for _ in range(repeats)]
         title = "Validation by cross-validation"
-        how = f"{counted(repeats, 'random division')} of {drawn} into {folds:,} folds."
+        how = (
+            f"{counted(repeats, 'random division')} of {drawn} into {folds:,} folds. In a small "
+            "sample this understates the calibration slope, which the bootstrap does not."
+        )
     else:
         steps = progress_bar(range(repeats), "Bootstrapping", progress)
         found = [_bootstrap(refits, apparent, rng) for _ in steps]
         title, how = "Validation by the bootstrap", f"{counted(repeats, 'resample')} of {drawn}."
-    each = np.ma.masked_invalid(found)
+    each = np.ma.masked_invalid(np.where(np.isnan(apparent), np.nan, found))
     corrected = each.mean(axis=0).filled(np.nan)
     columns = {
         "apparent": apparent,

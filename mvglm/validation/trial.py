@@ -31,7 +31,8 @@ class Pool:
     @classmethod
     def of(cls, hashes: Array, counts: Array, weights: Array, clusters: Array | None) -> Self:
         """``hashes`` stand for each unit's covariates and response."""
-        each = (weights / counts).astype(np.float32)  # without the rounding of the division
+        each = weights / counts
+        each = (each / each.max()).astype(np.float32)  # without their unit, or any rounding
         keys = row_hashes(Table({"each": each}, len(each)), ["each"], hashes)
         if clusters is not None:  # numbered by what they hold
             clusters = np.unique(clusters, return_inverse=True)[1]

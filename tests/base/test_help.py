@@ -16,6 +16,7 @@ from mvglm.inference.integration import Integration
 from mvglm.regression.checks.goodness import GoodnessOfFit
 from mvglm.report.document import Summary, Table
 from mvglm.sklearn import GLMClassifier
+from mvglm.validation.influence import Influence
 
 EXPORTED = [getattr(mvglm, name) for name in mvglm.__all__]
 MODELS = [one for one in EXPORTED if inspect.isclass(one) and issubclass(one, Model)]
@@ -27,6 +28,7 @@ RETURNED = [
     PredictiveCheck,
     Elasticities,
     Prediction,
+    Influence,
     Integration,
     GoodnessOfFit,
     Summary,
