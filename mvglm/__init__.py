@@ -14,8 +14,10 @@ from mvglm.choice.model import ConditionalLogit, RankOrderedLogit
 from mvglm.choice.results import ChoiceResults
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.errors import DataError, ModelError
+from mvglm.penalised.results import PenalisedResults
 from mvglm.probit.model import ConditionalProbit, MultinomialProbit
 from mvglm.probit.results import ProbitResults
+from mvglm.regression.continuous.results import ContinuousResults
 from mvglm.regression.data.tables import table_to_long
 from mvglm.regression.gee.results import GeeResults
 from mvglm.regression.logit_models import (
@@ -47,6 +49,7 @@ __all__ = [
     "ConditionalLogit",
     "ConditionalProbit",
     "ContinuationRatio",
+    "ContinuousResults",
     "ConvergenceWarning",
     "Cumulative",
     "DataError",
@@ -59,6 +62,7 @@ __all__ = [
     "MultinomialProbit",
     "NestedLogit",
     "OrderedGEV",
+    "PenalisedResults",
     "ProbitResults",
     "RandomEffectsResults",
     "RankOrderedLogit",

@@ -106,7 +106,8 @@ class Matrix(ResultTable):
 
     def _document(self) -> Summary:
         errors = self.std_err.rename_axis(self._error_heading)
-        return Summary(self.title, [grid_of(self), grid_of(errors), *paragraphs(*self.notes)])
+        shown = [self] if errors.isna().all(axis=None) else [self, errors]
+        return Summary(self.title, [*map(grid_of, shown), *paragraphs(*self.notes)])
 
 
 class Elasticities(Matrix):

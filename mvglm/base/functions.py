@@ -74,6 +74,8 @@ class Functions(Printable):
                 f"{what} needs p-values, and a Bayesian fit has none. For the probability of a "
                 "hypothesis, count the rows of .draws in which it holds."
             )
+        if self._covariance.is_absent:
+            raise ModelError(f"{what} needs standard errors, and a penalised fit has none.")
         if self._scale.link == "logit":
             raise ModelError(f"{what} is for contrasts. Call contrast() first.")
 
@@ -161,7 +163,7 @@ class Functions(Printable):
         frame = frame.drop(columns=[name for name in self._keys if name != view.get("stub")])
         if "group" in view:
             frame[""], view["group"] = view["group"], [""]
-        intervals = f"{100 * (1 - alpha):g}%{_SCALES[self._scale.link]}"
+        intervals = self._covariance.intervals(alpha, _SCALES[self._scale.link])
         if self._covariance.draws is not None:
             intervals = credible_note(
                 alpha, GEOMETRIC_MEANS if self._scale.link == "log" else MEANS
@@ -172,6 +174,7 @@ class Functions(Printable):
             " ".join(filter(None, [*self._notes, intervals])),
             self._covariance.note,
             f"The p-values have Holm's adjustment for {len(frame):,} tests." if adjust else "",
+            hide=self._covariance.blank,
             **view,
         )._document()
 

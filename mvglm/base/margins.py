@@ -153,7 +153,9 @@ class Margins(Functions):
 
         frame, x = self.summary_frame(alpha or 0.05), None if x is None else self._key(x, "x")
         picture = margins.Picture(frame, list(self._keys), self._outcome, self._scale.link)
-        return picture.draw(x, scale, alpha, self._notes, ax)
+        return picture.draw(
+            x, scale, None if self._covariance.is_absent else alpha, self._notes, ax
+        )
 
 
 class Effects(Margins):

@@ -127,8 +127,8 @@ class Model(ABC, Generic[R]):
         Returns
         -------
         Results
-            `RegressionResults`, `RandomEffectsResults`, `ChoiceResults`, `MixedResults` or
-            `ProbitResults`.
+            `RegressionResults`, `RandomEffectsResults`, `StereotypeResults`, `ContinuousResults`,
+            `ChoiceResults`, `MixedResults` or `ProbitResults`.
         """
         return self._fit(
             self._spec, method, cov_type, cov_kwds, start_params, maxiter, bool(progress and disp)

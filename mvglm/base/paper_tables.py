@@ -38,8 +38,8 @@ class TableColumn:
         fit = self.fit
         table = fit.tidy().reindex(columns=["estimate", "std_err", "z", "pvalue"])
         table = table.set_axis(["b", "se", "t", "p"], axis=1).set_axis(fit.params.index)
-        table[["ci95l", "ci95u"]] = fit.conf_int(0.05)
-        table[["ci90l", "ci90u"]] = fit.conf_int(0.10)
+        table[["ci95l", "ci95u"]] = fit.tidy(0.05)[["lower", "upper"]].to_numpy()
+        table[["ci90l", "ci90u"]] = fit.tidy(0.10)[["lower", "upper"]].to_numpy()
         for name in table.columns.drop(["t", "p"]):
             table[name] = pd.Series(map(_InUnits, table[name]), table.index, dtype=object)
         return table

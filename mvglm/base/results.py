@@ -81,6 +81,10 @@ class Results(Printable):
         require(self._estimates, Need.TESTS, what)
         return self._estimates
 
+    def _with_errors(self, what: str) -> Estimates[Any]:
+        require(self._estimates, Need.COVARIANCE, what)
+        return self._estimates
+
     def _wald(self, alpha: float = 0.05) -> dict[str, Any]:
         return self._estimates.parameter_columns(alpha)
 
@@ -92,7 +96,7 @@ class Results(Printable):
     @property
     def bse(self) -> pd.Series:
         """The standard errors."""
-        return self._series(self._estimates.public[1])
+        return self._series(self._with_errors("bse").public[1])
 
     @property
     def tvalues(self) -> pd.Series:
@@ -116,7 +120,7 @@ class Results(Printable):
 
     @property
     def method(self) -> str:
-        """``"ml"``, ``"firth"``, ``"gee"``, ``"bayes"`` or ``"pooled"``."""
+        """``"ml"``, ``"firth"``, ``"gee"``, ``"bayes"``, ``"regularized"`` or ``"pooled"``."""
         return self._estimates.estimator.name
 
     @property
@@ -138,7 +142,7 @@ class Results(Printable):
     @property
     def df(self) -> pd.Series:
         """Each parameter's degrees of freedom; for a pooled fit, Barnard and Rubin's."""
-        return self._series(self._estimates.covariance.df_of(self._estimates.jacobian))
+        return self._series(self._with_errors("df").covariance.df_of(self._estimates.jacobian))
 
     @property
     def design_effects(self) -> pd.Series:
@@ -202,7 +206,7 @@ class Results(Printable):
         DataFrame
             A row and a column for each parameter.
         """
-        return self._estimates.public_covariance()
+        return self._with_errors("cov_params()").public_covariance()
 
     def conf_int(
         self,
@@ -232,6 +236,7 @@ class Results(Printable):
             The lower limit in column 0 and the upper in column 1, as in statsmodels.
         """
         check_option("method", method, ("wald", "profile"))
+        self._with_errors("conf_int()")
         if method == "profile":
             self._for_tests("A profile interval")
         parameters = self._spec.parameters
@@ -279,6 +284,8 @@ class Results(Printable):
         check_option("what", what, ("estimate", "std_err", "z", "pvalue"))
         if what in ("z", "pvalue"):
             self._for_tests(f"coef_table({what!r})")
+        elif what == "std_err":
+            self._with_errors("coef_table('std_err')")
         names, equations = self._spec.parameters.names, self._spec.equations
         named = [name.equation for name in names if name.equation is not None]
         rows = list(dict.fromkeys([*equations, *named]))
@@ -398,7 +405,7 @@ class Results(Printable):
         ResultTable
             A row for each combination: ``estimate std_err z pvalue lower upper``.
         """
-        return hypotheses.z_tests(self._estimates, hypothesis, alpha)
+        return hypotheses.z_tests(self._with_errors("t_test()"), hypothesis, alpha)
 
     def delta_method(self, function: Callable[[pd.Series], Any]) -> Functions:
         """Estimate any smooth function of the parameters, with a standard error.

@@ -18,8 +18,9 @@ from mvglm.inference.draws import posterior_columns
 from mvglm.inference.parameters import Parameters
 from mvglm.inference.specification import Meaning
 from mvglm.integrate.normal import log_density
+from mvglm.report.digits import level
 from mvglm.report.plots.canvas import MAX_PANELS, Canvas, name_ticks
-from mvglm.report.plots.style import GREY, INK, LITERAL, level, looks, wrapped
+from mvglm.report.plots.style import GREY, INK, LITERAL, looks, wrapped
 
 _DEFAULT_PANELS = 24
 

@@ -42,7 +42,7 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> ResultTable
     means = predictor.totals(market, weights / weights.sum())
     contested = ((weights > 0) & (sets.sizes > 1))[sets.set_of_row]
     certain = np.bincount(market.shown[contested], minlength=len(p := means[:, 0])) == 0
-    intervals = f"; {100 * (1 - alpha):g}% intervals."
+    intervals = f". {estimates.covariance.intervals(alpha)}"
     if predictor.draws is None:
         found = np.array([p, complements(p), estimates.std_errors(means[:, 1:])])
         columns = probability_intervals(found, alpha, estimates.covariance.df_of(means[:, 1:]))
@@ -53,7 +53,9 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> ResultTable
     note = f"Over {len(sets):,} sets"
     if len(sets) < len(sets.cases):
         note += f" of {len(sets.cases):,}, the others being incomplete"
-    return ResultTable.of(frame, "Predicted shares", note + intervals)
+    return ResultTable.of(
+        frame, "Predicted shares", note + intervals, hide=estimates.covariance.blank
+    )
 
 
 def _whose(spec: ChoiceSpec, market: Market, target: Target) -> list[tuple[Any, Target]]:

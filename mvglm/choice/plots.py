@@ -17,10 +17,11 @@ from mvglm.inference.distributions import critical_value
 from mvglm.inference.effects import with_level
 from mvglm.inference.predictor import predictions_with_intervals
 from mvglm.inference.variables import Variable
+from mvglm.report.digits import level
 from mvglm.report.plots.binning import bin_sums, panel_values, similar_groups
 from mvglm.report.plots.canvas import Canvas
 from mvglm.report.plots.curves import Chart, Panel, check_panels, draw, read_scale, with_only
-from mvglm.report.plots.style import GREY, level, looks, setting, shown_name
+from mvglm.report.plots.style import GREY, looks, setting, shown_name
 
 _POINTS = 61
 
@@ -37,6 +38,7 @@ def plot_probabilities(
 ) -> Figure:
     """See `ChoiceResults.plot_probabilities`."""
     spec = predictor.spec
+    alpha = None if predictor.estimates.covariance.is_absent else alpha
     if alpha is not None:
         check_alpha(alpha)
     along, across = spec.variables.movable(x), None if by is None else spec.variables.movable(by)

@@ -175,6 +175,7 @@ class ChoiceResults(Results):
         Prediction
             Its ``summary_frame()`` has a row for each case and alternative.
         """
+        self._with_errors("get_prediction(), unlike predict(),")
         market = read_market(self._spec, newdata, like)
         market.check_size()
         outcomes, cases = market.labels.tolist(), pd.DataFrame(index=market.sets.cases)

@@ -129,7 +129,7 @@ def willingness_to_pay(
     names = [one.name for one in above]
     if (draws := estimates.draws) is None:
         frame = interval_frame(estimates, *_ratios(estimates, above, below, units), names, alpha)
-        intervals = f"{100 * (1 - alpha):g}% delta-method intervals."
+        intervals = estimates.covariance.intervals(alpha, " delta-method intervals.")
     else:
         worth = np.concatenate([one.by_draw(estimates, draws) for one in above])
         columns = quotient_columns(-units * worth / below.by_draw(estimates, draws), alpha)
@@ -142,6 +142,7 @@ def willingness_to_pay(
         *averaging_notes(estimates.spec, [*above, below]),
         weak_cost_note(estimates, below, alpha),
         *warn_undetermined(estimates, [*above, below]),
+        hide=estimates.covariance.blank,
     )
 
 
@@ -231,7 +232,7 @@ def surplus_change(
     varies = np.ptp(cost.slopes, axis=0).max() > _ROUNDING * np.abs(cost.slopes).max()
     if predictor.draws is None:
         frame = interval_frame(estimates, value, gradient, ["mean change"], alpha)
-        interval = f"; {100 * (1 - alpha):g}% interval."
+        interval = f". {estimates.covariance.intervals(alpha, ' interval.')}"
     else:
         frame = pd.DataFrame(quotient_columns(gradient, alpha), ["mean change"])
         interval = f". {credible_note(alpha, MEDIANS)}"
@@ -242,6 +243,7 @@ def surplus_change(
         f"Each case has its own marginal utility of money, through {terms}." if varies else "",
         weak_cost_note(estimates, cost, alpha),
         *failures,
+        hide=estimates.covariance.blank,
     )
 
 

@@ -16,7 +16,8 @@ from mvglm.inference.specification import Specification
 class Need(Flag):
     """What a result can need of a fit."""
 
-    TESTS = auto()  # a posterior has none
+    COVARIANCE = auto()  # a penalised fit has none
+    TESTS = auto()  # nor has a posterior
     LIKELIHOOD = auto()
     UNWEIGHTED = auto()  # sampling weights give only a pseudo-likelihood
     INDEPENDENT_ROWS = auto()
@@ -64,6 +65,7 @@ _REFUSALS = {
 
 def _lacking(estimates: Estimates[Specification], needs: Need) -> list[Need]:
     met = {
+        Need.COVARIANCE: not estimates.covariance.is_absent,
         Need.TESTS: not estimates.estimator.refusal,
         Need.LIKELIHOOD: estimates.estimator.has_likelihood,
         Need.FIXED_EFFECTS_ONLY: not estimates.spec.has_random_effects,
@@ -98,7 +100,10 @@ def require(
                 f"{what} needs one data set, and this fit pools several. Its anova(), wald_test() "
                 "and margins() follow Rubin's rules; for the rest, use each of fit.imputations."
             )
-        if estimates.estimator.refusal and lacking[0] in Need.TESTS | Need.MAXIMUM:
+        if (
+            estimates.estimator.refusal
+            and lacking[0] in Need.COVARIANCE | Need.TESTS | Need.MAXIMUM
+        ):
             raise ModelError(f"{what} {estimates.estimator.refusal}")
         if lacking[0] is Need.CONVERGENCE and estimates.optimum.runaway is not None:
             raise ModelError(

@@ -20,7 +20,7 @@ from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
 
 def information_criteria(estimates: Estimates[Specification]) -> tuple[float, float]:
     """AIC and BIC, with n the number of subjects."""
-    require(estimates, Need.LIKELIHOOD | Need.UNWEIGHTED, "AIC or BIC")
+    require(estimates, Need.COVARIANCE | Need.LIKELIHOOD | Need.UNWEIGHTED, "AIC or BIC")
     llf, k = estimates.optimum.llf, estimates.optimum.rank
     return 2 * k - 2 * llf, float(np.log(estimates.spec.nobs) * k - 2 * llf)
 

@@ -272,16 +272,18 @@ def odds_ratio_table(
     evidence = {"pvalue": "pvalue"} if "pvalue" in columns else {"prob_above_1": "prob_above_0"}
     shown = evidence | {"log_odds_ratio": "estimate", "std_err": "std_err"}
     frame = frame.assign(odds_ratio=ratio, lower=lower, upper=upper)
+    blank = estimates.covariance.blank
+    intervals = estimates.covariance.intervals(wanted.alpha, f" {kind} intervals")
     return ResultTable.of(
         frame.assign(**{k: columns[v] for k, v in shown.items()}, odds=[row.odds for row in rows]),
-        f"Odds ratios with {100 * (1 - wanted.alpha):g}% {kind} intervals",
+        "Odds ratios of a penalised fit" if blank else f"Odds ratios with {intervals}",
         f"Each is the factor by which the odds above it are multiplied when {when}.",
         note,
         *notes,
         undefined_note(columns["estimate"]),
         stub="term",
         group=["odds"],
-        hide=["category", "versus", "log_odds_ratio", "std_err"],
+        hide=["category", "versus", "log_odds_ratio", "std_err", *blank],
     )
 
 

@@ -76,6 +76,7 @@ def standardized(
         "Standardized coefficients",
         f"How far {units} moves when a column rises by its sd, which is taken as known. {note}",
         estimates.covariance.note,
+        hide=estimates.covariance.blank,
     )
 
 
@@ -88,7 +89,7 @@ def _by_delta_method(
         size, slopes = spread()
         values, gradients = values / size, (gradients - np.outer(values / size, slopes)) / size
     columns = estimates.wald_columns(*estimates.functions(values, gradients), alpha, gradients)
-    return columns, f"{100 * (1 - alpha):g}% intervals."
+    return columns, estimates.covariance.intervals(alpha)
 
 
 def _by_draw(

@@ -20,6 +20,7 @@ from mvglm.inference.group_level import GroupLevel
 from mvglm.inference.imputations import Imputations
 from mvglm.inference.sandwich import measured_score_variance, unseen_variance
 from mvglm.inference.specification import Specification
+from mvglm.report import digits
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,15 @@ class Covariance:
             )
         df = self.df_inference
         return "" if np.isinf(df) else f"p-values and intervals are from t on {df:,} df."
+
+    def intervals(self, alpha: float, kind: str = " intervals.") -> str:
+        """What a table or plot says of them."""
+        return "A penalised fit has no intervals." if self.is_absent else digits.level(alpha) + kind
+
+    @property
+    def blank(self) -> list[str]:
+        """The columns that a table leaves unprinted."""
+        return ["std_err", "z", "pvalue", "lower", "upper"] if self.is_absent else []
 
     def std_errors(self, gradients: Array) -> Array:
         """The delta method, for gradients (..., k)."""

@@ -122,11 +122,12 @@ def superiority(
         pd.DataFrame(columns, pairs.names),
         f"Probability of the higher latent {spec.response_name}",
         "The chance that a subject of the first group lies above one of the second, if the two "
-        f"are otherwise alike{f' ({setting_in_words(others)})' if others else ''}; "
-        f"{100 * (1 - alpha):g}% intervals.",
+        f"are otherwise alike{f' ({setting_in_words(others)})' if others else ''}. "
+        + estimates.covariance.intervals(alpha),
         "The approximation is the textbook's, expit(difference / sqrt(2))." if logit else "",
         "The two have the same random effects, as one subject would."
         if spec.has_random_effects
         else "",
         undefined_note(difference),
+        hide=estimates.covariance.blank,
     )

@@ -305,6 +305,7 @@ class RegressionResults(Results):
         Prediction
             Its ``summary_frame()`` has a row for each input row and category.
         """
+        self._with_errors("get_prediction(), unlike predict(),")
         newdata = self.model._as_data(newdata)
         intervals = predictions.RowIntervals(self._given(conditional, newdata), newdata, offset)
         intervals.compute(quantity := Quantity.read(which, scores, self._spec.categories))

@@ -66,3 +66,8 @@ def label(value: Any) -> str:
 def share_of_draws(value: float) -> str:
     """A posterior probability, which some thousand draws give to three decimals at best."""
     return "<0.001" if value < 0.001 else ">0.999" if value > 0.999 else f"{value:.3f}"
+
+
+def level(alpha: float) -> str:
+    """``95%``."""
+    return f"{100 * (1 - alpha):g}%"

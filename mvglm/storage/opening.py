@@ -96,7 +96,7 @@ def _opened(state: dict[str, Any], how: Opening) -> Any:
         own = {"association": fit["association"], "groups": groups, "visits": ids.get("visits")}
         estimator = replace(estimator, **own)
     spec = model._spec.constrained(fit["constraints"] and Constraints(**fit["constraints"]))
-    return model._results_of(_estimates(spec, estimator, fit, groups))
+    return model._results_of(_estimates(estimator.specified(spec), estimator, fit, groups))
 
 
 def _own_rows(rows: dict[str, Any]) -> FrameSource:
@@ -137,7 +137,16 @@ def _estimates(
 ) -> Estimates[Specification]:
     """The working parameters of the saving machine need not be those of this one."""
     parameters, position = spec.parameters, {label: i for i, label in enumerate(fit["labels"])}
-    then = fit["to_public"][[position[label] for label in parameters.labels]]
+    order, learnt = [position[label] for label in parameters.labels], Learnt(fit["learnt"])
+    variance = VARIANCES[fit["cov_type"]](groups, **fit["cov_kwds"])
+    if fit["covariance"] is None:
+        optimum = Optimum.from_plain(fit["optimum"]).mapped(
+            parameters.from_public[:, np.argsort(order)]
+        )
+        return Estimates(
+            spec, optimum, Covariance.absent(len(optimum.theta)), estimator, variance, learnt
+        )
+    then = fit["to_public"][order]
     change = np.eye(then.shape[1]) + parameters.from_public @ (then - parameters.to_public)
     optimum = Optimum.from_plain(fit["optimum"]).mapped(change)
     unseen = None if fit["unseen"] is None else change @ fit["unseen"] @ change.T
@@ -146,5 +155,4 @@ def _estimates(
     covariance = Covariance(
         matrix, df, unseen, fit["dispersion"], failed=fit.get("failed", ())
     ).under(spec)
-    variance = VARIANCES[fit["cov_type"]](groups, **fit["cov_kwds"])
-    return Estimates(spec, optimum, covariance, estimator, variance, Learnt(fit["learnt"]))
+    return Estimates(spec, optimum, covariance, estimator, variance, learnt)

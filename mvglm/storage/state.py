@@ -143,17 +143,24 @@ def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
             learn = partial(fingerprint.of_groups, spec.sample.source, spec.sample.columns, ids)
             estimates.learnt.recall(role, learn)
     own = {"association": estimator.association} if isinstance(estimator, OfVisits) else {}
+    optimum, to_public, covariance = (
+        estimates.optimum,
+        spec.parameters.to_public,
+        estimates.covariance,
+    )
+    if absent := covariance.is_absent:  # as such fits are wide, they store no square matrix
+        optimum = optimum.mapped(to_public)
     return own | {
         "method": estimates.estimator.name,
         "labels": list(spec.parameters.labels),
-        "to_public": spec.parameters.to_public,
-        "optimum": estimates.optimum.plain(),
+        "to_public": None if absent else to_public,
+        "optimum": optimum.plain(),
         "cov_type": estimates.variance.name,
-        "covariance": estimates.covariance.matrix,
+        "covariance": None if absent else covariance.matrix,
         "df_inference": estimates.df_inference,
-        "unseen": estimates.covariance.unseen,
-        "failed": list(estimates.covariance.failed),
-        "dispersion": estimates.covariance.dispersion,
+        "unseen": covariance.unseen,
+        "failed": list(covariance.failed),
+        "dispersion": covariance.dispersion,
         "cov_kwds": {k: v for k, v in plain_fields(estimates.variance).items() if k != "groups"},
         "constraints": spec.constraints and plain_fields(spec.constraints),
         **{role: ids and ids.name for role, ids in _ids(estimates).items()},

@@ -10,10 +10,10 @@ from mvglm.arrays import Array
 from mvglm.data.labels import find_labels
 from mvglm.errors import ModelError, check_alpha, check_option, is_whole
 from mvglm.inference.distributions import critical_value
-from mvglm.report.digits import label
+from mvglm.report.digits import label, level
 from mvglm.report.plots.binning import similar_groups
 from mvglm.report.plots.canvas import MAX_PANELS, Canvas, evenly
-from mvglm.report.plots.style import GREY, INK, LITERAL, level, looks, setting, wrapped
+from mvglm.report.plots.style import GREY, INK, LITERAL, looks, setting, wrapped
 from mvglm.validation.forecasts import Forecasts
 
 _USUAL_PANELS = 12

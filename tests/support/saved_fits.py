@@ -89,7 +89,8 @@ def classifier():
     from mvglm.sklearn import GLMClassifier
 
     adults = load("mental_impairment")
-    return GLMClassifier("cumulative").fit(adults[["life_events"]], adults["impairment"])
+    unpenalised = GLMClassifier("cumulative", method="auto")
+    return unpenalised.fit(adults[["life_events"]], adults["impairment"])
 
 
 def transforms():
@@ -165,6 +166,15 @@ LATER_FITS = {
     "gee": lambda: mvglm.Cumulative.from_formula(
         "minutes ~ occasion * treatment", load("insomnia")
     ).fit_gee("patient", "occasion", "category.exch"),
+    "penalised": lambda: mvglm.Cumulative.from_formula(
+        "rating ~ contact + temperature", load("wine"), nonparallel=["contact"]
+    ).fit_regularized(L1_wt=0.5, groups="judge", folds=3),
+    "stereotype": lambda: mvglm.Stereotype.from_formula(
+        "satisfaction ~ influence + contact", load("housing"), freq_weights="count"
+    ).fit(),
+    "continuous": lambda: mvglm.Cumulative.from_formula(
+        "length ~ food", load("alligator_length"), continuous=True
+    ).fit(),
     "two_way": lambda: mvglm.Cumulative.from_formula("rating ~ contact", load("wine")).fit(
         cov_type="cluster", cov_kwds={"groups": ["judge", "bottle"]}
     ),

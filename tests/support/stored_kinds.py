@@ -87,6 +87,10 @@ def posterior(family, formula, frame, **options):
     return family.from_formula(formula, frame, **options).fit_bayes(draws=40), frame
 
 
+def penalised(family, formula, frame, fit, **options):
+    return family.from_formula(formula, frame, **options).fit_regularized(**fit), frame
+
+
 EMPTY_CELL = PEOPLE[(PEOPLE["g"] != "b") | (PEOPLE["y"] != "mild")]
 KINDS = {
     "baseline": partial(regression, BaselineCategory, "y ~ x * g", ref="mild"),
@@ -123,6 +127,21 @@ KINDS = {
     "crossed": partial(regression, AdjacentCategory, "y ~ x + g + (1 | site) + (1 | stage:h)"),
     "gee": partial(gee, Cumulative, "y ~ x + g", "visit", "category.exch"),
     "nominal gee": partial(gee, BaselineCategory, "y ~ x + g", ref="mild"),
+    "stereotype": partial(regression, mvglm.Stereotype, "y ~ x + g"),
+    "continuous": ordinal("z ~ x + g", continuous=True),
+    "penalised": partial(
+        penalised, BaselineCategory, "y ~ x + I(2 * x) + g", PEOPLE, {"folds": 3, "groups": "site"}
+    ),
+    "penalised choices": partial(
+        penalised,
+        mvglm.ConditionalLogit,
+        "chosen ~ gc + ttme",
+        trips(),
+        {"alpha": 0.02, "L1_wt": 1},
+        case="case",
+        alt="alt",
+        chooser="~ hinc",
+    ),
     "conditional": partial(choice, "conditional"),
     "ranked": partial(choice, "ranked"),
     "nested, clusters": partial(choice, "nested", fit=CLUSTERS),

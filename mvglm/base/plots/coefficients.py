@@ -11,7 +11,6 @@ from mvglm.base.plots.scales import Coefficient, coefficients, intervals, meanin
 from mvglm.errors import ModelError, listing
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
-from mvglm.report.plots.style import level
 
 # The logarithm of the largest ratio that an axis is asked to show.
 _LARGEST = 100
@@ -34,7 +33,9 @@ def plot(
         return heatmap(shown, meaning, exponentiate, alpha, ax)
     canvas = IntervalPlot(meaning, exponentiate).forest(shown, ax)
     kind = "Wald" if estimates.draws is None else "credible"
-    return canvas.finish(f"{level(alpha)} {kind} intervals.", meaning.remark)
+    return canvas.finish(
+        estimates.covariance.intervals(alpha, f" {kind} intervals."), meaning.remark
+    )
 
 
 def _too_large(shown: list[Coefficient]) -> list[str]:

@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mvglm.base.plots.scales import Coefficient, axis_label, nonfinite_label
+from mvglm.base.plots.scales import Coefficient, axis_label, intervals, nonfinite_label
 from mvglm.inference.specification import Meaning
-from mvglm.report.digits import number
+from mvglm.report.digits import level, number
 from mvglm.report.plots.canvas import Canvas, name_ticks, ratio_locator
-from mvglm.report.plots.style import INK, level
+from mvglm.report.plots.style import INK
 
 _MOST_LABELLED = 600
 
@@ -64,7 +64,9 @@ def heatmap(
     _label_cells(axes, cells, top, exponentiate, labelled)
     canvas.label("Term", meaning.title or "Equation")
     return canvas.finish(
-        f"Bold: the {level(alpha)} interval excludes {int(exponentiate)}." if labelled else "",
+        f"Bold: the {level(alpha)} interval excludes {int(exponentiate)}."
+        if labelled and np.isfinite(intervals(coefficients)[1:]).any()
+        else "",
         "Grey: no estimate." if np.isnan(values).any() else "",
         meaning.remark,
     )

@@ -9,8 +9,9 @@ from matplotlib.figure import Figure
 
 from mvglm.errors import ModelError, listing
 from mvglm.inference.quantities import Outcome
+from mvglm.report.digits import level
 from mvglm.report.plots.curves import Chart, Panel, check_panels, draw, read_scale
-from mvglm.report.plots.style import level, setting
+from mvglm.report.plots.style import setting
 
 _FEWEST_FOR_CURVES = 4
 

@@ -94,6 +94,7 @@ class MeasurementModel(RegressionModel):
 
     fit_gee = _declining(RegressionModel.fit_gee, f"For dependent rows use {_CLUSTERS}.")
     fit_bayes = _declining(RegressionModel.fit_bayes, "Use fit().")
+    fit_regularized = _declining(RegressionModel.fit_regularized, "Use fit().")
     predict = _declining(RegressionModel.predict, "Use the fit's predict().")
     plot_probabilities = _declining(RegressionModel.plot_probabilities, "Use the fit's.")
 

@@ -89,6 +89,15 @@ class ContinuousResults(Results):
     def _measure(self, which: str, q: Any = None, y: Any = None) -> Measure:
         return Measure.asked(which, q, y, self._spec.sample.response)
 
+    def _forecasts(self, newdata: Any, options: dict[str, Any]) -> NoReturn:
+        raise _for_categories("Scoring the predicted probabilities")
+
+    def _trial(self, groups: Any) -> NoReturn:
+        raise _for_categories("validate()")
+
+    def _deletions(self, by: str | None) -> NoReturn:
+        raise _for_categories("get_influence()")
+
     @property
     def thresholds(self) -> ResultTable:
         """A row for each distinct value but the largest: ``estimate std_err lower upper``.

@@ -25,6 +25,7 @@ from mvglm.regression.plots.observed import Axis, observed_proportions, usual_va
 from mvglm.regression.population import population_of
 from mvglm.regression.predictor import RegressionPredictor, Subjects
 from mvglm.regression.specification import RegressionSpec
+from mvglm.report.digits import level
 from mvglm.report.plots.curves import (
     Chart,
     Observed,
@@ -34,7 +35,7 @@ from mvglm.report.plots.curves import (
     read_scale,
     with_only,
 )
-from mvglm.report.plots.style import level, setting, shown_name
+from mvglm.report.plots.style import setting, shown_name
 
 _POINTS = 201
 _AVERAGED_POINTS = 41  # each is a pass over the rows
@@ -76,7 +77,7 @@ def plot_of(
 ) -> Figure:
     """For any quantity, whose estimates and limits on a grid ``predict`` gives."""
     spec, stacked = estimates.spec, options.kind == "stacked"
-    alpha = None if stacked else options.alpha
+    alpha = None if stacked or estimates.covariance.is_absent else options.alpha
     if alpha is not None:
         check_alpha(alpha)
     if estimates.imputations:  # imputed values were not observed

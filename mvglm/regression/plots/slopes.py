@@ -19,8 +19,8 @@ from mvglm.regression import ratios
 from mvglm.regression.data.cells import Cells
 from mvglm.regression.scale import SCALE
 from mvglm.regression.specification import RegressionSpec
+from mvglm.report.digits import level
 from mvglm.report.plots.canvas import MAX_PANELS
-from mvglm.report.plots.style import level
 
 
 def plot(estimates: Estimates[RegressionSpec], exponentiate: bool, alpha: float, ax: Any) -> Figure:

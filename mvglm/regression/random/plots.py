@@ -8,8 +8,9 @@ from matplotlib.figure import Figure
 
 from mvglm.errors import ModelError
 from mvglm.inference.distributions import critical_value
+from mvglm.report.digits import level
 from mvglm.report.plots.canvas import Canvas, evenly, name_ticks
-from mvglm.report.plots.style import GREY, INK, LITERAL, level, wrapped
+from mvglm.report.plots.style import GREY, INK, LITERAL, wrapped
 
 _MOST_NAMED, _MOST_DRAWN = 40, 500
 

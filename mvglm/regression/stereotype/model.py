@@ -69,6 +69,12 @@ class Stereotype(RegressionModel):
             )
         return super()._estimator(method)
 
+    def _penalised(self) -> NoReturn:
+        raise ModelError(
+            "The stereotype model has no penalised fit, as its predictors are not linear in the "
+            "parameters. Use fit_regularized() of AdjacentCategory or BaselineCategory."
+        )
+
     def _joint(self) -> NoReturn:
         raise ModelError(
             "The stereotype model has no Bayesian fit: its scores would need a prior of their own. "

@@ -61,8 +61,3 @@ def setting(name: str, value: Any) -> str:
     if isinstance(value, float):
         value = f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.5g}"
     return f"{shown_name(name)} = {value}"
-
-
-def level(alpha: float) -> str:
-    """``95%``."""
-    return f"{100 * (1 - alpha):g}%"
