@@ -38,8 +38,14 @@ nav:
       - plots.md
       - saving.md
       - messages.md
-      - scikit-learn.md
       - dask.md
+  - Prediction:
+      - penalties.md
+      - validation.md
+      - scikit-learn.md
+  - More ordinal models:
+      - continuous.md
+      - stereotype.md
   - Repeated responses:
       - random-effects.md
       - gee.md

@@ -1,11 +1,11 @@
-"""Print the benchmarks as Markdown tables. The exit status says whether every goal was met."""
+"""Print the benchmarks as Markdown tables. It fails, with their names, if some miss their goals."""
 
 import argparse
 import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import cluster, growth, samplers, side_by_side
+from benchmarks import cluster, growth, prediction, samplers, side_by_side
 from benchmarks.works import WORKS
 
 OWN = {
@@ -17,7 +17,9 @@ OWN = {
         growth.linearisation,
         growth.margins,
         growth.categories,
+        growth.columns,
         growth.imports,
+        prediction.classifier,
         samplers.bayes,
         cluster.dask,
     )
@@ -31,7 +33,8 @@ if __name__ == "__main__":
     if unknown := set(names) - set(known):
         parser.error(f"no benchmark is called {', '.join(unknown)}")
     works = [name for name in names if name in WORKS]
-    met = [side_by_side.compare(works)] if works else []
+    met = side_by_side.compare(works) if works else {}
     with threadpool_limits(1):
-        met += [OWN[name]() for name in names if name in OWN]
-    sys.exit(not all(met))
+        met |= {name: OWN[name]() for name in names if name in OWN}
+    if missed := [name for name in met if not met[name]]:
+        sys.exit(f"Short of their goals: {', '.join(missed)}")

@@ -11,7 +11,7 @@ import pandas as pd
 import mvglm
 from benchmarks import data
 from benchmarks.contenders import formula
-from benchmarks.timing import print_head, print_row, verdict
+from benchmarks.timing import print_head, print_row
 
 _FILES, _ROWS = 100, 100_000
 _WORKER_BYTES = 600_000_000
@@ -42,6 +42,6 @@ def dask() -> bool:
     print_head("Dask, two workers", "Parquet", "Their memory", "Wall time", "Off the local fit")
     print_row(
         f"Cumulative, {_FILES * _ROWS:,} × 20 × 5", f"{size / 1e9:.2f} GB",
-        f"2 × {_WORKER_BYTES / 1e9:g} GB", f"{seconds:.3g} s", f"{gap:.1e}{verdict(met)}",
+        f"2 × {_WORKER_BYTES / 1e9:g} GB", f"{seconds:.3g} s", f"{gap:.1e}",
     )  # fmt: skip
     return met

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 Contender = Callable[[pd.DataFrame], Any]
+ALPHAS = np.geomspace(0.1, 1e-4, 100)  # as in peers.R
 
 
 def covariates(data: pd.DataFrame, prefix: str = "x") -> list[str]:
@@ -22,11 +23,13 @@ def formula(data: pd.DataFrame) -> str:
     return "y ~ " + " + ".join(covariates(data))
 
 
-def ours(model: str, text: str | None = None, summary: bool = False, **options: Any) -> Contender:
+def ours(
+    model: str, text: str | None = None, summary: bool = False, method: str = "ml", **options: Any
+) -> Contender:
     def run(data: pd.DataFrame) -> float:
         import mvglm
 
-        fit = getattr(mvglm, model).from_formula(text or formula(data), data, **options).fit()
+        fit = getattr(mvglm, model).from_formula(text or formula(data), data, **options).fit(method)
         assert fit.converged
         assert np.isfinite(fit.bse).all()
         if summary:
@@ -94,6 +97,25 @@ def scikit_learn(solver: str, tol: float) -> Contender:
         return lambda: fit.predict_log_proba(x)[np.arange(len(y)), y].sum()
 
     return run
+
+
+def our_lasso(data: pd.DataFrame) -> float:
+    import mvglm
+
+    model = mvglm.BaselineCategory.from_formula(formula(data), data)
+    return model.fit_regularized(ALPHAS, L1_wt=1, folds=None, progress=False).llf
+
+
+def saga(data: pd.DataFrame) -> float:
+    """Along the same path, with warm starts."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.preprocessing import scale
+
+    x, y = scale(data[covariates(data)]), data["y"].to_numpy()
+    fit = LogisticRegression(solver="saga", l1_ratio=1, warm_start=True, max_iter=1000)
+    for alpha in ALPHAS:
+        fit.set_params(C=1 / (alpha * len(y))).fit(x, y)
+    return fit.predict_log_proba(x)[np.arange(len(y)), y].sum()
 
 
 def xlogit_conditional(data: pd.DataFrame) -> float:

@@ -36,6 +36,13 @@ def ordinal(rows: int, columns: int, categories: int, seed: int = 0) -> pd.DataF
     return _frame(x, np.searchsorted(cuts, slopes @ x + rng.logistic(size=rows)))
 
 
+def measurements(rows: int, columns: int) -> pd.DataFrame:
+    """A skewed response without ties, from a proportional-odds model."""
+    rng = np.random.default_rng(11)
+    x = correlated(rng, rows, columns)
+    return _frame(x, np.exp((np.linspace(-0.5, 0.5, columns) @ x + rng.logistic(size=rows)) / 3))
+
+
 def grouped(groups: int, size: int, slope_sd: float = 0.0, item_sd: float = 0.0) -> pd.DataFrame:
     """Five grades on five covariates, with an intercept of sd 1 for each ``id``.
 

@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 import mvglm
 from benchmarks import data
 from benchmarks.contenders import formula, our_gee, ours
-from benchmarks.timing import fastest, print_head, print_row, verdict
+from benchmarks.timing import fastest, print_head, print_row
 from benchmarks.works import FIVE, WORKS
 
 _LARGE_FITS = {
@@ -64,7 +64,7 @@ def _two_core_ratio(call: Callable[[], Any]) -> float:
 
 def floor() -> bool:
     """Each large fit against one pass that forms the information, and on two threads."""
-    print_head("Work", "Fit", "One pass", "Fit / pass", "Memory / design (≤ 3)", "Two-core ratio")
+    print_head("Work", "Fit", "One pass", "Fit / pass", "Memory / design", "Two-core ratio")
     met = True
     for name, family in _LARGE_FITS.items():
         frame = WORKS[name].data()
@@ -72,10 +72,11 @@ def floor() -> bool:
         seconds, fit = fastest(call)
         one_pass = fastest(partial(fit.model.hessian, fit.params))[0]
         memory = _memory_over_design(call, frame)
-        met &= memory <= 3
+        two_cores = _two_core_ratio(call)
+        met &= memory <= 3 and seconds <= 3 * one_pass and (name != "long" or two_cores >= 1.6)
         print_row(
             WORKS[name].title, f"{seconds:.3g} s", f"{one_pass:.3g} s", f"{seconds / one_pass:.1f}",
-            f"{memory:.2f}{verdict(memory <= 3)}", f"{_two_core_ratio(call):.2f}",
+            f"{memory:.2f}", f"{two_cores:.2f}",
         )  # fmt: skip
     return met
 
@@ -101,29 +102,27 @@ def _ten_times(call: Callable[[], Any]) -> None:
 
 def rows() -> bool:
     """Ten times the rows, with 10 covariates and 5 categories; and ten million rows."""
-    print_head("Model", "Call", "100,000 rows", "1,000,000 rows", "Ratio (≤ 12)")
+    print_head("Model", "Call", "100,000 rows", "1,000,000 rows", "Ratio")
     met = True
     for family in (mvglm.BaselineCategory, mvglm.Cumulative):
         for call, (few, many) in _times(family).items():
             ratio = many / few
             met &= ratio <= 12
             times = f"{few:.3g} s", f"{many:.3g} s"
-            print_row(family.__name__, f"`{call}`", *times, f"{ratio:.1f}{verdict(ratio <= 12)}")
-    print_head("10,000,000 × 20 × 5", "Fit", "Memory / design (≤ 3)")
+            print_row(family.__name__, f"`{call}`", *times, f"{ratio:.1f}")
+    print_head("10,000,000 × 20 × 5", "Fit", "Memory / design")
     frame = data.ordinal(10_000_000, 20, 5)
     for family in (mvglm.BaselineCategory, mvglm.Cumulative):
         seconds = fastest(partial(_fit, family, frame))[0]
         memory = _memory_over_design(partial(_fit, family, frame), frame)
         met &= memory <= 3
-        print_row(family.__name__, f"{seconds:.3g} s", f"{memory:.2f}{verdict(memory <= 3)}")
+        print_row(family.__name__, f"{seconds:.3g} s", f"{memory:.2f}")
     return met
 
 
 def groups() -> bool:
     """Ten times the groups, of five rows each."""
-    print_head(
-        "Cumulative, five covariates", "10,000 groups", "100,000 groups", "Ratio (≤ 12)", "Peak MB"
-    )
+    print_head("Cumulative, five covariates", "10,000 groups", "100,000 groups", "Ratio", "Peak MB")
     met = True
     for name, call in {
         "Random intercept": ours("Cumulative", f"{FIVE} + (1 | id)"),
@@ -138,7 +137,7 @@ def groups() -> bool:
             name,
             f"{few:.3g} s",
             f"{many:.3g} s",
-            f"{many / few:.1f}{verdict(many <= 12 * few)}",
+            f"{many / few:.1f}",
             peaks,
         )
     return met
@@ -147,7 +146,7 @@ def groups() -> bool:
 def linearisation() -> bool:
     """What a design adds to the time of the plain fit."""
     print_head(
-        "Cumulative, ten covariates", "PSUs", "Plain fit", "With the design", "Adds (≤ 1 fit)"
+        "Cumulative, ten covariates", "PSUs", "Plain fit", "With the design", "Adds, in fits"
     )
     met = True
     for rows, psu in ((10_000, "psu"), (1_000_000, "psu"), (1_000_000, None)):
@@ -156,7 +155,7 @@ def linearisation() -> bool:
             fastest(partial(ours("Cumulative", design=one), frame))[0] for one in (None, design)
         )
         met &= (adds := designed / plain - 1) <= 1
-        times = f"{plain:.3g} s", f"{designed:.3g} s", f"{adds:.2f}{verdict(adds <= 1)}"
+        times = f"{plain:.3g} s", f"{designed:.3g} s", f"{adds:.2f}"
         print_row(f"{rows:,} rows", "160" if psu else "The rows", *times)
     return met
 
@@ -168,9 +167,27 @@ def categories() -> bool:
         for count in (5, 100)
     )
     met = many <= 2 * few
-    print_head("Cumulative, 100,000 × 20", "5 categories", "100 categories", "Ratio (≤ 2)")
-    print_row("Fit", f"{few:.3g} s", f"{many:.3g} s", f"{many / few:.2f}{verdict(met)}")
+    print_head("Cumulative, 100,000 × 20", "5 categories", "100 categories", "Ratio")
+    print_row("Fit", f"{few:.3g} s", f"{many:.3g} s", f"{many / few:.2f}")
     return met
+
+
+def columns() -> bool:
+    """A factor with many levels, and Firth's estimates for many columns."""
+    print_head("Work", "Fit", "Peak MB")
+    seconds = []
+    works = {
+        f"Cumulative, {rows:,} rows, a factor with {levels:,} levels": partial(
+            _fit, mvglm.Cumulative, data.many_levels(rows, levels)
+        )
+        for rows, levels in ((200_000, 500), (200_000, 2000), (2_000_000, 2000))
+    }
+    firth = ours("BaselineCategory", method="firth")
+    works["Baseline by Firth's method, 358 × 96 × 6"] = partial(firth, data.symptoms())
+    for title, call in works.items():
+        seconds.append(fastest(call)[0])
+        print_row(title, f"{seconds[-1]:.3g} s", f"{_peak_bytes(call) / 1e6:.0f}")
+    return seconds[-1] <= 2
 
 
 def imports() -> bool:
@@ -182,8 +199,8 @@ def imports() -> bool:
     runs = [subprocess.check_output([sys.executable, "-c", code]).split() for _ in range(9)]
     base, own = (min(map(float, column)) for column in zip(*runs, strict=True))
     met = own <= 0.3 * base
-    print_head("Import", "numpy, pandas, patsy, scipy", "mvglm adds", "Share (≤ 30%)")
-    print_row("Time", f"{base:.3g} s", f"{own:.3g} s", f"{own / base:.0%}{verdict(met)}")
+    print_head("Import", "numpy, pandas, patsy, scipy", "mvglm adds", "Share")
+    print_row("Time", f"{base:.3g} s", f"{own:.3g} s", f"{own / base:.0%}")
     return met
 
 
@@ -198,8 +215,8 @@ def margins() -> bool:
         "1,000,000 rows",
         "Factors",
         "Fit",
-        "`get_margeff` (≤ 3 fits)",
-        "`margins` (≤ 3 fits)",
+        "`get_margeff`",
+        "`margins`",
         "Peak MB",
     )
     met = True
@@ -210,6 +227,6 @@ def margins() -> bool:
             ratios = [fastest(call)[0] / seconds for call in calls]
             met &= max(ratios) <= 3
             peak = max(map(_peak_bytes, calls)) / 1e6
-            cells = (f"{ratio:.2f}{verdict(ratio <= 3)}" for ratio in ratios)
+            cells = (f"{ratio:.2f}" for ratio in ratios)
             print_row(family.__name__, str(factors), f"{seconds:.3g} s", *cells, f"{peak:.1f}")
     return met

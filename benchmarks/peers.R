@@ -7,7 +7,7 @@ suppressMessages(library(package, character.only = TRUE))
 
 data <- read.csv(arguments[2])
 if ("y" %in% names(data)) {
-  data$y <- ordered(data$y)
+  if (package != "rms") data$y <- ordered(data$y)
   model <- reformulate(grep("^x", names(data), value = TRUE), "y")
 }
 if ("id" %in% names(data)) data[c("id", "item")] <- lapply(data[c("id", "item")], factor)
@@ -22,6 +22,10 @@ run <- switch(contender,
   survey_replicates = function() svyolr(model, svrepdesign(
     data = data, weights = ~w, repweights = "^rep", type = "Fay", rho = 0.5
   )),
+  rms_continuous = function() orm(model, data = data, y.precision = 15),
+  glmnet_lasso = function() glmnet(
+    as.matrix(data[-1]), as.integer(data$y), "multinomial", lambda = 10^seq(-1, -4, length.out = 100)
+  ),
   VGAM_adjacent = function() vglm(model, acat(parallel = TRUE), data = data),
   VGAM_continuation = function() vglm(model, sratio(parallel = TRUE), data = data),
   mlogit_nested = function() mlogit(
@@ -36,12 +40,12 @@ seconds <- c()
 while (length(seconds) < 3 && sum(seconds) < 5) {
   used <- system.time({
     fit <- run()
-    errors <- sqrt(diag(vcov(fit)))
+    if (package != "glmnet") errors <- sqrt(diag(vcov(fit)))
   })
   seconds <- c(seconds, used[["user.self"]] + used[["sys.self"]])
 }
 # svyolr has no logLik, so that is the weighted mean's, times the rows.
-llf <- if (package != "survey") logLik(fit) else {
+llf <- if (package == "glmnet") -tail(deviance(fit), 1) / 2 else if (package != "survey") logLik(fit) else {
   nrow(data) * weighted.mean(log(fit$fitted.values[cbind(seq_len(nrow(data)), data$y)]), data$w)
 }
 cat(sprintf('{"seconds": %.6f, "llf": %.8f}\n', min(seconds), as.numeric(llf)))

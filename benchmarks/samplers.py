@@ -16,7 +16,7 @@ import pandas as pd
 import mvglm
 from benchmarks import data
 from benchmarks.contenders import covariates, formula
-from benchmarks.timing import NOT_INSTALLED, in_process, print_head, print_row, verdict
+from benchmarks.timing import NOT_INSTALLED, in_process, print_head, print_row
 
 _PROBIT_RATE, _ALLIGATOR_SECONDS = 150, 2
 
@@ -95,7 +95,7 @@ def _print(model: str, sampler: str, run: dict[str, Any] | None, met: bool = Tru
     if run is None:
         print_row(model, sampler, "skipped: not installed", "", "", "")
         return
-    rate = f"{run['ess'] / run['seconds']:,.1f}{verdict(met)}"
+    rate = f"{run['ess'] / run['seconds']:,.1f}"
     print_row(
         model, sampler, f"{run['seconds']:.3g} s", f"{run['ess']:,.0f}", f"{run['rhat']:.3f}", rate
     )

@@ -10,17 +10,17 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.timing import NOT_INSTALLED, fastest, in_process, print_head, print_row, verdict
+from benchmarks.timing import NOT_INSTALLED, fastest, in_process, print_head, print_row
 from benchmarks.works import WORKS, Work
 
 # A likelihood this close to the maximum leaves the estimates within 0.05 standard errors.
 SAME_MAXIMUM = 1e-3
 
 
-def compare(names: list[str]) -> bool:
-    """Print the table; say whether every goal was met."""
-    print_head("Work", "mvglm", "Peer", "Its time", "Ratio", "Goal", "Its llf − ours", "Peak MB")
-    return all([_compare(name, WORKS[name]) for name in names])  # noqa: C419  run them all
+def compare(names: list[str]) -> dict[str, bool]:
+    """Print the table; say of each work whether its goals were met."""
+    print_head("Work", "mvglm", "Peer", "Its time", "Ratio", "Its llf − ours", "Peak MB")
+    return {name: _compare(name, WORKS[name]) for name in names}
 
 
 def _compare(name: str, work: Work) -> bool:
@@ -29,7 +29,7 @@ def _compare(name: str, work: Work) -> bool:
     for number, peer in enumerate(work.peers):
         runs = {way: run for way in range(len(peer.ways)) if (run := _measure(name, number, way))}
         if not runs:
-            print_row(work.title, "", peer.name, "skipped: not installed", "", "", "", "")
+            print_row(work.title, "", peer.name, "skipped: not installed", "", "", "")
             continue
         reached = [way for way in runs if abs(runs[way]["llf"] - first["llf"]) < SAME_MAXIMUM]
         way = min(reached or runs, key=lambda way: runs[way]["seconds"])
@@ -46,8 +46,7 @@ def _compare(name: str, work: Work) -> bool:
             f"{ours['seconds']:.3g} s",
             peer.name,
             f"{best['seconds']:.3g} s",
-            f"{ratio:.3g}×{verdict(ratio >= peer.goal)}",
-            f"{peer.goal:g}×",
+            f"{ratio:.3g}×",
             f"{gap:.2g}"
             + (f" ({peer.inexact})" if peer.inexact else "" if agrees else " **differs**"),
             f"{ours['peak_mb']:.0f} / {best['peak_mb']:.0f}",

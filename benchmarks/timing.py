@@ -55,7 +55,3 @@ def print_head(*names: str) -> None:
     print()
     print_row(*names)
     print("|" + "---|" * len(names))
-
-
-def verdict(met: bool) -> str:
-    return "" if met else " **missed**"

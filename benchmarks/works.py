@@ -99,6 +99,21 @@ WORKS = {
         ours("ContinuationRatio"),
         (Peer("VGAM", 30, ("VGAM_continuation",)),),
     ),
+    "continuous": Work(
+        "Cumulative, 100,000 distinct values × 20",
+        partial(data.measurements, 100_000, 20),
+        ours("Cumulative", continuous=True),
+        (Peer("rms orm", 8, ("rms_continuous",)),),
+    ),
+    "lasso": Work(
+        "Baseline lasso, 100 penalties, 5,000 × 200 × 5",
+        partial(data.nominal, 5000, 200, 5),
+        contenders.our_lasso,
+        (
+            Peer("glmnet", 1, ("glmnet_lasso",), inexact="penalised"),
+            Peer("scikit-learn saga", 10, (contenders.saga,), "sklearn.linear_model", "penalised"),
+        ),
+    ),
     "small": Work(
         "219 rows, two factors, to the printed summary",
         partial(data.text_factors, 219, (4, 2), 5),
