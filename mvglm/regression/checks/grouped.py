@@ -82,7 +82,8 @@ def lipsitz(
 ) -> HypothesisTest:
     """Lipsitz, Fitzmaurice and Molenberghs (1996): the test of adding the groups as a factor."""
     spec = estimates.spec
-    require(estimates, Need.LIKELIHOOD | Need.FIXED_EFFECTS_ONLY, "The Lipsitz test", MORE_TERMS)
+    needs = Need.TESTS | Need.LIKELIHOOD | Need.FIXED_EFFECTS_ONLY
+    require(estimates, needs, "The Lipsitz test", MORE_TERMS)
     most = int(spec.nobs / (5 * len(spec.modelled)))  # their bound, for five subjects a cell
     # Each group costs a parameter in every equation of its own, and clusters must be left over.
     all_own = spec.family.nonparallel is True or not spec.family.ordinal
