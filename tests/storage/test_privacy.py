@@ -198,7 +198,7 @@ def test_the_state_of_a_transform_of_the_users_own_is_not_stored(tmp_path):
     )
 
 
-@pytest.mark.parametrize("method", ["auto", "ml"])
+@pytest.mark.parametrize("method", ["regularized", "auto", "ml"])
 def test_a_pickled_classifier_has_no_training_row(method):
     sizes = []
     for frame in map(FITS["separated"][0], (200, 2000)):
