@@ -23,7 +23,8 @@ def refit(
     maxiter: int = MAXITER,
 ) -> Optimum:
     """The estimates from other blocks of the model's kernel, sought near ``start`` alone."""
-    problem = replace(spec.problem, blocks=blocks, starts=(start,), restarts=None, shortcut=None)
+    problem = replace(spec.problem, blocks=blocks, starts=(start,), restarts=None)
+    problem = replace(problem, shortcut=spec.refit_shortcut)
     if estimator.maximises_likelihood:
         return maximise(problem.with_weights_over(spec.mean_weight), maxiter)
     return estimator.estimate(spec.with_problem(problem), (), maxiter, False)

@@ -61,6 +61,7 @@ class Specification(ABC):
         str
     ] = ()  # the columns of those who are sampled, if they have several rows
     has_expected_information = True
+    refit_shortcut: Any = None  # as `Problem.shortcut`, for a resample's search near the fit
     group_levels: Sequence[GroupLevel] = ()  # of random effects, by rising df
     constraints: Constraints | None = None
     contains_null = True  # the model without covariates; constraints may rule it out
