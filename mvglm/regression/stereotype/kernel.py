@@ -15,6 +15,12 @@ from mvglm.arrays import Array
 from mvglm.core.kernel import INFEASIBLE, Sums
 from mvglm.regression.active_equations import ActiveEquations
 from mvglm.regression.kernel import RegressionKernel, RowBlock
+from mvglm.regression.sparse import SparseBlock
+
+
+def _dense(block: RowBlock) -> RowBlock:
+    """A sparse block makes its columns anew whenever they are read, and can take no others."""
+    return RowBlock.joined([block]) if isinstance(block, SparseBlock) else block
 
 
 class _Tangent(NamedTuple):
@@ -55,6 +61,7 @@ class StereotypeKernel(RegressionKernel):
         basis = np.zeros((kernel.n_params, self.n_params))
         basis[: 2 * q : 2, :q], basis[1 : 2 * q : 2, q + p :] = np.eye(q), self.free
         basis[2 * q :, q : q + p] = np.eye(p)
+        block = _dense(block)
         x = np.vstack([block.x[0], theta[q : q + p] @ block.x[1:], block.x[1:]])
         return _Tangent(kernel, basis[:, : q + p] @ theta[: q + p], replace(block, x=x), basis)
 
@@ -69,7 +76,7 @@ class StereotypeKernel(RegressionKernel):
 
     def sums(self, theta: Array, block: RowBlock, order: int) -> Sums:
         if order == 0:
-            return self._linear(theta, 1).sums(theta[: self.n_linear], block, 0)
+            return self._linear(theta, 1).sums(theta[: self.n_linear], _dense(block), 0)
         kernel, point, wider, basis = self._tangent(theta, block)
         rows = kernel.derivatives(point, wider, order)
         if not np.isfinite(llf := float(rows.log_p @ block.weights)):
@@ -79,7 +86,7 @@ class StereotypeKernel(RegressionKernel):
             return Sums(llf, score)
         information = basis.T @ kernel.total_information(rows, wider) @ basis
         # The predictors' own second derivatives, by a score and a slope.
-        cross = self.free.T @ (rows.first * block.weights) @ block.x[1:].T
+        cross = self.free.T @ (rows.first * block.weights) @ wider.x[2:].T
         slopes, scores = slice(self.n_equations, self.n_linear), slice(self.n_linear, None)
         information[scores, slopes] -= cross
         information[slopes, scores] -= cross.T

@@ -65,16 +65,25 @@ class _Point(NamedTuple):
         return replace(problem, space=space), space.coordinates(theta)
 
 
-def highest_maximum(problem: Problem[StereotypeKernel], maxiter: int) -> Optimum:
-    """A fit whose likelihood only rises towards infinity is marked as a runaway."""
+def highest_maximum(
+    problem: Problem[StereotypeKernel], maxiter: int, near_start: bool = False
+) -> Optimum:
+    """A fit whose likelihood only rises towards infinity is marked as a runaway.
+
+    With ``near_start`` it climbs from the problem's own start alone.
+    """
     directions, plain = (
         Directions.of(problem.kernel, problem.space),
         replace(problem, shortcut=None),
     )
     if not directions.shape[1]:
         return _without_slopes(plain, maxiter)
-    first, steps = _climb(problem, directions, next(_starts(problem, directions)), maxiter)
-    restarts = partial(_restarts, directions, maxiter)
+    if near_start:
+        start, restarts = _Point.of(problem.kernel, problem.starts[0]), None
+    else:
+        start = next(_starts(problem, directions))
+        restarts = partial(_restarts, directions, maxiter)
+    first, steps = _climb(problem, directions, start, maxiter)
     optimum = maximise(replace(plain, starts=(*problem.starts, first), restarts=restarts), maxiter)
     optimum = replace(optimum, iterations=min(optimum.iterations + steps, maxiter))
     if maxiter <= _STEPS or not _runs_away(problem, directions, optimum):

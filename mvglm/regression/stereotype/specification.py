@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,7 @@ class StereotypeSpec(ScoredSpec):
     kernel: StereotypeKernel
     parameters: StereotypeParameters
     has_chi_squared_lr = False
+    refit_shortcut = staticmethod(partial(highest_maximum, near_start=True))
     runaway_remedy = (
         "Merge categories or levels, or fit AdjacentCategory or BaselineCategory, which find "
         "infinite estimates exactly and take method='firth'."

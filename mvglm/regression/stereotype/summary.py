@@ -60,7 +60,10 @@ def _weak_ends(estimates: Estimates[StereotypeSpec]) -> str:
     are_fixed = spec.problem.space.fixes(spec.scores(along)[1]).all()
     if are_fixed or not along @ along < 2 * estimates.std_errors(along):
         return ""
-    return f"{_hardly_apart(spec)} So the intervals of the scores and slopes may be too short."
+    return (
+        f"{_hardly_apart(spec)} So the slopes' intervals fail: they miss far more often than they "
+        "should. For these slopes, take the intervals of the first equation of BaselineCategory."
+    )
 
 
 def _hardly_apart(spec: StereotypeSpec) -> str:

@@ -155,3 +155,9 @@ def test_scores_without_slopes_are_not_identified():
     null = Stereotype.from_formula("y ~ 1", frame).fit()
     assert_allclose([fit.llf, fit.n_params], [null.llf, 3])
     assert_allclose(fit.params[:3], null.params, atol=1e-12)
+
+
+def test_weak_ends_point_to_intervals_that_hold():
+    text = str(from_counts([[22, 20, 18], [20, 20, 20], [19, 20, 22]]).fit())
+    assert "intervals fail" in (text := " ".join(text.split()))
+    assert "first equation of BaselineCategory" in text

@@ -152,3 +152,29 @@ def test_the_heat_map_shows_the_slopes_for_the_ends_alone():
 def test_refusals_give_the_reason(call, reason):
     with pytest.raises(ModelError, match=reason):
         call(fitted())
+
+
+def test_influence_is_near_that_of_refits():
+    frame = sample(np.random.default_rng(1), 300, 1.5).eval("x = x + 5")
+    fit = Stereotype.from_formula(FORMULA, frame).fit()
+    table = fit.get_influence().summary_frame()
+    assert_allclose(table["hat_diag"].sum(), fit.n_params)
+    row = table["cooks_d"].idxmax()
+    without = Stereotype.from_formula(FORMULA, frame.drop(row)).fit()
+    # One scoring step leaves out the curvature of the products of scores and slopes.
+    assert_allclose(table.loc[row].iloc[2:], (fit.params - without.params) / fit.bse, atol=0.15)
+
+
+@pytest.mark.filterwarnings("ignore::mvglm.IdentificationWarning")
+def test_refits_may_exchange_the_first_and_last_categories():
+    frame = sample(np.random.default_rng(3), 120, 0.0, clusters=4)
+
+    def fit(rows):
+        return Stereotype.from_formula(FORMULA, rows).fit()
+
+    assert "converge" not in str(fit(frame).validate(repeats=20))
+    each = [
+        fit(frame.drop(rows.index)).validate(rows).iloc[0, 0] for _, rows in frame.groupby("id")
+    ]
+    found = fit(frame).validate(method="cv", groups="id", repeats=1)
+    assert_allclose(found.loc["log_loss", "corrected"], np.mean(each), 1e-6)
