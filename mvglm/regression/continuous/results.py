@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NoReturn
+from functools import cached_property, wraps
+from typing import TYPE_CHECKING, Any, NoReturn, cast
 
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.base.declaration import explaining_unknown_options
+from mvglm.base.declaration import F, explaining_unknown_options
 from mvglm.base.frames import Prediction, long_frame
 from mvglm.base.margins import Effects, Margins
 from mvglm.base.results import Results
@@ -22,6 +22,7 @@ from mvglm.inference.effects import read_targets
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import Wanted
 from mvglm.inference.quantities import Quantity
+from mvglm.inference.standardized import standardized
 from mvglm.regression import odds
 from mvglm.regression.continuous.comparison import ContinuousComparison
 from mvglm.regression.continuous.distribution import Distribution
@@ -30,7 +31,7 @@ from mvglm.regression.continuous.observations import Measurements
 from mvglm.regression.continuous.predictor import ContinuousPredictor, ContinuousRequest
 from mvglm.regression.continuous.specification import ContinuousSpec
 from mvglm.regression.equations import Equation, Equations
-from mvglm.regression.latent import latent_rsquared, superiority
+from mvglm.regression.latent import latent_rsquared, latent_spread, superiority
 from mvglm.regression.predictions import rows_of
 from mvglm.regression.results import RegressionResults
 from mvglm.report.document import Summary
@@ -47,6 +48,27 @@ def _for_categories(what: str) -> ModelError:
         "To check the model use plot_residuals(), and compare the llf of other links. Or group "
         "the response with pd.qcut, and leave out continuous=."
     )
+
+
+_UNSCORED = (
+    "it scores the probability of each subject's outcome, and a value that the fit has not seen "
+    "has none. Compare predict(newdata) with their responses"
+)
+_OWN_THRESHOLD = (
+    "a row that is left out may take a threshold with it. Find outlying rows with residuals(), "
+    "and fit again without them"
+)
+
+
+def _declined(method: F, why: str) -> F:
+    @wraps(method)
+    def declined(*args: Any, **kwargs: Any) -> NoReturn:
+        raise ModelError(
+            f"{method.__name__}() is not offered with continuous=True: {why}. Or group the "
+            "response with pd.qcut, and leave out continuous=."
+        )
+
+    return cast(F, declined)
 
 
 class ContinuousResults(Results):
@@ -89,14 +111,15 @@ class ContinuousResults(Results):
     def _measure(self, which: str, q: Any = None, y: Any = None) -> Measure:
         return Measure.asked(which, q, y, self._spec.sample.response)
 
-    def _forecasts(self, newdata: Any, options: dict[str, Any]) -> NoReturn:
-        raise _for_categories("Scoring the predicted probabilities")
+    # Declined at once, or the checks of other fits would give advice that leads nowhere.
+    validate = _declined(Results.validate, _UNSCORED)
+    plot_calibration = _declined(Results.plot_calibration, _UNSCORED)
+    get_influence = _declined(Results.get_influence, _OWN_THRESHOLD)
 
-    def _trial(self, groups: Any) -> NoReturn:
-        raise _for_categories("validate()")
+    def _has_no_categories(self, *_: Any) -> NoReturn:
+        raise _for_categories("Validation")
 
-    def _deletions(self, by: str | None) -> NoReturn:
-        raise _for_categories("get_influence()")
+    _forecasts = _trial = _deletions = _has_no_categories
 
     @property
     def thresholds(self) -> ResultTable:
@@ -343,6 +366,25 @@ class ContinuousResults(Results):
         float
         """
         return latent_rsquared(self._at_one_threshold)
+
+    def standardized_params(self, alpha: float = 0.05, *, latent: bool = False) -> ResultTable:
+        """The slopes for one standard deviation of their columns, so that they can be compared.
+
+        Parameters
+        ----------
+        alpha, latent
+            As in `RegressionResults.standardized_params`.
+
+        Returns
+        -------
+        ResultTable
+        """
+
+        def spread() -> tuple[float, Array]:
+            size, gradient = latent_spread(self._at_one_threshold)
+            return size, gradient[1:]
+
+        return standardized(self._estimates, alpha, spread if latent else None)
 
     def prob_superiority(
         self, variable: str, *, at: Mapping[str, Any] | None = None, alpha: float = 0.05

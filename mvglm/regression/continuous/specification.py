@@ -198,6 +198,10 @@ class ContinuousSpec(RegressionSpec):
         cuts = np.unique(self.values[rows.y[1:][np.diff(steps) < -DIVERGES]])
         where = listing((f"{cut:.6g}" for cut in cuts), 3, quote=False)
         reason = f"the subjects fall into groups by {who} whose values of {name} do not overlap"
+        firsts = np.flatnonzero(np.diff(rows.y, prepend=-1))
+        highest, lowest = (f.reduceat(drift, firsts) for f in (np.maximum, np.minimum))
+        if (highest - lowest > DIVERGES).any():
+            reason += " but for ties"
         return (
             [],
             [reason + (f", the higher from {where} on" if where else "")],

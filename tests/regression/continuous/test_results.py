@@ -119,6 +119,25 @@ def test_separation_with_ties_is_that_of_the_ordinary_model(seed):
     assert_allclose(fit.anova("lr"), plain.anova("lr"), 1e-5, 1e-6)
 
 
+def test_a_group_of_zeros_is_said_to_tie_with_the_others():
+    frame = FRAME.assign(y=(FRAME["y"] - FRAME["y"].median()).clip(0) * FRAME["arm"])
+    with pytest.warns(mvglm.SeparationWarning, match="do not overlap but for ties"):
+        model(frame=frame).fit()
+
+
+def test_fully_standardized_slopes_are_those_of_the_ordinary_model():
+    frame = FRAME.assign(y=pd.qcut(FRAME["y"], 5, labels=False))
+    fits = model(frame=frame).fit(), Cumulative.from_formula("y ~ x + arm", frame).fit()
+    assert_allclose(*(fit.standardized_params(latent=True) for fit in fits), 1e-6, 1e-9)
+
+
+@pytest.mark.parametrize("name", ["validate", "plot_calibration", "get_influence"])
+def test_validation_is_declined_with_or_without_the_rows(name, tmp_path):
+    for fit in (FIT, reopened(FIT, tmp_path)):
+        with pytest.raises(ModelError, match=rf"^{name}\(\) is not offered with continuous=True"):
+            getattr(fit, name)()
+
+
 def test_a_response_among_the_covariates_is_named():
     with pytest.warns(mvglm.SeparationWarning, match=r"follows perfectly from np.log\(y\)"):
         assert model("y ~ np.log(y)").fit().llf == 0
