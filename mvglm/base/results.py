@@ -575,8 +575,8 @@ class Results(Printable):
             Other subjects, with their responses and any columns of weights. Without them, the
             model is fitted again to resamples of its own.
         method : {"bootstrap", "cv"}, optional
-            Efron and Harrell's bootstrap of the optimism, which is the default unless ``folds``
-            is given, or cross-validation.
+            Efron and Harrell's bootstrap of the optimism, or cross-validation. The latter is the
+            default if ``folds`` is given, or the fit is penalised.
         repeats : int, optional
             By default 200 bootstrap samples, or 5 cross-validations.
         folds : int, optional

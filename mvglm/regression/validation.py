@@ -24,6 +24,7 @@ from mvglm.regression.kernel import RowBlock
 from mvglm.regression.predictions import new_rows
 from mvglm.regression.predictor import RegressionPredictor
 from mvglm.regression.ratios import Baseline, LinkedRatio, Ratio
+from mvglm.regression.sparse import SparseKernel
 from mvglm.regression.specification import RegressionSpec
 from mvglm.validation.forecasts import Forecasts, Outcomes, Recalibration, observed_columns
 from mvglm.validation.influence import Contributions, Deletions, information_roots
@@ -148,8 +149,10 @@ def trial(spec: RegressionSpec, groups: Groups | None) -> Trial:
             for code in np.flatnonzero(shares)
             for block in blocks
         ]
-        is_small = sum(block.x.size for block in every) < _MOST_JOINED
-        return list(RowBlock.gathered(every) if is_small else every)
+        is_sparse = isinstance(spec.kernel, SparseKernel)  # its problem joins the blocks itself
+        if is_sparse or sum(block.x.size for block in every) >= _MOST_JOINED:
+            return list(every)
+        return RowBlock.gathered(every)
 
     threaded = getattr(spec.problem.blocks, "threaded", False)
     return Trial(pool, groups, InMemory(blocks, threaded), forecast, indifferent, True)

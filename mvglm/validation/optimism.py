@@ -13,7 +13,7 @@ from mvglm.core.maximise import MAXITER
 from mvglm.core.parts import InMemory
 from mvglm.data.groups import FEWEST_CLUSTERS
 from mvglm.errors import ModelError, check_option, counted, is_whole, warn
-from mvglm.inference.capabilities import Need, require
+from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.resampling import refit, reweighted
 from mvglm.progress import progress_bar
@@ -29,6 +29,14 @@ _SEPARATED = "had infinite estimates"
 _UNDETERMINED = "lost a level"
 _IMPOSSIBLE = "gave an outcome no valid probability"
 _UNFINISHED = "did not converge"
+_SAME_PENALTY = (
+    "Every refit has the fit's alpha. If that was chosen on these data, as it is by default, the "
+    "corrected scores are still somewhat too good."
+)
+_TOO_WIDE = (
+    "With many columns for its subjects, the bootstrap finds only part of the optimism. Use "
+    "method='cv' then."
+)
 
 
 def check_refits(estimates: Estimates[Any], dependence: tuple[str, str] | None) -> None:
@@ -196,6 +204,9 @@ def by_resampling(
     outcomes, drawn = refits.own.outcomes, counted(trial.pool.size, refits.own.outcomes.subject)
     if trial.groups is not None:
         drawn = f"{counted(trial.pool.size, 'cluster')} ({trial.groups.name.strip('<>')})"
+    penalised = not has(estimates, Need.COVARIANCE)
+    if penalised and method is None:
+        method = "cv"
     repeats, folds = _read_plan(trial, drawn, method, repeats, folds)
     apparent = scores(refits.own)
     if folds:
@@ -211,7 +222,10 @@ def by_resampling(
         steps = progress_bar(range(repeats), "Bootstrapping", progress)
         found = [_bootstrap(refits, apparent, rng) for _ in steps]
         title, how = "Validation by the bootstrap", f"{counted(repeats, 'resample')} of {drawn}."
-    each = np.ma.masked_invalid(np.where(np.isnan(apparent), np.nan, found))
+    undefined = np.isnan(apparent)
+    if folds and apparent[2] > 0.5 + 1e-6:  # a fit may separate its own data, but not the folds
+        undefined[-1] = False
+    each = np.ma.masked_invalid(np.where(undefined, np.nan, found))
     corrected = each.mean(axis=0).filled(np.nan)
     columns = {
         "apparent": apparent,
@@ -224,5 +238,6 @@ def by_resampling(
         "of new data; mc_error is their standard deviation from seed to seed. They do not allow "
         "for any choice of the model by the same data."
     )
-    notes = [f"{how} {reading}", *refits.own.notes, *refits.notes()]
+    of_penalty = [_SAME_PENALTY, _TOO_WIDE * (not folds)] * penalised
+    notes = [f"{how} {reading}", *of_penalty, *refits.own.notes, *refits.notes()]
     return score_table(outcomes, columns, title, *notes)

@@ -104,9 +104,10 @@ def score_table(
     )
     unknown = frame.drop(columns="mc_error", errors="ignore").isna().any(axis=1).tolist()
     no_pairs = "There is no concordance, as no two who were predicted together differ in outcome."
+    which = "apparent " * bool(frame.iloc[3].notna().any() and np.isnan(frame.iloc[3, 0]))
     no_slope = (
-        "There is no calibration slope, as the predictions or the outcomes do not vary, or the one "
-        "separates the other."
+        f"There is no {which}calibration slope, as the predictions or the outcomes do not vary, or "
+        "the one separates the other."
     )
     finite = np.isfinite(frame.iloc[0, 0])
     gaps = no_pairs * unknown[2], no_slope * bool(unknown[3] and finite)

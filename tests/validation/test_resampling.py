@@ -226,3 +226,38 @@ def test_fits_without_rows_point_to_new_data():
         mvglm.pool(
             [fit, BaselineCategory.from_formula("y ~ x * g", survey(240, 1), ref="mild").fit()]
         ).validate()
+
+
+def test_a_penalised_fit_says_that_its_alpha_is_held():
+    model = Cumulative.from_formula("y ~ x + z", PEOPLE)
+    assert "the fit's alpha" in str(model.fit_regularized(0.01).validate(repeats=2))
+    assert "alpha" not in str(model.fit().validate(repeats=2))
+
+
+def test_a_penalised_fit_to_wide_noise_is_found_to_predict_nothing():
+    rng = np.random.default_rng(0)
+    noise = pd.DataFrame(rng.normal(size=(60, 100))).add_prefix("x")
+    frame = noise.assign(y=rng.integers(3, size=60))
+    fit = Cumulative.from_formula("y ~ " + " + ".join(noise), frame).fit_regularized(0.01)
+    table = fit.validate(repeats=1)
+    assert table.loc["concordance", "apparent"] > 0.95
+    assert table.loc["concordance", "corrected"] < 0.65
+    assert table.loc["log_loss", "corrected"] > np.log(3)
+    assert table.loc["calibration_slope", "corrected"] < 0.5
+    assert "no apparent calibration slope" in str(table)
+    assert "only part of the optimism" in str(fit.validate(method="bootstrap", repeats=2))
+
+
+@pytest.mark.parametrize("family", [BaselineCategory, mvglm.Stereotype])
+def test_a_sparse_design_validates_as_a_dense_one(family, monkeypatch):
+    rng, rows = np.random.default_rng(0), np.arange(40 * 9)
+    y = np.where(rows < 120, rows // 40, rng.choice(3, len(rows), p=[0.5, 0.3, 0.2]))
+    frame = pd.DataFrame({"y": y, "x": rng.normal(y), "g": rows % 40})
+    tables = []
+    for many in (40, 1000):
+        monkeypatch.setattr("mvglm.data.design._MANY_COLUMNS", many)
+        fit = family.from_formula("y ~ x + C(g)", frame).fit()
+        assert fit._spec.designs[0].is_sparse == (many == 40)
+        tables.append(fit.validate(repeats=2))
+    assert "one more subject" in " ".join(str(tables[0]).split())
+    np.testing.assert_allclose(*tables, rtol=1e-5)

@@ -116,7 +116,7 @@ class ContinuousResults(Results):
     plot_calibration = _declined(Results.plot_calibration, _UNSCORED)
     get_influence = _declined(Results.get_influence, _OWN_THRESHOLD)
 
-    def _has_no_categories(self, *_: Any) -> NoReturn:
+    def _has_no_categories(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise _for_categories("Validation")
 
     _forecasts = _trial = _deletions = _has_no_categories
