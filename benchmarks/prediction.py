@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn import datasets
 from sklearn.linear_model import LogisticRegressionCV
-from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -14,7 +14,7 @@ from mvglm.sklearn import GLMClassifier
 
 
 def _log_loss(classifier: Any, X: Any, y: Any) -> float:
-    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=3, random_state=0)
     return -cross_val_score(classifier, X, y, cv=folds, scoring="neg_log_loss").mean()
 
 

@@ -22,5 +22,6 @@ def check_parameter_count(count: int, cause: str, at_least: bool = False) -> Non
         raise ModelError(
             f"The model would have {'at least ' if at_least else ''}{count:,} parameters, and the "
             f"limit is {MAX_PARAMETERS:,}. {cause + ' ' if cause else ''}Merge levels or "
-            "categories, drop terms, or give splines a lower df."
+            "categories, drop terms, or give splines a lower df. To predict from more, use "
+            "mvglm.sklearn.GLMClassifier."
         )

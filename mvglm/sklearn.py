@@ -50,6 +50,7 @@ _FAMILIES: dict[str, type[RegressionModel]] = {
     "continuation": logit_models.ContinuationRatio,
 }
 _MOST_SLOPES, _MOST_CELLS = 1000, 2_000_000
+_MARGIN = 3.0  # of the held-out log-likelihood; smaller gains are often chance
 
 
 class GLMClassifier(ClassifierMixin, BaseEstimator):
@@ -73,7 +74,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         As in ``fit_regularized``, with ``rule="near"``: 0 is the ridge, and 1 the lasso.
     standardize : bool, optional
         Whether the penalty is on the slopes of standardised features. By default it is, unless
-        the cross-validation finds that their own units predict better.
+        the cross-validation finds that their own units predict clearly better.
     method : {"regularized", "auto", "ml", "firth"}
         The others have no penalty. ``"auto"`` is maximum likelihood, unless the classes are
         separated. Its estimates are then infinite and leave the boundary between classes open, so
@@ -161,7 +162,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         if self._is_penalised() and is_large:
             self._fit_arrays(X, labels.codes, options, weighting)
         else:
-            self._fit_model(X, labels, options | weighting)
+            self._fit_model(X, labels, options, weighting)
         return self
 
     def _is_penalised(self) -> bool:
@@ -196,16 +197,19 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         order, used = np.argsort(~is_own, kind="stable"), np.flatnonzero(weights)
         self._modelled = family.modelled(self.categories_, np.bincount(codes, weights))
         y, squares = np.searchsorted(self._modelled, codes[used]), weights[used] ** 2
+        copies = _copies(X, codes, counts := _counts(weighting, len(codes)))
         rows = RowBlock(
             x=X[used].T[order],
             y=y,
             weights=weights[used],
             squares=squares if "weights" in weighting else None,
+            clusters=None if copies is None else copies[used],
         )
         with single_threaded_blas():
             loss = RegressionLoss(family, self._modelled, rows, int(is_own.sum()))
             tuning = Tuning(self.alpha, self.folds, "near", 0)
-            tuned = min((tune(loss, shape, tuning) for shape in self._shapes(X)), key=_held_out)
+            tried = [tune(loss, shape, tuning) for shape in self._shapes(X)]
+        tuned = tried[_better(tried, counts)]
         issue(tuned.cautions())
         q = len(self._modelled) - 1
         own, shared = np.split(tuned.thetas[tuned.chosen], [q * (1 + is_own.sum())])
@@ -213,14 +217,27 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         self.intercept_, self.coef_ = table[:, 0], table[:, 1:][:, np.argsort(order)]
         self.alpha_, self.n_iter_ = float(tuned.alphas[tuned.chosen]), len(tuned.alphas)
 
-    def _fit_model(self, X: Any, labels: pd.Categorical, options: dict[str, Any]) -> None:
+    def _fit_model(
+        self, X: Any, labels: pd.Categorical, options: dict[str, Any], weighting: dict[str, Array]
+    ) -> None:
         features, name = self._frame(X), "y"
         while name in features:
             name += "_"
         listed = None if self.categories is None else self.categories_
         response = pd.Series(labels, name=name)
-        model = _FAMILIES[self.family](response, features, categories=listed, **options)
-        self.results_ = self._estimate(model, X)
+        model = _FAMILIES[self.family](
+            response, features, categories=listed, **options, **weighting
+        )
+        if self._is_penalised():
+            counts = _counts(weighting, len(labels))
+            tuning = {"folds": self.folds, "groups": _copies(X, labels.codes, counts)}
+            fits = [
+                model.fit_regularized(self.alpha, **vars(s), **tuning, rule="near", progress=False)
+                for s in self._shapes(X)
+            ]
+            self.results_ = fits[_better([fit._tuned for fit in fits], counts)]
+        else:
+            self.results_ = self._unpenalised(model)
         self.alpha_ = getattr(self.results_, "alpha", 0.0)
         self.n_iter_ = len(self.results_.path) if self.alpha_ else self.results_.n_iter  # type: ignore[attr-defined]
         table = self.results_.coef_table()
@@ -285,13 +302,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         p[self._modelled] = np.exp(family.ratio(q).log_probabilities(eta, None))
         return p
 
-    def _estimate(self, model: RegressionModel, X: Any) -> RegressionResults:
-        if self._is_penalised():
-            options: dict[str, Any] = {"folds": self.folds, "rule": "near", "progress": False}
-            fits = (
-                model.fit_regularized(self.alpha, **vars(s), **options) for s in self._shapes(X)
-            )
-            return min(fits, key=lambda fit: _held_out(fit._tuned))
+    def _unpenalised(self, model: RegressionModel) -> RegressionResults:
         if self.method in ("ml", "firth"):
             return model.fit(self.method, maxiter=self.maxiter)
         variance = read_variance(model._spec, "nonrobust", {})
@@ -351,6 +362,13 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
     def _frame(self, X: Any) -> pd.DataFrame:
         return pd.DataFrame(X.toarray() if issparse(X) else X, columns=self._names(X))
 
+    def __getattr__(self, name: str) -> Any:
+        cause = ""
+        if name == "results_" and "coef_" in vars(self):
+            cause = f": a penalised fit of over {_MOST_SLOPES:,} slopes or of large sparse features"
+            cause += " has only coef_ and intercept_"
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}{cause}")
+
     def __getstate__(self) -> dict[str, Any]:
         """A pickled classifier is for predicting elsewhere, and holds no training row."""
         state = dict(super().__getstate__())
@@ -380,8 +398,31 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _held_out(tuned: Tuned) -> float:
-    return float(tuned.cv[0][tuned.chosen]) if len(tuned.fold_weights) else 0.0
+def _better(tried: list[Tuned], counts: Array) -> int:
+    """Standardised features, unless their own units are clearly better."""
+    return int((tried[0].held_out - tried[-1].held_out) * counts.sum() > _MARGIN)
+
+
+def _counts(weighting: dict[str, Array], n_rows: int) -> Array:
+    """The subjects in each row."""
+    return weighting.get("freq_weights", np.sign(weighting.get("weights", np.ones(n_rows))))
+
+
+def _copies(X: Any, codes: Array, counts: Array) -> Array | None:
+    """The number of each row's features, if repeated rows are copies, which no fold may part.
+
+    Weights and oversampling make copies. Other subjects with like features would differ in class.
+    """
+    keys = (X @ np.random.default_rng(0).normal(size=X.shape[1])).astype(np.float32)
+    numbers, used = np.unique(keys, return_inverse=True)[1], counts > 0
+    repeated = np.bincount(numbers, counts) > 1
+    n_classes = np.bincount(
+        np.unique(np.c_[numbers, codes][used], axis=0)[:, 0], None, len(repeated)
+    )
+    # If each row is in one dummy alone, a fold without its like could say nothing of it.
+    is_rich = (X != 0).sum() > 2 * len(codes) and np.count_nonzero(n_classes) >= 10
+    is_copied = repeated.sum() >= 3 and (n_classes[repeated] == 1).mean() > 0.9
+    return numbers if is_rich and is_copied else None
 
 
 def _is_encoded(y: Any) -> bool:

@@ -305,3 +305,26 @@ def test_the_default_predicts_as_well_as_a_tuned_logistic_regression(load, split
         for one in (GLMClassifier(), make_pipeline(StandardScaler(), tuned))
     )
     assert ours < 1.05 * theirs
+
+
+@pytest.mark.parametrize("most_slopes", [0, 1000])
+def test_copies_of_a_row_do_not_vouch_for_it(monkeypatch, most_slopes):
+    monkeypatch.setattr(mvglm.sklearn, "_MOST_SLOPES", most_slopes)
+    rng = np.random.default_rng(0)
+    noise, classes = rng.normal(size=(540, 40)), rng.integers(3, size=540)
+    weighted = GLMClassifier(standardize=True).fit(noise[:40], classes[:40], np.full(40, 10))
+    copied = clone(weighted).fit(np.repeat(noise[:40], 10, 0), np.repeat(classes[:40], 10))
+    assert_allclose(copied.coef_, weighted.coef_, atol=1e-6)
+    assert log_loss(classes[40:], weighted.predict_proba(noise[40:])) < 1.15 * np.log(3)
+
+
+def test_a_class_that_a_level_determines_is_learnt():
+    levels = np.arange(120) % 12
+    dummies = np.eye(12)[levels]
+    assert GLMClassifier().fit(dummies, levels % 3).predict_proba(dummies).max(axis=1).min() > 0.9
+
+
+def test_a_large_fit_says_why_it_has_no_results(monkeypatch):
+    monkeypatch.setattr(mvglm.sklearn, "_MOST_SLOPES", 0)
+    with pytest.raises(AttributeError, match="has only coef_ and intercept_"):
+        _ = GLMClassifier(alpha=1).fit(X, Y).results_

@@ -15,7 +15,7 @@ from mvglm.choice.specification import ChoiceSpec, RankedSpec
 from mvglm.data.formula import parse_formula
 from mvglm.data.source import Source
 from mvglm.data.survey_design import SurveyDesign, read_design
-from mvglm.errors import DataError, ModelError, needs_rows
+from mvglm.errors import DataError, ModelError, listing, needs_rows
 from mvglm.inference.estimator import Estimator
 from mvglm.penalised.estimator import Penalised
 from mvglm.penalised.model import PenalisableModel
@@ -211,10 +211,10 @@ class ConditionalLogit(ChoiceModel[ChoiceResults]):
         return ChoiceJoint(self._spec)
 
     def _penalised(self) -> Penalised:
-        if self._spec.sample.has_rows and self._spec.n_unchosen:
+        if self._spec.sample.has_rows and self._spec.unchosen:
             raise DataError(
-                "Nobody chose some alternative, and constants have no penalty, so its constant "
-                "would be infinite. Drop its rows, or the constants with '0 +'."
+                f"Nobody chose {listing(self._spec.unchosen)}. Constants have no penalty, so such "
+                "a constant would be infinite. Drop those rows, or the constants with '0 +'."
             )
         return Penalised(ChoiceLoss)
 

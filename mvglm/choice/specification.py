@@ -67,9 +67,10 @@ class ChoiceSpec(Specification):
         self.equations = list(compress(self.alternatives, sample.offered))
         columns = SetColumns(sample, self.ref)
         self.terms, self.designs = dict(columns.terms), [part.design for part in columns.parts]
-        self.encoder = SetEncoder.learn(columns, sample)
-        if not whitened:
-            self.encoder = replace(self.encoder, whitening=Unwhitened.of(len(columns.names)))
+        if whitened and sample.can_whiten:
+            self.encoder = SetEncoder.learn(columns, sample)
+        else:
+            self.encoder = SetEncoder(columns, Unwhitened.of(len(columns.names)), sample.offset)
         whitening = self.encoder.whitening
         kept = zip(columns.names, whitening.kept, strict=True)
         names = [name._replace(aliased=not is_kept) for name, is_kept in kept]
@@ -78,7 +79,10 @@ class ChoiceSpec(Specification):
         unchosen = self.learnt.recall(  # the constants come first
             "unchosen", lambda: np.flatnonzero(~self._preferred[columns.constants])
         )
-        self.n_unchosen, rays = len(unchosen), -whitening.factor[:, unchosen]
+        self.unchosen, rays = (
+            [names[at].equation for at in unchosen],
+            -whitening.factor[:, unchosen],
+        )
         self.logit: Problem[ChoiceKernel] = Problem(
             LogitKernel(n_columns=k),
             sample.blocks(lambda: self.encoder.blocks(self.sets)),
@@ -343,10 +347,10 @@ class ChoiceSpec(Specification):
             reasons = ["the covariates predict every choice perfectly (complete separation)"]
         reasons = reasons or ["the covariates predict some ranks perfectly"]
         remedy = "For finite estimates drop or merge those alternatives, levels or terms."
-        if self.n_unchosen > 1:
+        if len(self.unchosen) > 1:
             remedy += (
-                f" Nobody chose {self.n_unchosen:,} of the {len(self.equations):,} alternatives; "
-                "'0 +' in the formula removes the constants."
+                f" Nobody chose {len(self.unchosen):,} of the {len(self.equations):,} "
+                "alternatives; '0 +' in the formula removes the constants."
             )
         return [self.alternatives[a] for a in affected], reasons, remedy
 

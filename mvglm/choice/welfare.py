@@ -40,7 +40,17 @@ def mean_utilities(
         raise ModelError("numerator= is empty. Name an attribute, or a label of params.")
     below = _cost(spec, cost, None)
     above = [marginal_utility(spec, "numerator", name) for name in numerators]
-    return [one.mean(estimates) for one in above], below.mean(estimates)
+    refuse_zero_cost(estimates, below := below.mean(estimates))
+    return [one.mean(estimates) for one in above], below
+
+
+def refuse_zero_cost(estimates: Estimates[ChoiceSpec], cost: MarginalUtility) -> None:
+    """A lasso may leave money no worth."""
+    if estimates.covariance.is_absent and (cost.evaluate(estimates)[0] == 0).any():
+        raise ModelError(
+            f"The penalty has set the coefficient of {cost.name} to zero, so nothing has a value "
+            "in its units. Pass a smaller alpha=, or L1_wt=0."
+        )
 
 
 def _cost(spec: ChoiceSpec, cost: str, sets: Sets | None) -> MarginalUtility:
@@ -214,6 +224,7 @@ def surplus_change(
 ) -> ResultTable:
     """The mean change in the expected best utility, in money."""
     spec, estimates = predictor.spec, predictor.estimates
+    refuse_zero_cost(estimates, cost)
     value, gradient = np.full(1, np.nan), np.full((1, predictor.width - 1), np.nan)
     if not (failures := warn_undetermined(estimates, [cost])):
         means = np.array([_mean_surplus(predictor, before, one, cost) for one in (after, before)])

@@ -9,12 +9,13 @@ infinite exactly when some direction lowers no margin and raises at least one.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from mvglm.arrays import Array
+from mvglm.arrays import Array, slices
 from mvglm.core.information import Information
 
 # A margin that a direction of unit length raises by more than this goes to infinity.
@@ -81,6 +82,10 @@ class Block:
         }
         return replace(self, **taken)
 
+    def with_squared_weights(self) -> Self:
+        """As a variance needs them."""
+        return self if self.squares is None else replace(self, weights=self.squares)
+
     @classmethod
     def gathered(cls, blocks: list[Self]) -> list[Self]:
         """The units of small blocks in fewer blocks, if they can share any."""
@@ -115,6 +120,20 @@ class Kernel(ABC):
     @abstractmethod
     def scores(self, theta: Array, block: Any) -> Array:
         """Each unit's unweighted score, (n, k)."""
+
+    def score_pieces(self, theta: Array, block: Block) -> Iterator[tuple[Block, Array]]:
+        """The block in small pieces, each with its `scores`."""
+        for units in slices(len(block), 2**20 // max(self.n_params, 1)):
+            piece = block.take(units)
+            yield piece, self.scores(theta, piece)
+
+    def score_products(self, theta: Array, block: Any) -> Array:
+        """Σ score·score′. Frequency weights enter once, and sampling weights squared."""
+        total = np.zeros((self.n_params, self.n_params))
+        for piece, scores in self.score_pieces(theta, block):
+            scores = scores * np.sqrt(piece.with_squared_weights().weights)[:, None]
+            total += scores.T @ scores
+        return total
 
     @abstractmethod
     def expected_information(self, theta: Array, block: Any) -> Array:

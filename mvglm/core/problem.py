@@ -40,6 +40,10 @@ class Problem(Generic[KernelT]):
         """The information averaged over the model's own responses."""
         return self.blocks.total(partial(self.kernel.expected_information, theta))
 
+    def score_products(self, theta: Array) -> Array:
+        """The middle of the sandwich, for independent units."""
+        return self.blocks.total(partial(self.kernel.score_products, theta))
+
     def objective(self) -> Objective[Sums]:
         return lambda free, order: self.space.restrict(self.sums(self.space.point(free), order))
 

@@ -83,6 +83,11 @@ class Sample(ABC):
         """The codes of the factors of which something holds in all rows of the fit."""
         return [f.code for f in factors if self.fitted_rows.total(partial(holds, f), operator.and_)]
 
+    @property
+    def can_whiten(self) -> bool:
+        """Not if it is that of a penalised fit which was saved without its rows."""
+        return self.has_rows or "whitening" in self.learnt
+
     def learn_for_storage(self, subjects: float) -> None:
         """Put into `learnt` what opening a saved fit needs of the factors."""
         labelled = self.learnt.recall("labelled", lambda: self.factors.plain_labelled(subjects))

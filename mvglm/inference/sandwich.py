@@ -1,6 +1,6 @@
 """The spread of the scores, by unit or by cluster, and what a sandwich of it cannot measure."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -21,13 +21,6 @@ _INFLUENTIAL = 0.05
 _Totals = list[tuple[Array, Array]]  # cluster ids, and a row of sums for each
 
 
-def score_pieces(kernel: Kernel, theta: Array, block: Block) -> Iterator[tuple[Block, Array]]:
-    """The block in small pieces, each with its units' unweighted scores (n, k)."""
-    for units in slices(len(block), 2**20 // max(kernel.n_params, 1)):
-        piece = block.take(units)
-        yield piece, kernel.scores(theta, piece)
-
-
 def score_totals(kernel: Kernel, blocks: Parts[Block], theta: Array) -> tuple[Array, Array]:
     """The ids of the clusters, and the weighted score of each."""
     return _by_cluster(kernel, blocks, theta, _weighted)
@@ -39,16 +32,6 @@ def cluster_variance(kernel: Kernel, blocks: Parts[Block], theta: Array) -> tupl
     count = len(totals)
     totals -= totals.mean(axis=0)  # which is zero at the maximum, but not at a null hypothesis
     return totals.T @ totals * count / max(count - 1, 1), count
-
-
-def score_products(kernel: Kernel, theta: Array, block: Block) -> Array:
-    """Σ score·score′ over the units. Frequency weights enter once, and sampling weights squared."""
-    total = np.zeros((kernel.n_params, kernel.n_params))
-    for piece, scores in score_pieces(kernel, theta, block):
-        weights = piece.weights if piece.squares is None else piece.squares
-        scores = scores * np.sqrt(weights)[:, None]
-        total += scores.T @ scores
-    return total
 
 
 def unseen_variance(
@@ -73,7 +56,7 @@ def unseen_variance(
         return None
     information: Callable[[Block], Array] = partial(kernel.expected_information, theta)
     if not spec.has_expected_information:
-        information = partial(score_products, kernel, theta)
+        information = partial(kernel.score_products, theta)
     total = basis.T @ blocks.total(information) @ basis
     inverse, absorbed = basis @ np.linalg.pinv(total, hermitian=True) @ basis.T, 0 * bread
     for some in slices(len(influential), 2**24 // bread.size):
@@ -114,7 +97,7 @@ def _totals(
 ) -> _Totals:
     return [
         _by_id([(np.asarray(piece.clusters), of(piece, scores))])
-        for piece, scores in score_pieces(kernel, theta, block)
+        for piece, scores in kernel.score_pieces(theta, block)
     ]
 
 
@@ -138,7 +121,7 @@ def measured_score_variance(
     """The variance of the score as the data show it, and the number of clusters."""
     problem = spec.problem_at(optimum)
     if groups is None:
-        return problem.blocks.total(partial(score_products, problem.kernel, optimum.theta)), 0
+        return problem.score_products(optimum.theta), 0
 
     def within(ids: Groups) -> tuple[Array, int]:
         return cluster_variance(problem.kernel, spec.clustered_blocks(ids), optimum.theta)
@@ -156,9 +139,5 @@ def measured_score_variance(
 
 def expected_score_products(problem: Problem[Kernel], theta: Array) -> Array:
     """What the model expects of the sandwich's middle, for independent rows."""
-    squared = replace(problem, blocks=problem.blocks.expand(_with_squared_weights))
+    squared = replace(problem, blocks=problem.blocks.expand(lambda b: [b.with_squared_weights()]))
     return squared.expected_information(theta)
-
-
-def _with_squared_weights(block: Block) -> list[Block]:
-    return [block if block.squares is None else replace(block, weights=block.squares)]

@@ -117,6 +117,10 @@ class Specification(ABC):
         """The same model, whose kernel takes every column as it is."""
         raise NotImplementedError
 
+    def review_penalised(self, optimum: Optimum) -> list[Caution]:
+        """The `review` of penalised estimates."""
+        return self.review(optimum)
+
     @cached_property
     def unconstrained(self) -> Self:
         return self
@@ -365,6 +369,8 @@ def aliasing_cautions(names: list[str], whitening: Whitening, where: str = "") -
         f"Aliased columns{where} were dropped, and their estimates are NaN: "
         f"{listing(sentences, 8, quote=False)}. Remove terms or merge levels to be rid of this."
     )
+    if len(sentences) > 8 and not where:
+        message += " With more columns than rows, use fit_regularized()."
     return [Caution("IdentificationWarning", message)]
 
 

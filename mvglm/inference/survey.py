@@ -15,7 +15,7 @@ from mvglm.data.survey_design import METHODS
 from mvglm.errors import Caution, ModelError, counted, listing
 from mvglm.inference.estimator import Estimator
 from mvglm.inference.resampling import refit, reweighted
-from mvglm.inference.sandwich import score_pieces, score_totals, unseen_variance
+from mvglm.inference.sandwich import score_totals, unseen_variance
 from mvglm.inference.specification import Specification
 from mvglm.inference.variance import VARIANCES, Covariance, Variance
 from mvglm.progress import progress_bar
@@ -81,7 +81,7 @@ class Linearized(DesignBased):
         pieces = (
             (np.asarray(piece.clusters), scores * piece.weights[:, None])
             for block in blocks.collect(lambda one: one)
-            for piece, scores in score_pieces(kernel, optimum.theta, block)
+            for piece, scores in kernel.score_pieces(optimum.theta, block)
         )
         return survey.products(pieces), len(survey.stratum)
 

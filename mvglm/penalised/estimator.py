@@ -63,19 +63,17 @@ def optimum_of(tuned: Tuned) -> Optimum:
 
 
 def penalised(spec: S, estimator: Penalised, tuning: Tuning, groups: Groups | None) -> Estimates[S]:
-    """All that was tuned goes into ``learnt``."""
+    """All that was tuned goes into ``learnt``. The ``groups`` stay with the fit, to validate it."""
+    variance, design = ObservedInformation(groups), spec.sample.design
+    if groups is None and design is not None and design.psu:
+        groups = spec.survey.units
     spec = estimator.specified(spec)
     tuned = tune(estimator.loss_of(spec, groups), estimator.shape, tuning)
     optimum = optimum_of(tuned)
-    spec.review(optimum)
+    spec.review_penalised(optimum)
     as_labelled = replace(tuned, thetas=tuned.thetas @ spec.parameters.to_public.T)
-    learnt = Learnt(path=plain_fields(as_labelled), penalty=plain_fields(estimator.shape))
+    shape = replace(estimator.shape, parallel_wt=tuned.parallel_wt)
+    learnt = Learnt(path=plain_fields(as_labelled), penalty=plain_fields(shape))
     learnt["tuning"] = {"rule": tuning.rule, "groups": groups and groups.name}
-    return Estimates(
-        spec,
-        optimum,
-        Covariance.absent(len(optimum.theta)),
-        estimator,
-        ObservedInformation(),
-        learnt,
-    )
+    covariance = Covariance.absent(len(optimum.theta))
+    return Estimates(spec, optimum, covariance, estimator, variance, learnt)

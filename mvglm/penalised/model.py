@@ -50,7 +50,7 @@ class PenalisableModel(Model[R], Generic[R, P]):
         grouped: bool = False,
         standardize: bool = True,
         *,
-        parallel_wt: float = 1.0,
+        parallel_wt: float | None = None,
         folds: int | None = 10,
         groups: Any = None,
         rule: str = "min",
@@ -73,9 +73,10 @@ class PenalisableModel(Model[R], Generic[R, P]):
             leaves all equations together.
         standardize : bool
             False penalises the slopes in their own units.
-        parallel_wt : float
+        parallel_wt : float, optional
             A non-parallel slope is a common one plus a deviation in each equation, and both are
-            penalised. This weights the common ones' penalty; 0 shrinks to the parallel fit.
+            penalised. This weights the common ones' penalty; 0 shrinks to the parallel fit. It is
+            1, unless cross-validation lowers it to keep cumulative curves from crossing.
         folds : int or None
             The subjects of each category are spread over them, and choice sets stay whole. None
             only follows the path, to its last penalty.
@@ -106,8 +107,6 @@ class PenalisableModel(Model[R], Generic[R, P]):
         clusters = None if groups is None else read_groups(spec.sample.source, groups)
         if clusters is not None and clusters.crossed is not None:
             raise ModelError("groups= takes one column of ids here: no fold keeps two ways whole.")
-        if clusters is None and spec.sample.design is not None and spec.sample.design.psu:
-            clusters = spec.survey.units
         with single_threaded_blas():
             tuning = Tuning(alpha, folds, rule, read_seed(rng), progress)
             results: P = self._results_of(penalised(spec, estimator, tuning, clusters))

@@ -26,12 +26,12 @@ class Shape:
     L1_wt: float = 0.0
     grouped: bool = False
     standardize: bool = True
-    parallel_wt: float = 1.0
+    parallel_wt: float | None = None  # which is 1, or less if `tune` finds that better
 
     def check(self) -> None:
         for name, most in (("L1_wt", 1.0), ("parallel_wt", np.inf)):
             value = getattr(self, name)
-            if not (is_number(value) and 0 <= value <= most):
+            if not (is_number(value) and 0 <= value <= most) and (value, most) != (None, np.inf):
                 span = "from 0 (ridge) to 1 (lasso)" if name == "L1_wt" else "that is not negative"
                 raise ModelError(f"{name}={value!r} must be a number {span}.")
         for name in ("grouped", "standardize"):
@@ -39,7 +39,8 @@ class Shape:
 
     def penalty(self, loss: Loss, alpha: float) -> Penalty:
         units = np.isfinite(loss.spreads) / (1.0 if self.standardize else loss.spreads)
-        size = alpha * np.where(loss.is_common, self.parallel_wt, 1.0) * units
+        common = 1.0 if self.parallel_wt is None else self.parallel_wt
+        size = alpha * np.where(loss.is_common, common, 1.0) * units
         groups = loss.groups if self.grouped and self.L1_wt else None
         return Penalty(groups, self.L1_wt * size, (1 - self.L1_wt) * size * units)
 
@@ -62,6 +63,12 @@ class Path:
         self.last = minimise(self._at, held, [loss.start], _PRECISE, _MAXITER)
         self.null_loss = self.last.point.value
         self._past: list[tuple[float, Array]] = []
+
+    @property
+    def unevenness(self) -> float:
+        """The largest of the coefficients' penalties over the smallest."""
+        sizes = self._sizes[self._sizes > 0]
+        return float(sizes.max() / sizes.min()) if len(sizes) else 1.0
 
     def largest_alpha(self) -> float:
         """That at which the first slope enters; near a ridge, one that leaves little of any."""

@@ -44,6 +44,11 @@ class PenalisedResults(Results):
         return float(self._tuned.alphas[self._tuned.chosen])
 
     @property
+    def parallel_wt(self) -> float:
+        """The weight of a non-parallel model's common slopes in the penalty."""
+        return 1.0 if self._shape.parallel_wt is None else self._shape.parallel_wt
+
+    @property
     def cov_type(self) -> str:
         """``"none"``."""
         return "none"

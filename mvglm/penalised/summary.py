@@ -38,6 +38,8 @@ def penalised_summary(
         for at, value in enumerate(values)
     ]
     left = [*own.about, ("Penalty", _kind(shape)), ("alpha", f"{tuned.alphas[tuned.chosen]:.4g}")]
+    if shape.parallel_wt is not None:
+        left.append(("parallel_wt", f"{shape.parallel_wt:g}"))
     right = [
         (own.unit, count(spec.nobs)),
         ("Slopes not zero", f"{len(kept):,} of {is_slope.sum():,}"),
@@ -79,6 +81,8 @@ def _choice(tuned: Tuned, rule: str, groups: str | None) -> str:
     what = f"is the largest within {within} of the least" if within else "has the least"
     whole = f", which keep the groups of {groups.strip('<>')} whole" if groups else ""
     edge = " It is the smallest that was tried." if tuned.chosen == len(tuned.alphas) - 1 else ""
+    if tuned.ends_in_crossing:
+        edge = " At smaller ones the cumulative curves cross."
     return (
         f"alpha {what} held-out log loss in {folds} folds{whole}.{edge} Having been chosen for it, "
         "that loss is a little too low."

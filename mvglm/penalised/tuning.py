@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,11 +57,18 @@ class Tuned:
     iterations: int
     log_loss: Array  # held out, by fold and penalty; no rows without cross-validation
     fold_weights: Array
+    parallel_wt: float | None
+    ends_in_crossing: bool  # and a smaller penalty would seem to have been better
 
     @property
     def cv(self) -> tuple[Array, Array]:
         """The mean held-out log loss at each penalty, and its standard error."""
         return _mean_and_error(self.log_loss, self.fold_weights)
+
+    @property
+    def held_out(self) -> float:
+        """The log loss of the chosen fit; 0 without cross-validation."""
+        return float(self.cv[0][self.chosen]) if len(self.fold_weights) else 0.0
 
     def cautions(self) -> list[Caution]:
         message = (
@@ -78,8 +85,21 @@ def _mean_and_error(losses: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def tune(loss: Loss, shape: Shape, tuning: Tuning) -> Tuned:
-    """Follow the path, with the folds in step, and polish the fit that is chosen."""
+    """The best fit along a path.
+
+    Where the deviations of a non-parallel model make its curves cross, its common slopes may still
+    be crushed. They then get less of the penalty, on a new path.
+    """
     shape.check()
+    found = [_follow(loss, shape, tuning)]
+    for weight in (0.1, 0.01, 0.001, 0.0001):
+        if found[-1].ends_in_crossing and shape.parallel_wt is None and tuning.alpha is None:
+            found.append(_follow(loss, replace(shape, parallel_wt=weight), tuning))
+    return min(found, key=lambda tuned: tuned.held_out)
+
+
+def _follow(loss: Loss, shape: Shape, tuning: Tuning) -> Tuned:
+    """With the folds in step. The fit that is chosen is polished."""
     given, weights = tuning.given(), loss.units.weights
     whole, is_one = Path(loss, shape, weights), given is not None and len(given) == 1
     alphas = (
@@ -92,10 +112,10 @@ def tune(loss: Loss, shape: Shape, tuning: Tuning) -> Tuned:
         held = _held_out(loss.units, tuning.folds, np.random.default_rng(tuning.seed))
     folds, sizes = [Path(loss, shape, (weights - one).clip(0)) for one in held], held.sum(axis=1)
     fits: list[Array] = []
-    losses = []
+    losses, crosses = [], False
     for alpha in progress_bar(alphas, "Fitting the path", tuning.progress):
         found = whole.move_to(alpha)
-        if not found.point.is_a_distribution and fits and not is_one:
+        if crosses := bool(fits and not is_one and not found.point.is_a_distribution):
             break
         fits.append(found.c)
         shares = zip(folds, held / sizes[:, None], strict=True)
@@ -109,20 +129,26 @@ def tune(loss: Loss, shape: Shape, tuning: Tuning) -> Tuned:
     kept = whole.polished(fits[chosen], alphas[chosen])
     fits[chosen], llf = kept.c, -kept.point.value * weights.sum()
     thetas = np.array([loss.theta(c) for c in fits])
-    return Tuned(
-        alphas[: len(fits)], thetas, chosen, llf, kept.converged, kept.iterations, log_loss, sizes
-    )
+    if folds and loss.is_common.any():
+        mean = np.append(np.average(log_loss, 0, sizes), np.inf if crosses else 0.0)
+        crosses = bool(np.isinf(mean[mean[:-1].argmin() + 1 :][:_PATIENCE]).any())
+    fitted = alphas[: len(fits)], thetas, chosen, llf, kept.converged, kept.iterations
+    return Tuned(*fitted, log_loss, sizes, shape.parallel_wt, crosses and bool(folds))
 
 
 def _sequence(path: Path, last: float | None) -> Array:
-    """100 penalties over four powers of ten for a lasso. A ridge changes slowly, over more."""
+    """100 penalties over four powers of ten for a lasso. A ridge changes slowly, over more.
+
+    The path goes on further if some coefficients are penalised more than others.
+    """
     largest, is_ridge = path.largest_alpha(), path.shape.L1_wt < 0.01
     if last is not None:  # only warm starts are needed on the way
         steps = np.log(largest / last) / (1.0 if is_ridge else 0.25)
-        return np.geomspace(max(largest, last), last, int(np.clip(steps, 0, 100)) + 2)[
-            int(steps <= 0) :
-        ]
-    return largest * (np.geomspace(1, 1e-9, 55) if is_ridge else np.geomspace(1, 1e-4, 100))
+        count = int(np.clip(steps, 0, 100)) + 2
+        return np.geomspace(max(largest, last), last, count)[int(steps <= 0) :]
+    powers, steps = (9, 54) if is_ridge else (4, 99)
+    further = round(min(np.log10(path.unevenness), 30) * steps / powers)
+    return largest * 10 ** (-powers / steps * np.arange(steps + further + 1))
 
 
 def _has_ended(whole: Path, losses: Array, sizes: Array) -> bool:

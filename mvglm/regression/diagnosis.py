@@ -25,6 +25,7 @@ def check_crossing(
     theta: Array,
     equations: list[Any],
     least: float = 0.0,
+    remedy: str = "",
 ) -> None:
     """Refuse cumulative curves that cross, or are closer than ``least``, at a row of the data."""
     kernel = problem.kernel
@@ -40,12 +41,14 @@ def check_crossing(
     slopes = whitening.coefficients[:, :a] @ (own[j + 1] - own[j])
     column = 1 + (slopes * (whitening.factor[1:a].T @ x[1:a]))[1:n_own].argmin()
     term = encoder.location.design.term_of[encoder.location.order[column]]
+    remedy = remedy or (
+        f"Keep {term} parallel, try scale='~ {term}', or use AdjacentCategory or ContinuationRatio "
+        "with nonparallel=True, or BaselineCategory: those cannot cross."
+    )
     raise ModelError(
         f"The fitted cumulative curves for {equations[j]!r} and {equations[j + 1]!r} cross within "
         f"the data, mainly through the non-parallel term {term}, so {equations[j + 1]!r} would "
-        "have a negative probability. An empty cell in that category does this too. Keep "
-        f"{term} parallel, try scale='~ {term}', or use AdjacentCategory or ContinuationRatio "
-        "with nonparallel=True, or BaselineCategory: those cannot cross."
+        f"have a negative probability. An empty cell in that category does this too. {remedy}"
     )
 
 

@@ -83,6 +83,14 @@ class SparseKernel(RegressionKernel):
         totals = (block.raw @ first.T).T @ block.basis
         return np.r_[totals[:, : self.n_own].ravel(), self.loadings @ totals[:, self.n_own :]]
 
+    def score_products(self, theta: Array, block: RowBlock) -> Array:
+        """They have the form of an information."""
+        if not isinstance(block, SparseBlock):
+            return super().score_products(theta, block)
+        rows = self.derivatives(theta, block, 1)
+        bands = [rows.first[gap:] * rows.first[: -gap or None] for gap in range(len(rows.first))]
+        return self.total_information(rows._replace(curvature=bands), block.with_squared_weights())
+
     def total_information(self, rows: RowDerivatives, block: RowBlock) -> Array:
         if not isinstance(block, SparseBlock):
             return super().total_information(rows, block)
@@ -127,6 +135,9 @@ class SparseProblem(Problem[RegressionKernel]):
 
     def expected_information(self, theta: Array) -> Array:
         return self._whole.expected_information(theta)
+
+    def score_products(self, theta: Array) -> Array:
+        return self._whole.score_products(theta)
 
     def thinned(self, n_units: int, largest_stride: float = np.inf) -> None:
         return None  # a subsample would miss levels

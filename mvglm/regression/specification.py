@@ -77,7 +77,8 @@ class RegressionSpec(Specification):
 
         Only the model's own specification shares its sample's ``learnt``, and not a variant of it.
         """
-        self.learnt, self.whitened = Learnt() if learnt is None else learnt, whitened
+        self.learnt = Learnt() if learnt is None else learnt
+        self.whitened = whitened and sample.can_whiten
         self.sample, self.family, self.formula, self.scale_formula = sample, family, formula, scale
         self.categories = sample.categories
         self.title, self.response_name = family.title, sample.response.name
@@ -360,6 +361,11 @@ class RegressionSpec(Specification):
         centre = self.scale_centre
         if centre is not None and abs(centre @ self.kernel.split(optimum.theta)[2]) > 300:
             raise self.overflow()
+        return []
+
+    def review_penalised(self, optimum: Optimum) -> list[Caution]:
+        remedy = "Pass a larger alpha=, or leave it out to cross-validate it."
+        check_crossing(self.encoder, self.problem, optimum.theta, self.equations, remedy=remedy)
         return []
 
     def overflow(self) -> ModelError:

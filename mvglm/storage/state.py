@@ -107,6 +107,10 @@ def _state(
         }
 
     sample.learnt.recall("fingerprint", fingerprints)
+    learnt = dict(sample.learnt)
+    if estimates is not None and estimates.covariance.is_absent:
+        # A penalised fit has no use for it, and with more columns than rows it would span them.
+        learnt.pop("whitening", None)
     return {
         "format_version": FORMAT_VERSION,
         "model": recipe.name,
@@ -114,7 +118,7 @@ def _state(
         "options": recipe.options,
         "array_layout": recipe.array_layout,
         "columns": sample.columns,
-        "learnt": dict(sample.learnt),
+        "learnt": learnt,
         "fit": None if estimates is None else _fit(estimates),
         "rows": None,
     }

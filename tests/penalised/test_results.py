@@ -1,9 +1,11 @@
 """What a penalised fit prints, draws and declines."""
 
 import re
+import zipfile
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from choices import LONG, market, model_of, trips
 from matplotlib import pyplot as plt
@@ -19,6 +21,7 @@ from mvglm import (
     ModelError,
     Stereotype,
     compare,
+    load,
 )
 
 FRAME = survey(150)
@@ -140,7 +143,7 @@ def test_validation_refits_with_the_same_penalty():
 def test_plot_path_draws_the_path():
     fit = fit_of("ordinal")
     figure = fit.plot_path()
-    (chosen, *lines), [legend] = figure.axes[0].lines, figure.legends
+    (*lines, chosen), [legend] = figure.axes[0].lines, figure.legends
     assert list(chosen.get_xdata()) == [fit.alpha] * 2
     columns = {"x": FRAME["x"], "z": FRAME["z"], "h[T.v]": FRAME["h"] == "v"}
     columns |= {f"g[T.{level}]": FRAME["g"] == level for level in "bc"}
@@ -155,7 +158,7 @@ def test_plot_path_draws_the_path():
 def test_plot_cv_draws_the_held_out_loss(kind):
     fit = fit_of(kind)
     figure, cv = fit.plot_cv(), fit.cv
-    (chosen, curve), [band] = figure.axes[0].lines, figure.axes[0].collections
+    (curve, chosen), [band] = figure.axes[0].lines, figure.axes[0].collections
     assert list(chosen.get_xdata()) == [fit.alpha] * 2
     assert_allclose(curve.get_xydata(), np.c_[cv.index, cv["log_loss"]])
     edges = np.r_[cv["log_loss"] - cv["std_err"], cv["log_loss"] + cv["std_err"]]
@@ -223,3 +226,32 @@ def test_one_group_cannot_be_cross_validated():
 def test_fit_points_to_fit_regularized():
     with pytest.raises(ModelError, match=r"Call fit_regularized\(\)"):
         fit_of("ordinal").model.fit("regularized")
+
+
+def test_a_saved_wide_fit_holds_nothing_that_spans_its_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(20, 200))).add_prefix("x").assign(y=np.arange(20) % 3)
+    fit = Cumulative.from_formula("y ~ " + " + ".join(frame.columns[:-1]), frame).fit_regularized(9)
+    fit.save(tmp_path / "fit")
+    with zipfile.ZipFile(tmp_path / "fit") as archive:
+        numbers = sum(f.file_size for f in archive.infolist() if not f.filename.endswith("json"))
+    assert numbers < 8 * frame.size
+    assert_allclose(load(tmp_path / "fit").predict(frame), fit.predict())
+    assert_allclose(load(tmp_path / "fit", frame).model.fit_regularized(9).params, fit.params)
+    with pytest.warns(Warning) as caught:  # noqa: PT030
+        fit.model.fit()
+    assert any("use fit_regularized()" in str(one.message) for one in caught)
+
+
+def test_a_cost_that_the_lasso_dropped_prices_nothing():
+    frame = trips()
+    fit = ConditionalLogit.from_formula("chosen ~ gc + ttme", frame, **LONG).fit_regularized(9, 1)
+    for ask in (lambda: fit.wtp("ttme", "gc"), lambda: fit.consumer_surplus(frame, "gc")):
+        with pytest.raises(ModelError, match="set the coefficient of gc to zero"):
+            ask()
+
+
+def test_a_path_is_drawn_on_given_axes():
+    ax = plt.subplots()[1]
+    fit_of("cumulative").plot_path(ax=ax)
+    assert ax.get_xlim()[0] < fit_of("cumulative").path.index.min()

@@ -1,5 +1,6 @@
 """The path of penalties, and the choice among them by cross-validation."""
 
+import warnings
 from functools import cache
 
 import numpy as np
@@ -9,7 +10,7 @@ from choices import market, model_of
 from numpy.testing import assert_allclose
 from simulated import survey
 
-from mvglm import BaselineCategory, Cumulative, SurveyDesign
+from mvglm import BaselineCategory, Cumulative, ModelError, SurveyDesign, load
 
 FRAME = survey(150).assign(third=np.repeat([0, 1, 2], [30, 50, 70]), w=1 + np.arange(150) % 4 / 3)
 FORMULA = "y ~ x + z + g + h"
@@ -148,3 +149,48 @@ def test_a_ridge_of_more_columns_than_rows_keeps_them_all():
     fit = Cumulative(*wide(40, 0)).fit_regularized(0.5)
     assert (fit.converged, fit.n_params) == (True, 202)
     assert "The 60 largest slopes are listed" in str(fit)
+
+
+def strong_effects(n, seed):
+    """Proportional odds, with a rare middle category."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(n, 6))).add_prefix("x")
+    latent = frame @ [1.5, -1, 1, 0, 0, 0] + rng.logistic(size=n)
+    return frame.assign(y=np.digitize(latent, [-1.5, -0.15, 0.15, 1.5]))
+
+
+@pytest.mark.parametrize("L1_wt", [0, 1])
+def test_crossing_curves_do_not_leave_the_common_slopes_crushed(L1_wt):
+    frame, new, formula = strong_effects(200, 0), strong_effects(2000, 1), "y ~ x0+x1+x2+x3+x4+x5"
+    free = Cumulative.from_formula(formula, frame, nonparallel=True)
+    fit = free.fit_regularized(L1_wt=L1_wt, folds=4)
+    parallel = Cumulative.from_formula(formula, frame).fit_regularized(L1_wt=L1_wt, folds=4)
+    with warnings.catch_warnings(action="ignore"):  # the curves may cross at extreme new rows
+        assert np.nanmean(np.abs(fit.predict(new) - parallel.predict(new))) < 0.02
+    again = free.fit_regularized(fit.alpha, L1_wt, parallel_wt=fit.parallel_wt)
+    assert_allclose(again.params, fit.params, atol=1e-5)
+
+
+def test_crossing_is_named():
+    frame = strong_effects(200, 0)
+    free = Cumulative.from_formula("y ~ x0+x1+x2+x3+x4+x5", frame, nonparallel=True)
+    assert "curves cross" in " ".join(str(free.fit_regularized(parallel_wt=1, folds=4)).split())
+    with pytest.raises(ModelError, match=r"cross within the data.*larger alpha="):
+        free.fit_regularized(1e-4)
+
+
+@pytest.mark.parametrize("L1_wt", [0, 1])
+def test_in_own_units_the_path_reaches_the_small_columns(L1_wt):
+    frame = strong_effects(400, 0).assign(x0=lambda d: 1e5 * d["x0"])
+    free = Cumulative.from_formula("y ~ x0 + x1 + x2", frame)
+    fit = free.fit_regularized(L1_wt=L1_wt, standardize=False, folds=3)
+    assert_allclose(fit.params[-2:], free.fit().params[-2:], rtol=0.2)
+
+
+def test_validation_keeps_the_groups_of_the_fit(tmp_path):
+    frame = FRAME.assign(pair=np.arange(150) // 2)
+    fit = Cumulative.from_formula(FORMULA, frame).fit_regularized(ALPHAS, groups="pair")
+    fit.save(tmp_path / "fit", data=True)
+    expected = fit.validate(groups="pair", repeats=1, folds=2)
+    for one in (fit, load(tmp_path / "fit"), load(tmp_path / "fit", data=frame)):
+        assert str(one.validate(repeats=1, folds=2)) == str(expected)

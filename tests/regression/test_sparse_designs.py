@@ -105,3 +105,18 @@ def test_the_blocks_grow_with_the_non_zeros_and_not_the_levels():
 
     # Dense rows would take 8 bytes for each level.
     assert bytes_per_row(320) == bytes_per_row(160) < 100
+
+
+@every_family
+def test_the_sandwich(both, family):
+    assert_same_fit(*(model.fit() for model in both(family, "y ~ x + level", weights="count")))
+
+
+def test_the_posterior(both):
+    sparse, dense = (model._joint() for model in both(Cumulative, "y ~ x + level"))
+    thetas = dense.problem.starts[0] + np.linspace(0, 0.01, 2)[:, None]
+    for found, expected in zip(
+        *(j.log_likelihood(thetas, True) for j in (sparse, dense)), strict=True
+    ):
+        assert_allclose(found, expected, atol=1e-8)
+    assert_allclose(sparse.default_prior()[1], dense.default_prior()[1], atol=1e-8)

@@ -101,7 +101,9 @@ def test_without_its_rows(kind, tmp_path):
     assert type(loaded) is type(fit)
     for name, question in without_rows(fit, frame).items():
         found, expected = answer(question, loaded), answer(question, fit)
-        assert found == expected or (kind == "types" and "data=frame" in found), name
+        assert found == expected or (kind in ("types", "continuous") and "data=frame" in found), (
+            name
+        )
     for name, question in with_rows(fit).items():
         found = answer(question, loaded)
         assert "data=frame" in found or found == answer(question, fit), name

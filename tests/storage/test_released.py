@@ -43,13 +43,16 @@ def tolerance(name):
 def assert_answers(stored, name):
     expected = fresh(name)
     assert_allclose(stored.params, expected.params, tolerance(name), tolerance(name))
-    assert_allclose(stored.bse, expected.bse, 10 * tolerance(name))
     assert list(stored.params.index) == list(expected.params.index)
     assert (stored.method, stored.cov_type) == (expected.method, expected.cov_type)
     assert (stored.separation is None) == (expected.separation is None)
     assert stored.summary().title == expected.summary().title
     assert stored.method == "gee" or stored.llnull == pytest.approx(expected.llnull)
-    assert stored.df.equals(expected.df)
+    if name == "penalised":
+        assert_allclose(stored.cv, expected.cv, atol=1e-4)
+    else:
+        assert_allclose(stored.bse, expected.bse, 10 * tolerance(name))
+        assert stored.df.equals(expected.df)
 
 
 @pytest.mark.parametrize("name", SAVED_FITS)

@@ -59,7 +59,7 @@ class GevSpec(ChoiceSpec):
     ) -> Optimum:
         known = (
             self.recession_of(self.logit_optimum)
-            if self.n_unchosen and not (space or self.constraints)
+            if self.unchosen and not (space or self.constraints)
             else None
         )
         optimum = maximise(self.problem.within(space, starts), maxiter, known)

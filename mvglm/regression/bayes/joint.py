@@ -16,6 +16,7 @@ from mvglm.regression import ratios
 from mvglm.regression.bayes.prior import DefaultPrior
 from mvglm.regression.kernel import RowBlock
 from mvglm.regression.scale import SCALE
+from mvglm.regression.sparse import SparseKernel
 from mvglm.regression.specification import RegressionSpec
 
 _SMALL = 2**17  # numbers in a stacked design, below which NumPy's overhead is most of the work
@@ -35,7 +36,8 @@ class RegressionJoint(Joint[RegressionSpec]):
         # Unless there is an offset, the origin of the scale covariates only sets the others' unit.
         shift = encoder.scale_shift * (encoder.offset is None)
         self.blocks = blocks.collect(partial(_centred, shift))
-        if len(self.blocks) < 8:  # larger data have been pooled already, if that helps
+        # Larger data have been pooled already if that helps, and a sparse problem joins its own.
+        if len(self.blocks) < 8 and not isinstance(kernel, SparseKernel):
             self.blocks = RowBlock.gathered([RowBlock.joined(self.blocks).distinct()[0]])
         pieces = InMemory(self.blocks, isinstance(blocks, InMemory) and blocks.threaded)
         quick = replace(kernel, ratio=kernel.ratio.for_sampling())
