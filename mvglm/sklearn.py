@@ -230,12 +230,10 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         )
         if self._is_penalised():
             counts = _counts(weighting, len(labels))
-            tuning = {"folds": self.folds, "groups": _copies(X, labels.codes, counts)}
-            fits = [
-                model.fit_regularized(self.alpha, **vars(s), **tuning, rule="near", progress=False)
-                for s in self._shapes(X)
-            ]
-            self.results_ = fits[_better([fit._tuned for fit in fits], counts)]
+            tuning: dict[str, Any] = {"folds": self.folds, "rule": "near", "progress": False}
+            tuning["groups"] = _copies(X, labels.codes, counts)
+            fits = [model.fit_regularized(self.alpha, **vars(s), **tuning) for s in self._shapes(X)]
+            self.results_: RegressionResults = fits[_better([fit._tuned for fit in fits], counts)]
         else:
             self.results_ = self._unpenalised(model)
         self.alpha_ = getattr(self.results_, "alpha", 0.0)

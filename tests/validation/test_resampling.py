@@ -245,7 +245,8 @@ def test_a_penalised_fit_to_wide_noise_is_found_to_predict_nothing():
     assert table.loc["log_loss", "corrected"] > np.log(3)
     assert table.loc["calibration_slope", "corrected"] < 0.5
     assert "no apparent calibration slope" in str(table)
-    assert "only part of the optimism" in str(fit.validate(method="bootstrap", repeats=2))
+    bootstrapped = fit.validate(method="bootstrap", repeats=2)
+    assert "only part of the optimism" in " ".join(str(bootstrapped).split())
 
 
 @pytest.mark.parametrize("family", [BaselineCategory, mvglm.Stereotype])
