@@ -36,3 +36,8 @@ def softmax(values: Array) -> Array:
     np.exp(values, out=values)
     values /= values.sum(axis=0)
     return values
+
+
+def long_product(left: Array, right: Array) -> Array:
+    """For sums over many rows, as ``@`` blocks other threads if its result is small."""
+    return left.dot(right) if left.flags.forc and right.flags.forc else left @ right

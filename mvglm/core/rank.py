@@ -111,7 +111,8 @@ def _weighted(x: Array, weights: Array) -> Array:
 
 def _gram(columns: Columns, piece: Any) -> tuple[Array, float]:
     scaled = ((_weighted(x, weights), float(weights.sum())) for x, weights in columns(piece))
-    gram, weight = reduce(_add_pairs, ((x @ x.T, weight) for x, weight in scaled))
+    # See `long_product`.
+    gram, weight = reduce(_add_pairs, ((x.dot(x.T), weight) for x, weight in scaled))
     return cast(Any, gram).toarray() if sparse.issparse(gram) else gram, weight
 
 

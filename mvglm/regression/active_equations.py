@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from mvglm.arrays import Array
+from mvglm.arrays import Array, long_product
 
 Bands = list[Array]
 
@@ -63,7 +63,7 @@ class EveryEquation(ActiveEquations):
         return coefficients * columns if len(columns) == 1 else coefficients @ columns
 
     def total(self, values: Array, columns: Array) -> Array:
-        return (columns @ values.T).T
+        return long_product(columns, values.T).T
 
     def total_bands(self, stacked: Array, columns: Array) -> Array:
         return self.total(stacked, columns)
@@ -102,7 +102,9 @@ class BoundingEquations(ActiveEquations):
     def total(self, values: Array, columns: Array) -> Array:
         padded = np.zeros((self.n_equations + 2, len(columns)))
         for category, rows in self.runs:
-            padded[category : category + len(values)] += values[:, rows] @ columns[:, rows].T
+            padded[category : category + len(values)] += long_product(
+                values[:, rows], columns[:, rows].T
+            )
         return padded[1:-1]
 
     def total_bands(self, stacked: Array, columns: Array) -> Array:

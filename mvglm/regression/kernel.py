@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mvglm.arrays import Array, slices
+from mvglm.arrays import Array, long_product, slices
 from mvglm.core.kernel import INFEASIBLE, Block, Kernel, Sums
 from mvglm.data.table import patterns
 from mvglm.regression.active_equations import ActiveEquations, Bands, EveryEquation, bands_times
@@ -222,7 +222,7 @@ class RegressionKernel(Kernel):
         first = rows.first * block.weights
         parts = [rows.active.total(first, own).ravel()]
         if self.n_shared:
-            parts.append(shared @ (rows.active.loadings(self.loadings)[:, 0] @ first))
+            parts.append(long_product(shared, rows.active.loadings(self.loadings)[:, 0] @ first))
         if rows.scale_first is not None:
             parts.append(scale @ (rows.scale_first * block.weights))
         return np.concatenate(parts)
@@ -247,7 +247,7 @@ class RegressionKernel(Kernel):
         if self.n_shared:
             loaded = bands_times(rows.curvature, loadings) * weights
             fill(b, beta, with_own(loaded, shared))
-            out[beta, beta] = (shared * (loadings[:, 0] @ loaded)) @ shared.T
+            out[beta, beta] = long_product(shared * (loadings[:, 0] @ loaded), shared.T)
         if rows.scale_cross is not None and rows.scale_curvature is not None:
             cross = rows.scale_cross * weights
             fill(b, gamma, with_own(cross, scale))
