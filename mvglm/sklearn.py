@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import issparse
+from scipy.sparse import csr_array, issparse
 
 from mvglm.arrays import Array
 from mvglm.core.maximise import MAXITER
@@ -197,13 +197,13 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         order, used = np.argsort(~is_own, kind="stable"), np.flatnonzero(weights)
         self._modelled = family.modelled(self.categories_, np.bincount(codes, weights))
         y, squares = np.searchsorted(self._modelled, codes[used]), weights[used] ** 2
-        copies = _copies(X, codes, counts := _counts(weighting, len(codes)))
+        groups = _whole_rows(X, counts := _counts(weighting, len(codes)))
         rows = RowBlock(
             x=X[used].T[order],
             y=y,
             weights=weights[used],
             squares=squares if "weights" in weighting else None,
-            clusters=None if copies is None else copies[used],
+            clusters=None if groups is None else groups[used],
         )
         with single_threaded_blas():
             loss = RegressionLoss(family, self._modelled, rows, int(is_own.sum()))
@@ -231,7 +231,7 @@ class GLMClassifier(ClassifierMixin, BaseEstimator):
         if self._is_penalised():
             counts = _counts(weighting, len(labels))
             tuning: dict[str, Any] = {"folds": self.folds, "rule": "near", "progress": False}
-            tuning["groups"] = _copies(X, labels.codes, counts)
+            tuning["groups"] = _whole_rows(X, counts)
             fits = [model.fit_regularized(self.alpha, **vars(s), **tuning) for s in self._shapes(X)]
             self.results_: RegressionResults = fits[_better([fit._tuned for fit in fits], counts)]
         else:
@@ -406,21 +406,17 @@ def _counts(weighting: dict[str, Array], n_rows: int) -> Array:
     return weighting.get("freq_weights", np.sign(weighting.get("weights", np.ones(n_rows))))
 
 
-def _copies(X: Any, codes: Array, counts: Array) -> Array | None:
-    """The number of each row's features, if repeated rows are copies, which no fold may part.
+def _whole_rows(X: Any, counts: Array) -> Array | None:
+    """Groups that keep each weighted row in one fold, or its copies would vouch for each other.
 
-    Weights and oversampling make copies. Other subjects with like features would differ in class.
+    The rows of a table, whose features repeat, are shared among the folds instead.
     """
-    keys = (X @ np.random.default_rng(0).normal(size=X.shape[1])).astype(np.float32)
-    numbers, used = np.unique(keys, return_inverse=True)[1], counts > 0
-    repeated = np.bincount(numbers, counts) > 1
-    n_classes = np.bincount(
-        np.unique(np.c_[numbers, codes][used], axis=0)[:, 0], None, len(repeated)
-    )
-    # If each row is in one dummy alone, a fold without its like could say nothing of it.
-    is_rich = (X != 0).sum() > 2 * len(codes) and np.count_nonzero(n_classes) >= 10
-    is_copied = repeated.sum() >= 3 and (n_classes[repeated] == 1).mean() > 0.9
-    return numbers if is_rich and is_copied else None
+    if counts.max() <= 1:
+        return None
+    used = csr_array(X[np.flatnonzero(counts)])
+    sizes = abs(used).max(axis=0).toarray().ravel().clip(1e-100)
+    n_distinct = len(np.unique(used @ (np.random.default_rng(0).normal(size=len(sizes)) / sizes)))
+    return np.arange(len(counts)) if n_distinct >= max(20, 0.9 * used.shape[0]) else None
 
 
 def _is_encoded(y: Any) -> bool:

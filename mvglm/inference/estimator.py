@@ -27,6 +27,10 @@ class Estimator(ABC, Generic[SpecIn]):
     ) -> Optimum:
         """The estimates, with the log-likelihood and the information there."""
 
+    def shareable(self, spec: Specification, learnt: dict[str, Any]) -> dict[str, Any]:
+        """What a fit has learnt, less anything that would give its rows away."""
+        return learnt
+
     def specified(self, spec: Any) -> Any:
         """The specification that its estimates are of, given the model's."""
         return spec

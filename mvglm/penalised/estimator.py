@@ -44,6 +44,15 @@ class Penalised(Estimator[Specification]):
     def specified(self, spec: S) -> S:
         return spec.unwhitened()
 
+    def shareable(self, spec: Specification, learnt: dict[str, Any]) -> dict[str, Any]:
+        """The path of more columns than rows spans those rows. Only its zeros are kept."""
+        n_rows = min(spec.nobs, spec.sample.learnt["fingerprint"]["n_rows"])
+        if sum(len(design.names) for design in spec.designs) <= n_rows:
+            return learnt
+        path = learnt["path"]
+        kept = (np.arange(len(path["thetas"])) == path["chosen"])[:, None] | (path["thetas"] == 0)
+        return learnt | {"path": path | {"thetas": np.where(kept, path["thetas"], np.nan)}}
+
     def estimate(
         self, spec: Specification, starts: tuple[Array, ...], maxiter: int, progress: bool
     ) -> Optimum:

@@ -66,6 +66,15 @@ class PenalisedResults(Results):
     @property
     def path(self) -> pd.DataFrame:
         """The estimates at each alpha that was fitted. Only `params` are to the last digits."""
+        if np.isnan(self._tuned.thetas).any():
+            raise ModelError(
+                "The path of a fit with more columns than rows would give the rows away, so it is "
+                "saved only with data=True. Fit the model again."
+            )
+        return self._path
+
+    @property
+    def _path(self) -> pd.DataFrame:
         alphas = pd.Index(self._tuned.alphas, name="alpha")
         return pd.DataFrame(
             self._tuned.thetas, alphas, self._spec.parameters.labels.copy(), copy=True
@@ -77,7 +86,7 @@ class PenalisedResults(Results):
         if not len(self._tuned.fold_weights):
             raise ModelError("This fit was not cross-validated. Leave out alpha= and folds=.")
         mean, error = self._tuned.cv
-        nonzero = (self.path.loc[:, self._is_slope] != 0).sum(axis=1)
+        nonzero = (self._path.loc[:, self._is_slope] != 0).sum(axis=1)
         return pd.DataFrame({"log_loss": mean, "std_err": error, "nonzero": nonzero})
 
     @property

@@ -75,7 +75,7 @@ def _kind(shape: Shape) -> str:
 
 
 def _choice(tuned: Tuned, rule: str, groups: str | None) -> str:
-    if not (folds := len(tuned.fold_weights)):
+    if not (folds := len(tuned.fold_weights)) or np.isinf(tuned.held_out):
         return ""
     within = {"near": "0.25, in its sum,", "1se": "a standard error"}.get(rule)
     what = f"is the largest within {within} of the least" if within else "has the least"

@@ -75,7 +75,15 @@ class Tuned:
             f"The penalised fit did not converge in {self.iterations} iterations. With so small a "
             "penalty the data leave some slopes all but free. Pass a larger alpha=."
         )
-        return [] if self.converged else [Caution("ConvergenceWarning", message)]
+        found = [] if self.converged else [Caution("ConvergenceWarning", message)]
+        if np.isinf(self.held_out):
+            message = (
+                "Cross-validation could not choose alpha: at each, the curves of some fold cross "
+                "at a subject that it held out. The largest is used. Pass alpha=, or keep more "
+                "terms parallel."
+            )
+            found.append(Caution("ConvergenceWarning", message))
+        return found
 
 
 @np.errstate(invalid="ignore")
@@ -92,9 +100,10 @@ def tune(loss: Loss, shape: Shape, tuning: Tuning) -> Tuned:
     """
     shape.check()
     found = [_follow(loss, shape, tuning)]
-    for weight in (0.1, 0.01, 0.001, 0.0001):
-        if found[-1].ends_in_crossing and shape.parallel_wt is None and tuning.alpha is None:
-            found.append(_follow(loss, replace(shape, parallel_wt=weight), tuning))
+    if found[0].ends_in_crossing and shape.parallel_wt is None:
+        for weight in (0.1, 0.01, 0.001, 0.0):
+            if found[-1].ends_in_crossing or not weight:
+                found.append(_follow(loss, replace(shape, parallel_wt=weight), tuning))
     return min(found, key=lambda tuned: tuned.held_out)
 
 

@@ -43,7 +43,7 @@ class OfVisits(Protocol):
 
 def for_file(recipe: Recipe, estimates: Estimates[Specification], rows: bool) -> dict[str, Any]:
     """Plain values, with the model's columns if ``rows``, and never the index."""
-    sample, state = estimates.spec.sample, _state(recipe, estimates.spec, estimates)
+    sample, state = estimates.spec.sample, _state(recipe, estimates.spec, estimates, rows)
     state["names"] = names_for_file(sample, estimates.spec.nobs, rows)
     if rows:
         if not sample.has_rows:
@@ -69,7 +69,7 @@ def for_pickle(
     recipe: Recipe, spec: Specification, estimates: Estimates[Specification] | None, rows: bool
 ) -> dict[str, Any]:
     """With the formula's functions, and if ``rows`` all the rows that the model has."""
-    sample, state = spec.sample, _state(recipe, spec, estimates)
+    sample, state = spec.sample, _state(recipe, spec, estimates, rows)
     state["names"] = names_for_pickle(sample)
     if rows and isinstance(sample.source, FrameSource):
         state["rows"] = _rows(sample, sample.source, estimates)
@@ -89,7 +89,7 @@ def computed_terms(sample: Sample) -> list[Factor]:
 
 
 def _state(
-    recipe: Recipe, spec: Specification, estimates: Estimates[Specification] | None
+    recipe: Recipe, spec: Specification, estimates: Estimates[Specification] | None, rows: bool
 ) -> dict[str, Any]:
     sample, computed = spec.sample, computed_terms(spec.sample)
     for factor in sample.every_factor:
@@ -119,7 +119,7 @@ def _state(
         "array_layout": recipe.array_layout,
         "columns": sample.columns,
         "learnt": learnt,
-        "fit": None if estimates is None else _fit(estimates),
+        "fit": None if estimates is None else _fit(estimates, rows),
         "rows": None,
     }
 
@@ -140,12 +140,13 @@ def id_names(fit: dict[str, Any] | None) -> dict[str, str]:
     return {role: fit[role] for role in roles if fit and fit.get(role) is not None}
 
 
-def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
+def _fit(estimates: Estimates[Specification], rows: bool) -> dict[str, Any]:
     spec, estimator = estimates.spec, estimates.estimator
     for role, ids in _ids(estimates).items():
         if ids is not None:
             learn = partial(fingerprint.of_groups, spec.sample.source, spec.sample.columns, ids)
             estimates.learnt.recall(role, learn)
+    learnt = dict(estimates.learnt)
     own = {"association": estimator.association} if isinstance(estimator, OfVisits) else {}
     optimum, to_public, covariance = (
         estimates.optimum,
@@ -168,7 +169,7 @@ def _fit(estimates: Estimates[Specification]) -> dict[str, Any]:
         "cov_kwds": {k: v for k, v in plain_fields(estimates.variance).items() if k != "groups"},
         "constraints": spec.constraints and plain_fields(spec.constraints),
         **{role: ids and ids.name for role, ids in _ids(estimates).items()},
-        "learnt": dict(estimates.learnt),
+        "learnt": learnt if rows else estimator.shareable(spec, learnt),
     }
 
 

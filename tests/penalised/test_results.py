@@ -1,5 +1,6 @@
 """What a penalised fit prints, draws and declines."""
 
+import pickle
 import re
 import zipfile
 from functools import cache
@@ -238,6 +239,9 @@ def test_a_saved_wide_fit_holds_nothing_that_spans_its_rows(tmp_path):
     assert numbers < 8 * frame.size
     assert_allclose(load(tmp_path / "fit").predict(frame), fit.predict())
     assert_allclose(load(tmp_path / "fit", frame).model.fit_regularized(9).params, fit.params)
+    with pytest.raises(ModelError, match="saved only with data=True"):
+        load(tmp_path / "fit").plot_path()
+    assert_allclose(pickle.loads(pickle.dumps(fit)).path, fit.path)
     with pytest.warns(Warning) as caught:  # noqa: PT030
         fit.model.fit()
     assert any("use fit_regularized()" in str(one.message) for one in caught)

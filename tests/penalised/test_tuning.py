@@ -194,3 +194,14 @@ def test_validation_keeps_the_groups_of_the_fit(tmp_path):
     expected = fit.validate(groups="pair", repeats=1, folds=2)
     for one in (fit, load(tmp_path / "fit"), load(tmp_path / "fit", data=frame)):
         assert str(one.validate(repeats=1, folds=2)) == str(expected)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"standardize": False}, {"alpha": np.geomspace(1e3, 1e-4, 15)}],
+    ids=["units", "list"],
+)
+def test_common_slopes_are_not_crushed_in_own_units_or_among_given_alphas(options):
+    frame = strong_effects(200, 0).assign(x1=lambda d: 1e4 * d["x1"])
+    free = Cumulative.from_formula("y ~ x0 + x1 + x2", frame, nonparallel=True)
+    assert free.fit_regularized(folds=4, **options).params.filter(like="x0").mean() < -1
