@@ -109,19 +109,20 @@ def utilities(points):
 @pytest.mark.parametrize("df", [None, 12])
 def test_the_probit_with_a_free_covariance(df):
     fit = probit_data.probit(TRIPLES, "chosen ~ x").fit_bayes(prior_sd=2.0, covariance_df=df)
-    # In the entries of the covariance, where SciPy's density needs no Jacobian.
+    # Fisher's z and a log variance: the covariance's own entries have tails too heavy for an sd.
     below, last = fit.draws["chol[c,b]"], fit.draws["chol[c,c]"]
-    draws = fit.draws[COEFFICIENTS].assign(bc=np.sqrt(2) * below, log_cc=np.log(below**2 + last**2))
+    draws = fit.draws[COEFFICIENTS].assign(
+        z=np.arcsinh(below / last), log_cc=np.log(below**2 + last**2)
+    )
     wishart = stats.invwishart(df or 3, ((df or 3) - 2) * (np.eye(2) + 1))
 
     def log_posterior(points):
-        valid = 2 * np.exp(points["log_cc"]) > points["bc"] ** 2
+        rho, log_cc = np.tanh(points["z"].to_numpy()), points["log_cc"].to_numpy()
         errors = np.zeros((len(points), 3, 3))
-        errors[:, 1, 1], errors[:, 2, 2] = 2.0, np.exp(points["log_cc"])
-        errors[:, 1, 2] = errors[:, 2, 1] = points["bc"] * valid
-        prior = (
-            wishart.logpdf(errors[:, 1:, 1:].T) + points["log_cc"].to_numpy() + np.log(valid * 1.0)
-        )
+        errors[:, 1, 1], errors[:, 2, 2] = 2.0, np.exp(log_cc)
+        errors[:, 1, 2] = errors[:, 2, 1] = rho * np.sqrt(2 * np.exp(log_cc))
+        log_jacobian = 1.5 * log_cc + np.log1p(-(rho**2))
+        prior = wishart.logpdf(errors[:, 1:, 1:].T) + log_jacobian
         prior += normal_prior(points[COEFFICIENTS], 2.0)
         return probit_log_likelihood(utilities(points), errors, CHOSEN.argmax(axis=1)) + prior
 
