@@ -79,10 +79,8 @@ class ChoiceSpec(Specification):
         unchosen = self.learnt.recall(  # the constants come first
             "unchosen", lambda: np.flatnonzero(~self._preferred[columns.constants])
         )
-        self.unchosen, rays = (
-            [names[at].equation for at in unchosen],
-            -whitening.factor[:, unchosen],
-        )
+        self.unchosen = [names[at].equation for at in unchosen]
+        rays = -whitening.factor[:, unchosen]
         self.logit: Problem[ChoiceKernel] = Problem(
             LogitKernel(n_columns=k),
             sample.blocks(lambda: self.encoder.blocks(self.sets)),

@@ -40,7 +40,8 @@ def mean_utilities(
         raise ModelError("numerator= is empty. Name an attribute, or a label of params.")
     below = _cost(spec, cost, None)
     above = [marginal_utility(spec, "numerator", name) for name in numerators]
-    refuse_zero_cost(estimates, below := below.mean(estimates))
+    below = below.mean(estimates)
+    refuse_zero_cost(estimates, below)
     return [one.mean(estimates) for one in above], below
 
 

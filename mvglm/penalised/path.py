@@ -26,12 +26,17 @@ class Shape:
     L1_wt: float = 0.0
     grouped: bool = False
     standardize: bool = True
-    parallel_wt: float | None = None  # which is 1, or less if `tune` finds that better
+    parallel_wt: float | None = None  # None lets `tune` lower it
+
+    @property
+    def common_wt(self) -> float:
+        """The ``parallel_wt`` that is in force."""
+        return 1.0 if self.parallel_wt is None else self.parallel_wt
 
     def check(self) -> None:
-        for name, most in (("L1_wt", 1.0), ("parallel_wt", np.inf)):
-            value = getattr(self, name)
-            if not (is_number(value) and 0 <= value <= most) and (value, most) != (None, np.inf):
+        bounded = ("L1_wt", self.L1_wt, 1.0), ("parallel_wt", self.common_wt, np.inf)
+        for name, value, most in bounded:
+            if not (is_number(value) and 0 <= value <= most):
                 span = "from 0 (ridge) to 1 (lasso)" if name == "L1_wt" else "that is not negative"
                 raise ModelError(f"{name}={value!r} must be a number {span}.")
         for name in ("grouped", "standardize"):
@@ -39,8 +44,7 @@ class Shape:
 
     def penalty(self, loss: Loss, alpha: float) -> Penalty:
         units = np.isfinite(loss.spreads) / (1.0 if self.standardize else loss.spreads)
-        common = 1.0 if self.parallel_wt is None else self.parallel_wt
-        size = alpha * np.where(loss.is_common, common, 1.0) * units
+        size = alpha * np.where(loss.is_common, self.common_wt, 1.0) * units
         groups = loss.groups if self.grouped and self.L1_wt else None
         return Penalty(groups, self.L1_wt * size, (1 - self.L1_wt) * size * units)
 

@@ -46,7 +46,7 @@ class PenalisedResults(Results):
     @property
     def parallel_wt(self) -> float:
         """The weight of a non-parallel model's common slopes in the penalty."""
-        return 1.0 if self._shape.parallel_wt is None else self._shape.parallel_wt
+        return self._shape.common_wt
 
     @property
     def cov_type(self) -> str:
