@@ -91,7 +91,7 @@ def _in_r(package: str) -> dict[str, Any] | None:
         return run and run | _judged(pd.read_csv(files[1]).to_numpy()[None])
 
 
-def _print(model: str, sampler: str, run: dict[str, Any] | None, met: bool = True) -> None:
+def _print(model: str, sampler: str, run: dict[str, Any] | None) -> None:
     if run is None:
         print_row(model, sampler, "skipped: not installed", "", "", "")
         return
@@ -109,16 +109,14 @@ def bayes() -> bool:
     worst["rhat"] = max(run["rhat"] for run in runs)
     is_fast = worst["ess"] / worst["seconds"] >= _PROBIT_RATE and worst["rhat"] < 1.01
     model = "Probit with a free covariance, travel mode"
-    _print(model, "mvglm, the worst of five seeds", worst, is_fast)
+    _print(model, "mvglm, the worst of five seeds", worst)
     for package in ("MNP", "bayesm"):
         _print(model, package, _in_r(package))
     gators: Any = _in_python("alligators")
-    _print(
-        "Baseline, alligators", "mvglm", gators, is_quick := gators["seconds"] <= _ALLIGATOR_SECONDS
-    )
+    _print("Baseline, alligators", "mvglm", gators)
     _print(model := "Cumulative, 1,000 × 5 × 5", "mvglm", _in_python("cumulative"))
     _print(model, "PyMC, with compiling", _in_python("pymc"))
-    return is_fast and is_quick
+    return is_fast and gators["seconds"] <= _ALLIGATOR_SECONDS
 
 
 def _contend(name: str, seed: int) -> None:
