@@ -257,5 +257,5 @@ def test_a_cost_that_the_lasso_dropped_prices_nothing():
 
 def test_a_path_is_drawn_on_given_axes():
     ax = plt.subplots()[1]
-    fit_of("cumulative").plot_path(ax=ax)
-    assert ax.get_xlim()[0] < fit_of("cumulative").path.index.min()
+    fit_of("nominal").plot_path(ax=ax)
+    assert ax.get_xlim()[0] < fit_of("nominal").path.index.min()
