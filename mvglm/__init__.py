@@ -8,9 +8,9 @@ from mvglm.base.results import Results
 from mvglm.bayes.results import BayesResults
 from mvglm.choice.data.wide import wide_to_long
 from mvglm.choice.gev.model import NestedLogit, OrderedGEV
+from mvglm.choice.logit_models import ConditionalLogit, RankOrderedLogit
 from mvglm.choice.mixed.model import MixedLogit
 from mvglm.choice.mixed.results import MixedResults
-from mvglm.choice.model import ConditionalLogit, RankOrderedLogit
 from mvglm.choice.results import ChoiceResults
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.errors import DataError, ModelError

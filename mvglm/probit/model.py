@@ -119,6 +119,7 @@ class ConditionalProbit(ChoiceModel[ProbitResults]):
         rng: Any = None,
         case: Any = None,
         alt: Any = None,
+        opt_out: Any = None,
         chooser: str | None = None,
         alt_specific: str | None = None,
         ref: Any = None,

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from mvglm.arrays import Array
-from mvglm.choice.mixed.kernel import PersonBlock
 from mvglm.choice.mixed.random_terms import RandomTerms
 from mvglm.choice.mixed.set_kernel import MixedSetKernel
+from mvglm.choice.panel.kernel import PersonBlock
 from mvglm.core.information import unit_diagonal
 from mvglm.core.parts import Parts
 from mvglm.core.problem import Optimum

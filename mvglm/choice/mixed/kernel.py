@@ -10,26 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mvglm.arrays import Array, log_sum_exp, slices
-from mvglm.choice.kernel import SetBlock
 from mvglm.choice.mixed.posterior import Choices, PosteriorSample, Sampler
 from mvglm.choice.mixed.set_kernel import MixedSetKernel
 from mvglm.choice.mixed.tastes import Tastes
-from mvglm.core.kernel import DIVERGES, Block, Kernel
+from mvglm.choice.panel.kernel import PersonBlock, PersonKernel
 from mvglm.core.noisy import NoisySums
-from mvglm.errors import ModelError
 from mvglm.integrate.normal_rule import transformed
 
 # People are dealt into groups, each of which gives one measure of the error.
 _GROUPS = 6
-
-
-@dataclass(frozen=True, kw_only=True)
-class PersonBlock(Block):
-    """n people with up to T sets, each of the chosen alternative and up to A others."""
-
-    x: Array  # (k, A, T, n): less that of the chosen
-    offset: Array  # (A, T, n): likewise; -inf where there is no such alternative or set
-    number: Array  # (n,): which person, since each has their own points
 
 
 class _Integrals(NamedTuple):
@@ -44,7 +33,7 @@ class _Integrals(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixedKernel(Kernel):
+class MixedKernel(PersonKernel):
     """Choices by people who each keep one draw of the random coefficients."""
 
     tastes: Tastes
@@ -59,22 +48,8 @@ class MixedKernel(Kernel):
     def n_linear(self) -> int:
         return self.tastes.n_columns
 
-    @property
-    def concave(self) -> bool:
-        return False
-
-    def margins(self, direction: Array, block: PersonBlock) -> Array:
-        return -np.tensordot(direction[: self.n_linear], block.x, 1).reshape(-1, len(block))
-
-    def margin_rows(self, block: PersonBlock) -> Array:
-        return -block.x.reshape(self.n_linear, -1, len(block)).transpose(1, 2, 0)
-
-    def live_offset(self, block: PersonBlock) -> Array:
-        """The offset, with -inf too for alternatives that vanish in the limit."""
-        if self.direction is None:
-            return block.offset
-        gone = self.margins(self.direction, block).reshape(block.offset.shape) > DIVERGES
-        return np.where(gone, -np.inf, block.offset)
+    def of_sets(self) -> MixedSetKernel:
+        return MixedSetKernel.of(self.tastes, self.seed)
 
     def _sampler(self, theta: Array, block: PersonBlock) -> Sampler:
         base = np.tensordot(theta[: self.n_linear], block.x, 1) + self.live_offset(block)
@@ -144,25 +119,10 @@ class MixedKernel(Kernel):
     def scores(self, theta: Array, block: PersonBlock) -> Array:
         return self._integrals(theta, block, 1).scores
 
-    def expected_information(self, theta: Array, block: PersonBlock) -> Array:
-        if block.offset.shape[1] > 1:
-            raise ModelError(
-                "The expected information of a panel is a sum over every sequence of choices that "
-                "a person could make, which is too long. Pass kind='observed'."
-            )
-        offset = np.pad(self.live_offset(block)[:, 0], ((1, 0), (0, 0)))
-        sets = SetBlock(
-            x=np.pad(block.x[:, :, 0], ((0, 0), (1, 0), (0, 0))),
-            alt=np.zeros(offset.shape, int),
-            offset=offset,
-            weights=block.weights,
-        )
-        return MixedSetKernel.of(self.tastes, self.seed).expected_information(theta, sets)
-
     @np.errstate(all="ignore")
     def posterior_moments(self, theta: Array, block: PersonBlock) -> tuple[Array, Array]:
         """The mean and standard deviation (n, d) of each person's deviations from the medians."""
-        means, variances = np.empty((2, len(block), self.tastes.dimension))
+        means, variances = np.empty((2, len(block), len(self.tastes.columns)))
         for sample in self._sampler(theta, block).samples(self.points):
             weights, values = sample.pooled_weights()[..., None], sample.deviations.astype(float)
             mean = values @ weights

@@ -74,6 +74,7 @@ class MixedLogit(ChoiceModel[MixedResults]):
         rng: Any = None,
         case: Any = None,
         alt: Any = None,
+        opt_out: Any = None,
         chooser: str | None = None,
         alt_specific: str | None = None,
         ref: Any = None,

@@ -76,7 +76,7 @@ def posterior_modes(tastes: Tastes, theta: Array, choices: Choices) -> tuple[Arr
         if len(moved):
             z, p, x = z[rose], p[rose], theirs.x[rose]
             means = (p * x).sum(axis=1)
-            rows = (len(moved), -1, d)
+            rows = (len(moved), -1, x.shape[-1])
             information = (p * x).reshape(rows).swapaxes(1, 2) @ x.reshape(rows)
             information -= means.swapaxes(1, 2) @ means
             jacobian = tastes.jacobian(theta, z, exp_eta[rose])

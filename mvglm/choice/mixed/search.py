@@ -12,8 +12,9 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.choice.mixed.differenced import differenced_search
-from mvglm.choice.mixed.kernel import MixedKernel, PersonBlock
+from mvglm.choice.mixed.kernel import MixedKernel
 from mvglm.choice.mixed.tastes import Tastes
+from mvglm.choice.panel.kernel import PersonBlock
 from mvglm.core.newton import Search, Status, newton
 from mvglm.core.noisy import NoisySums, WithinNoise
 from mvglm.core.problem import Optimum, Problem

@@ -11,18 +11,16 @@ from mvglm.arrays import Array
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.logit import LogitKernel
 from mvglm.choice.mixed.identification import refuse_infinite, refuse_unidentified, wrong_sign
-from mvglm.choice.mixed.kernel import MixedKernel, PersonBlock
-from mvglm.choice.mixed.people import PanelTotals, People
+from mvglm.choice.mixed.kernel import MixedKernel
 from mvglm.choice.mixed.random_terms import RandomTerms, typical_size
 from mvglm.choice.mixed.search import Refinement
 from mvglm.choice.mixed.set_kernel import MixedSetKernel
+from mvglm.choice.panel.specification import PanelSpec
 from mvglm.choice.specification import ChoiceSpec
-from mvglm.core.kernel import Block
 from mvglm.core.maximise import MAXITER, maximise
-from mvglm.core.parts import InMemory, Parts
+from mvglm.core.parts import InMemory
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.subspace import Subspace
-from mvglm.data.groups import Groups
 from mvglm.data.screening import whole_numbers
 from mvglm.errors import listing, span
 from mvglm.inference.parameters import Name
@@ -44,11 +42,10 @@ _MEANINGS = {
 _ABSURD = 1e3  # working parameters are of order one, and such a start would overflow
 
 
-class MixedSpec(ChoiceSpec):
+class MixedSpec(PanelSpec):
     """Each person draws the random coefficients once, and keeps them for all their choices."""
 
     title = "Mixed logit model"
-    is_logit = False
     has_score_tests = False  # the score of a standard deviation is always 0 at 0
 
     def __init__(
@@ -61,23 +58,11 @@ class MixedSpec(ChoiceSpec):
         seed: int,
     ) -> None:
         super().__init__(sample, ref)
-        self.draws, self.seed = draws, seed
-        self.panel = self.learnt.record("people", PanelTotals, lambda: self.people.totals())
-        self.has_expected_information = self.panel.most_sets == 1
-        self.mean_weight, self.is_simulated = self.panel.mean_weight, True
-        self.chooser_ids = [sample.roles["panel"]] if "panel" in sample.roles else sample.case
+        self.draws, self.seed, self.is_simulated = draws, seed, True
         self.random = RandomTerms.read(self.linear, random, correlated, self._typical_sizes)
         self.tastes, self.parameters = self.random.tastes, self.random.parameters
         if sample.has_rows:
             refuse_unidentified(self.random, self.person_blocks, self.logit.blocks)
-
-    @cached_property
-    def people(self) -> People:
-        return People.read(self.sample)
-
-    @cached_property
-    def person_blocks(self) -> list[PersonBlock]:
-        return self.people.blocks(self.encoder)
 
     def _typical_sizes(self, columns: Array) -> Array:
         def learn() -> Array:
@@ -182,23 +167,6 @@ class MixedSpec(ChoiceSpec):
         information = basis[zero] @ optimum.information.matrix @ basis[zero].T
         variance[np.ix_(zero, zero)] = information * self.mean_weight
         return variance
-
-    def read_groups(self, groups: Any) -> Groups:
-        found = super().read_groups(groups)
-        self._cluster_of_people(found)  # refuses clusters that split a person, before a long fit
-        return found
-
-    def _cluster_of_people(self, groups: Groups) -> Array:
-        """Each person's cluster id."""
-        return self.people.shared(
-            self.cluster_of_sets(groups),
-            f"The cluster id {groups.name!r}",
-            "A cluster must hold whole people; cov_type='HC0' already clusters by person.",
-        )
-
-    def clustered_blocks(self, groups: Groups) -> Parts[Block]:
-        clusters = self._cluster_of_people(groups)
-        return InMemory(replace(b, clusters=clusters[b.number]) for b in self.person_blocks)
 
     @property
     def plain_errors(self) -> Array:

@@ -1,4 +1,4 @@
-"""From choice sets to the mixed logit's blocks of whole people."""
+"""From choice sets to blocks of whole people."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from mvglm.arrays import Array
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.data.sets import Sets, sorted_codes
 from mvglm.choice.encoder import SetEncoder
-from mvglm.choice.mixed.kernel import PersonBlock
+from mvglm.choice.panel.kernel import PersonBlock
 from mvglm.errors import DataError, listing
 
 _ROWS_IN_A_BLOCK = 6000

@@ -1,0 +1,1 @@
+"""Models in which a person keeps their tastes for all their choices."""
