@@ -53,7 +53,8 @@ def summarise(
         spec.title if converged else f"{spec.title}: NOT CONVERGED",
         [
             _facts(estimates, own.about, own.unit),
-            *paragraphs(f"Formula: {spec.description}", *own.model, constraints),
+            *paragraphs(f"Formula: {spec.description}", *spec.data_in_words),
+            *paragraphs(*own.model, constraints),
             _coefficients(estimates, alpha),
             *own.tables,
             *([Grid(["", "statistic", "df", "p-value"], rows)] if rows else []),

@@ -45,7 +45,8 @@ def bayes_summary(
         f"{spec.title}: posterior{', NOT CONVERGED' if doubtful else ''}",
         [
             Facts(left, right),
-            *paragraphs(f"Formula: {spec.description}", *own.model, *prior.words),
+            *paragraphs(f"Formula: {spec.description}", *spec.data_in_words),
+            *paragraphs(*own.model, *prior.words),
             _parameters(estimates, chains, prior, alpha),
             *own.tables,
             *paragraphs(

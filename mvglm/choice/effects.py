@@ -49,7 +49,7 @@ def shares(predictor: SetPredictor, market: Market, alpha: float) -> ResultTable
     else:
         columns, intervals = posterior_columns(means[:, 1:], alpha), f". {credible_note(alpha)}"
     columns = exact_where(certain & ~np.isnan(p), columns)
-    frame = pd.DataFrame(columns, market.labels.rename(predictor.spec.sample.alt))
+    frame = pd.DataFrame(columns, market.labels.rename(predictor.spec.sample.alt_name))
     note = f"Over {len(sets):,} sets"
     if len(sets) < len(sets.cases):
         note += f" of {len(sets.cases):,}, the others being incomplete"
@@ -63,7 +63,8 @@ def _whose(spec: ChoiceSpec, market: Market, target: Target) -> list[tuple[Any, 
     columns = target.factor.columns if target.factor else [target.variable.key]
     if all(map(spec.describes_chooser, columns)):
         return [("all", target)]
-    return [(market.labels[a], target._replace(whose=a)) for a in np.unique(market.shown).tolist()]
+    having = market.shown[~spec.sample.lacks(market.table, columns)]
+    return [(market.labels[a], target._replace(whose=a)) for a in np.unique(having).tolist()]
 
 
 class _Logarithms(Predictor[Market]):
@@ -106,7 +107,9 @@ def elasticities(
         raise ModelError(
             f"{name!r} enters as a factor, which has no percentage change. Use get_margeff()."
         )
-    targets, found = _whose(predictor.spec, market, target), []
+    if not (targets := _whose(predictor.spec, market, target)):
+        raise DataError(f"No alternative of these sets has a value of {name!r}.")
+    found = []
     totals = predictor.totals(market, sets.weights)
     # A probability of 0 has no percentage change, so such a row counts as not offered.
     possible = predictor.probabilities(market) != 0 if kind == "individual" else None
@@ -182,10 +185,13 @@ def read_whose(
     attributes = [name for name in setting if not spec.describes_chooser(name)]
     named = listing(attributes, quote=False)
     if alt is None:
-        return {}, f"Every alternative gets that {named}; alt= names one." if attributes else ""
+        who = "Every alternative"
+        who += "" if spec.has_attribute(spec.sample.opt_out, attributes) else " that has one"
+        return {}, f"{who} gets that {named}; alt= names one." if attributes else ""
     if not attributes:
         raise ModelError("alt= says whose attribute at= sets, but at= sets no attribute.")
     position = find_label("alt", alt, list(market.labels))
+    spec.require_attributes(market.labels[position], attributes)
     return dict.fromkeys(attributes, position), f"Only {alt} gets that {named}."
 
 
@@ -195,6 +201,8 @@ def moved_targets(
     """What to move for the marginal effects, and whose it is."""
     variables, found = spec.variables, []
     for target in read_targets(variables, names, steps):
+        if target.variable.key == spec.sample.opt_out_column:
+            continue
         if target.factor in variables.steps and target.variable.levels is None:
             target = _by_level(target, spec.sets.table)
         found += _whose(spec, market, target) if target.contrasts else []

@@ -15,8 +15,9 @@ from mvglm.choice.kernel import SetBlock
 from mvglm.core.parts import InMemory
 from mvglm.core.rank import Whitening, whiten
 from mvglm.data.design import Design
+from mvglm.data.formula import Formula
 from mvglm.data.screening import numeric_column
-from mvglm.data.table import Table
+from mvglm.data.table import MAY_BE_EMPTY, Table
 from mvglm.errors import DataError, ModelError, listing
 from mvglm.inference.parameters import Name
 from mvglm.limits import MAX_CHOICE_DESIGN, check_parameter_count
@@ -31,14 +32,26 @@ class _Part:
     owners: Array | None
 
 
+def _is_void(sample: ChoiceSample, formula: Formula) -> bool:
+    """Whether every term is zero for the opt-out."""
+    absent, factors = set(sample.cells.absent), sample.factors.by_code
+    terms = (term for term in formula.terms if term)
+    return all(any(absent.intersection(factors[code].required) for code in t) for t in terms)
+
+
 class SetColumns:
     """The columns of the utilities: constants, generic, chooser and alternative-specific terms."""
 
     def __init__(self, sample: ChoiceSample, ref: int) -> None:
         formulas, offered = sample.formulas, np.flatnonzero(sample.offered)
         others = offered[offered != ref]
-        self.constants = others if formulas[""].has_intercept else others[:0]
+        self.labelled = sample.labelled
+        is_opt_out = np.array([sample.alternatives[a] == sample.opt_out for a in offered], bool)
+        self.has_all_constants = formulas[""].has_intercept and sample.labelled
+        self.constants = others if self.has_all_constants else offered[is_opt_out]
         owners = {"": None, "chooser": others, "alt_specific": offered}
+        if "alt_specific" in formulas and _is_void(sample, formulas["alt_specific"]):
+            owners["alt_specific"] = offered[~is_opt_out]
         # With an intercept, so that a factor loses a level; its column is then skipped.
         full = {option: formula.with_intercept() for option, formula in formulas.items()}
         counts = {
@@ -47,6 +60,11 @@ class SetColumns:
             for option, formula in full.items()
         }
         count = len(self.constants) + sum(counts.values())
+        if not count and not sample.labelled:
+            raise ModelError(
+                f"{formulas['']} has no column to fit, as alternatives without labels have no "
+                "constants. Pass alt= with the column of their labels, or add a term."
+            )
         if not count:
             raise ModelError(
                 f"{formulas['']} has no column to fit. Keep the constants, or add a term."
@@ -79,7 +97,7 @@ class SetColumns:
         self, count: int, counts: dict[str, int], n_rows: int, n_alternatives: int
     ) -> None:
         causes = [f"There are {n_alternatives:,} alternatives."]
-        if len(self.constants):
+        if self.has_all_constants:
             causes.append(f"'0 +' in the formula removes their {len(self.constants):,} constants.")
         causes += [
             f"{option + '=' if option else 'The formula'} has {size:,} parameters."
@@ -95,8 +113,9 @@ class SetColumns:
 
     @property
     def by_alternative(self) -> bool:
-        """Whether any parameter belongs to one alternative."""
-        return any(name.equation is not None for name in self.names)
+        """Whether any parameter belongs to one alternative, but for a lone opt-out's constant."""
+        own = self.names if self.has_all_constants else self.names[len(self.constants) :]
+        return any(name.equation is not None for name in own)
 
     def check_variation(self, sets: Sets) -> None:
         """Refuse generic terms that never vary within a set, and chooser terms that do."""
@@ -111,10 +130,15 @@ class SetColumns:
                         "not describe the chooser. Put it in the formula, or in alt_specific=."
                     )
                 if not part.option and not varies.any():
+                    remedy = "Interact it with an attribute"
+                    if self.labelled:
+                        remedy = (
+                            f"Pass chooser='~ {term}' to give it one for each alternative, or "
+                            "interact it with an attribute"
+                        )
                     raise DataError(
                         f"{listing([term])} does not vary within any choice set, so one common "
-                        f"coefficient cancels out. Pass chooser='~ {term}' to give it one for each "
-                        "alternative, or interact it with an attribute."
+                        f"coefficient cancels out. {remedy}."
                     )
 
     def matrix(self, table: Table, alt: Array, strict: bool = False) -> Array:
@@ -175,6 +199,8 @@ class SetEncoder:
             if self.offset is not None:
                 table = sets.table.take(rows.ravel())
                 offset = numeric_column(table, self.offset, "offsets").reshape(rows.shape)
+                if MAY_BE_EMPTY in table:
+                    offset = np.nan_to_num(offset)
             weights = sets.weights[which]
             block = SetBlock(
                 x=working.reshape(-1, *rows.shape),

@@ -22,6 +22,20 @@ from mvglm.storage.state import Recipe
 
 R = TypeVar("R", bound=ChoiceResults)
 
+# A model that has one of these options tells the alternatives apart.
+_MODELS_OF_LABELS = {
+    "nests": "its nests",
+    "overlap": "their order",
+    "covariance": "the covariance of their errors",
+}
+_OPTIONS_OF_LABELS = {
+    "chooser": "interact the variable with an attribute or with the opt-out's column, as in "
+    "price:income or I(none * income)",
+    "alt_specific": "put its terms in the formula",
+    "ref": "leave it out: without labels there are no constants to refer to it",
+    "alternatives": "leave it out",
+}
+
 
 class ChoiceModel(
     BayesianModel[R, BayesChoiceResults], PenalisableModel[R, PenalisedChoiceResults]
@@ -77,11 +91,12 @@ class ChoiceModel(
             A row for each alternative available in each situation, in any order.
         case : str or list of str
             The column, or columns, that identify a choice situation.
-        alt : str
-            The column that names the alternative.
-        opt_out : label or str, optional
-            The "none of these" option: its label, or a boolean column. Its empty attributes
-            count as zero, and it has a constant even under ``0 +``.
+        alt : str, optional
+            The column that names the alternative. Without it they are unlabelled: they are
+            numbered 1, 2, ... within each set, and have no constants.
+        opt_out : label, str, Series or array, optional
+            The "none of these" option or the status quo: its label, or what is True in its rows.
+            Its empty attributes count as zero, and it has a constant even under ``0 +``.
         chooser : str, optional
             A formula such as ``"~ income"``, whose terms are constant within a set. They get a
             coefficient for each alternative but ``ref``.
@@ -120,6 +135,8 @@ class ChoiceModel(
                 f"A choice model takes no random term such as {self._formula.random[0]}. For "
                 "coefficients that differ between people, use MixedLogit with random= and panel=."
             )
+        if options["alt"] is None:
+            self._refuse_without_labels(options)
         formulas = {"": self._formula} | {
             option: parse_formula(options[option], option).with_intercept()
             for option in ("chooser", "alt_specific")
@@ -132,6 +149,7 @@ class ChoiceModel(
             formulas,
             case=options["case"],
             alt=options["alt"],
+            opt_out=options["opt_out"],
             roles={role: options[role] for role in self._roles},
             alternatives=options["alternatives"],
             missing=options["missing"],
@@ -139,9 +157,27 @@ class ChoiceModel(
             ordinal=self._ordinal,
             design=design,
         )
-        options |= sample.roles | {"case": tuple(sample.case), "alt": sample.alt}
-        options["alternatives"] = sample.alternatives
+        options |= sample.roles | {"case": tuple(sample.case)}
+        options["opt_out"] = sample.opt_out_column or sample.opt_out
+        if sample.labelled:
+            options |= {"alt": sample.alt, "alternatives": sample.alternatives}
         return self._specify_errors(sample, options)
+
+    def _refuse_without_labels(self, options: dict[str, Any]) -> None:
+        if options["case"] is None:  # which the sample explains
+            return
+        remedy = "Pass alt= with the column of their labels"
+        for option, what in _MODELS_OF_LABELS.items():
+            if option in options:
+                raise ModelError(
+                    f"{self._name} needs labelled alternatives, for {what}. {remedy}, or use "
+                    "ConditionalLogit or MixedLogit."
+                )
+        for option, otherwise in _OPTIONS_OF_LABELS.items():
+            if options[option] is not None:
+                raise ModelError(
+                    f"{option}= needs labelled alternatives. {remedy}, or {otherwise}."
+                )
 
     def _recipe(self, rows: bool) -> Recipe:
         recipe = super()._recipe(rows)

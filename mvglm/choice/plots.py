@@ -12,9 +12,9 @@ from mvglm.choice.data.sets import Sets
 from mvglm.choice.predictor import Market, SetPredictor, fitted_market, typical_market
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.labels import find_label, find_labels
+from mvglm.data.table import with_level
 from mvglm.errors import ModelError, check_alpha
 from mvglm.inference.distributions import critical_value
-from mvglm.inference.effects import with_level
 from mvglm.inference.predictor import predictions_with_intervals
 from mvglm.inference.variables import Variable
 from mvglm.report.digits import level
@@ -44,6 +44,9 @@ def plot_probabilities(
     along, across = spec.variables.movable(x), None if by is None else spec.variables.movable(by)
     position = None if alt is None else find_label("alt", alt, spec.equations)
     _check_whose(spec, along, across, position)
+    attributes = [variable.key for variable in (along, across) if variable is not None]
+    if position is not None:
+        spec.require_attributes(spec.equations[position], attributes)
     own_curves = position is None and not spec.describes_chooser(along.key)
     values = [None] if across is None else _panel_values(spec, across, position)
     if across is not None:
@@ -56,11 +59,11 @@ def plot_probabilities(
         return f"{shown_name(variable.name)} of {whose}"
 
     typical, panels = typical_market(spec), []
+    drawn = [j for j, a in enumerate(spec.equations) if spec.has_attribute(a, [along.key])]
     for value in values:
         if own_curves:
             each = [
-                _curves(predictor, typical, along, across, value, j, alpha)[:, j]
-                for j in range(len(spec.equations))
+                _curves(predictor, typical, along, across, value, j, alpha)[:, j] for j in drawn
             ]
             found = np.stack(each, axis=1)
         else:
@@ -78,6 +81,7 @@ def plot_probabilities(
     ]
     y_label = "Probability of being " + ("ranked first" if spec.sample.ranked else "chosen")
     x_label, title, labels = named(along), shown_name(spec.sample.alt), spec.equations
+    labels = [labels[j] for j in drawn] if own_curves else labels
     chart = Chart(
         panels,
         labels,

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array, slices
+from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.data.sets import Sets, alternatives_of, group_rows
 from mvglm.choice.kernel import SetBlock
 from mvglm.choice.logit import LogitKernel
@@ -17,8 +18,9 @@ from mvglm.data.factor import sorted_levels
 from mvglm.data.labels import find_label, label_index
 from mvglm.data.screening import weight_column
 from mvglm.data.source import FrameSource, as_frame
-from mvglm.data.table import Column, Labels, Table, as_labels, is_missing
-from mvglm.errors import DataError, ModelError, listing, suggestion
+from mvglm.data.table import MAY_BE_EMPTY, Column, Labels, Table, as_labels, is_missing, with_gaps
+from mvglm.data.text import means_nothing
+from mvglm.errors import DataError, ModelError, counted, listing, suggestion, warn
 from mvglm.inference.estimates import ON_FLAT, Estimates
 from mvglm.inference.predictor import (
     Gradients,
@@ -56,8 +58,15 @@ class Market:
 
     def changed(self, columns: Mapping[str, Any], strict: bool = False) -> Self:
         """With other values in some columns, given for the rows of the sets."""
-        sets = replace(self.sets, table=self.sets.table.detached().joined(columns))
-        return replace(self, sets=sets, strict=strict)
+        table = self.table.detached()
+        if MAY_BE_EMPTY in table:  # what the opt-out lacks, it goes on lacking
+            columns = {
+                name: with_gaps(column, table[MAY_BE_EMPTY] & is_missing(table[name]))
+                if name in table
+                else column
+                for name, column in columns.items()
+            }
+        return replace(self, sets=replace(self.sets, table=table.joined(columns)), strict=strict)
 
     def rows_of(self, whose: int | None) -> Array:
         return np.ones(len(self.shown), dtype=bool) if whose is None else self.shown == whose
@@ -146,23 +155,50 @@ def read_market(
     else:
         source = FrameSource(as_frame(newdata, "newdata"))
         roles = [sample.roles.get(role) for role in ("freq_weights", "weights") if weighted]
-        needed = dict.fromkeys(
-            [*sample.case, sample.alt, *sample.variables, *filter(None, roles), *over]
-        )
-        _require_columns(source, list(needed), roles)
-        extra = [name for name in needed if name not in sample.factors.variables]
-        table = sample.factors.read_new(source, extra)
+        extra = [*filter(None, roles), *over]
+        needed = [*sample.case, *[sample.alt] * sample.labelled, *sample.variables, *extra]
+        _require_columns(source, [name for name in needed if name != sample.opt_out_column], roles)
+        table = sample.read_new(source, extra)
+        _check_unmarked(sample, source, table)
     column = alternatives_of(table, sample.alt)
     known = set(spec.equations if newdata is not None else spec.alternatives)
     new = sorted_levels(set(column.used()) - known)
-    labels = list(dict.fromkeys([*(spec.alternatives if spec.knows_alternatives else []), *new]))
+    listed = [a for a in spec.alternatives if spec.knows_alternatives or a == sample.opt_out]
+    labels = list(dict.fromkeys([*listed, *new]))
+    if not sample.labelled:
+        if like:
+            raise ModelError("like= is for labelled alternatives; these differ only in attributes.")
+        labels = sorted_levels(column.used())
     sets = group_rows(table, sample.case, column.codes_in(labels), labels)
     if weighted:
         weights = [weight_column(sets.table, name, "weights")[sets.starts] for name in roles]
         sets = replace(sets, frequencies=np.nan_to_num(weights[0] * weights[1]))
     sets = sets.keep(sets.count(~sample.needs.complete(sets.table)) == 0)
     market = Market(sets, sets.alt, label_index(labels), newdata is not None)
+    if not sample.labelled:  # any number can stand for another
+        own = [spec.alternatives.index(a) if a == sample.opt_out else 0 for a in labels]
+        return replace(market, sets=replace(sets, alt=np.array(own)[sets.alt]))
     return _with_proxies(spec, market, new, like) if new else market
+
+
+def _check_unmarked(sample: ChoiceSample, source: FrameSource, table: Table) -> None:
+    """Warn of rows that look like the opt-out's, in new data that cannot say which those are."""
+    name, absent = sample.opt_out_column, sample.cells.absent
+    if sample.labelled or name is None or name in source.names or not absent:
+        return
+    blank = np.ones(len(table), dtype=bool)
+    for column in map(table.__getitem__, absent):
+        labels = as_labels(
+            column if isinstance(column, Labels) or column.ndim < 2 else column[:, 0]
+        )
+        blank &= np.array([*map(means_nothing, labels.levels), True])[labels.codes]
+    if blank.any():
+        warn(
+            "DataWarning",
+            f"The new data lack the column {name!r}, so they have no opt-out, though "
+            f"{listing(absent)} are empty or zero in {counted(blank.sum(), 'row')}. If those are "
+            "the opt-out, add that column, True in them.",
+        )
 
 
 def _require_columns(source: FrameSource, needed: list[str], weights: list[str | None]) -> None:
@@ -183,16 +219,17 @@ def _require_columns(source: FrameSource, needed: list[str], weights: list[str |
 def _with_proxies(spec: ChoiceSpec, market: Market, new: list[Any], like: dict[Any, Any]) -> Market:
     """Give each new alternative the parameters of an old one."""
     sample, labels = spec.sample, list(market.labels)
+    usual = next(label for label in spec.equations if label != sample.opt_out)
     if spec.tells_alternatives_apart and (unknown := [label for label in new if label not in like]):
         hint = suggestion(unknown[0], spec.equations)
         raise DataError(
             f"The fit never saw the alternative {listing(unknown)}, so it has no constant or other "
             f"parameters of its own. Lend it those of another: like={{{unknown[0]!r}: "
-            f"{spec.equations[0]!r}}}. {hint if hint.startswith('Did') else ''}".strip()
+            f"{usual!r}}}. {hint if hint.startswith('Did') else ''}".strip()
         )
     proxy = np.arange(len(labels))
     for label in new:
-        old = spec.equations[find_label("like", like.get(label, spec.equations[0]), spec.equations)]
+        old = spec.equations[find_label("like", like.get(label, usual), spec.equations)]
         proxy[labels.index(label)] = spec.alternatives.index(old)
     sets = replace(market.sets, alt=proxy[market.shown])
     spec.check_proxies(sets)
@@ -313,5 +350,7 @@ def typical_market(spec: ChoiceSpec) -> Market:
         else:
             columns[name] = np.array([np.average(values[r], 0, weights[r]) for r in groups])
     size = len(offered)
+    if spec.sample.opt_out is not None:
+        columns[MAY_BE_EMPTY] = np.array([a == spec.sample.opt_out for a in spec.equations])
     one = Sets.unweighted(Table(columns, size), offered, np.array([size]), pd.RangeIndex(1))
     return Market(one, offered, spec.labels, False)

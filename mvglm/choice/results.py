@@ -151,7 +151,7 @@ class ChoiceResults(Results):
                 values = market.by_case(posterior_means(predictor, market, quantity))
             else:
                 values = quantity.for_prediction(market.wide(predictor.probabilities(market)).T)
-        name = self._spec.sample.alt
+        name = self._spec.sample.alt_name
         return prediction_frame(values, which, market.sets.cases, market.labels, name, False)
 
     def get_prediction(
@@ -214,7 +214,7 @@ class ChoiceResults(Results):
         if newdata is None and (self._spec.sample.design or self._estimates.imputations):
             columns = self.margins(like=like).summary_frame(alpha).set_index("category")
             title, note = "Predicted shares", "As margins() gives them."
-            return ResultTable.of(columns.rename_axis(self._spec.sample.alt), title, note)
+            return ResultTable.of(columns.rename_axis(self._spec.sample.alt_name), title, note)
         market = self._population(newdata, like)
         with self._predictor() as predictor:
             return effects.shares(predictor, market, alpha)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
+from mvglm.choice.data.opt_out import in_words
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.data.sets import Sets
 from mvglm.choice.encoder import SetColumns, SetEncoder
@@ -31,7 +32,7 @@ from mvglm.data.labels import find_label, label_index
 from mvglm.data.learnt import is_few
 from mvglm.data.screening import whole_numbers
 from mvglm.data.table import Labels
-from mvglm.errors import Caution, DataError, counted
+from mvglm.errors import Caution, DataError, ModelError, counted, listing
 from mvglm.inference.constraints import Constraints
 from mvglm.inference.iia import dropped_outcomes
 from mvglm.inference.parameters import Name, Parameters
@@ -62,7 +63,7 @@ class ChoiceSpec(Specification):
         self.alternatives, self.response_name = sample.alternatives, sample.response.name
         self.nobs = sample.totals.subjects
         self.mean_weight = sample.totals.weight / self.nobs
-        self.chooser_ids = sample.case
+        self.chooser_ids, self.data_in_words = sample.case, _data_in_words(sample)
         self.ref: int = self._reference(ref) if sample.has_rows else self.learnt["sets"]["ref"]
         self.equations = list(compress(self.alternatives, sample.offered))
         columns = SetColumns(sample, self.ref)
@@ -104,10 +105,11 @@ class ChoiceSpec(Specification):
 
     def _reference(self, ref: Any) -> int:
         sample, usable = self.sample, self._preferred
-        if ref is None:
-            return int(np.flatnonzero(usable)[-1])
+        if ref is None:  # not the opt-out, which is to have a constant
+            others = np.array([label != sample.opt_out for label in self.alternatives])
+            return int(np.flatnonzero(usable & others if (usable & others).any() else usable)[-1])
         position = find_label("ref", ref, self.alternatives)
-        has_constants = sample.formulas[""].has_intercept
+        has_constants = sample.formulas[""].has_intercept and sample.labelled
         if not usable[position] and (has_constants or not sample.offered[position]):
             raise DataError(
                 f"Nobody chose ref={ref!r}, so every constant would be infinite. Choose another, "
@@ -204,6 +206,18 @@ class ChoiceSpec(Specification):
 
         return self.learnt.recall(f"{name} describes the chooser", learn)
 
+    def has_attribute(self, alternative: Any, names: Iterable[str]) -> bool:
+        """Not if it is the opt-out, and always leaves one of these columns empty."""
+        return alternative != self.sample.opt_out or set(self.sample.cells.absent).isdisjoint(names)
+
+    def require_attributes(self, alternative: Any, names: Iterable[str]) -> None:
+        """Refuse to set what the opt-out does not have."""
+        if lacking := [name for name in names if not self.has_attribute(alternative, [name])]:
+            raise ModelError(
+                f"alt={alternative!r} is the opt-out, which has no {listing(lacking)}. Name "
+                "another alternative."
+            )
+
     def n_rows(self, variable: str) -> float:
         totals = self.sample.totals
         return totals.subjects + (0.0 if self.describes_chooser(variable) else totals.comparisons)
@@ -221,9 +235,8 @@ class ChoiceSpec(Specification):
     def alternatives_are_ids(self) -> bool:
         """Whether they are mere labels of a few rows each, which a saved fit must not hold."""
         count, n_rows = self.sample.totals.n_alternatives, self.sample.totals.n_rows
-        return (
-            not is_few(count, n_rows) and count > n_rows / 10 and not self.tells_alternatives_apart
-        )
+        many = self.sample.labelled and not is_few(count, n_rows) and count > n_rows / 10
+        return many and not self.tells_alternatives_apart
 
     @property
     def knows_alternatives(self) -> bool:
@@ -236,7 +249,9 @@ class ChoiceSpec(Specification):
             self.describes_chooser(name)
         plain = self.sample.plain_sets() | {"ref": self.ref}
         if self.alternatives_are_ids:  # new ones need one to be like
-            plain |= {"alternatives": ["any alternative"], "offered": np.array([True]), "ref": 0}
+            kept = [label for label in self.equations if label == self.sample.opt_out]
+            offered = np.ones(1 + len(kept), dtype=bool)
+            plain |= {"alternatives": ["any alternative", *kept], "offered": offered, "ref": 0}
         self.learnt["sets"] = plain
 
     @property
@@ -260,12 +275,22 @@ class ChoiceSpec(Specification):
         found += [caution for design in self.designs for caution in one_level_cautions(design)]
         if self.sample.dropped:
             advice = " If an alternative was not available, delete its row instead."
+            advice += self.sample.dropped_advice
             found.append(Caution("DataWarning", self.sample.dropped + advice))
+        if partly := self.sample.cells.partly:
+            gaps = ", ".join(f"{name.strip('<>')}: {count:,}" for name, count in partly.items())
+            message = (
+                f"The opt-out has values in some sets and none in others ({gaps}). Those gaps "
+                "count as zero. If the values are unknown instead, drop those sets."
+            )
+            found.append(Caution("DataWarning", message))
         return found
 
     def placement(self, name: Name) -> tuple[str, str]:
         if name.equation is None:
             return "Common to all alternatives", name.column
+        if name.term is None and not self.encoder.columns.has_all_constants:
+            return "Constant of the opt-out", str(name.equation)
         if name.term is None:
             return f"Constants, against {self.alternatives[self.ref]}", str(name.equation)
         chooser = any(option == "chooser" for option, _ in self.terms[name.term])
@@ -356,6 +381,16 @@ class ChoiceSpec(Specification):
     def labels(self) -> pd.Index:
         """The alternatives, as an index."""
         return label_index(self.alternatives)
+
+
+def _data_in_words(sample: ChoiceSample) -> list[str]:
+    words = []
+    if not sample.labelled:
+        words.append(
+            "The alternatives are unlabelled, as alt= was not given: they are numbered within "
+            "each set, and have no constants. If they have names, pass that column as alt=."
+        )
+    return words if sample.opt_out is None else [*words, in_words(sample.cells, sample.opt_out)]
 
 
 class RankedSpec(ChoiceSpec):

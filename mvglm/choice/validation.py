@@ -34,8 +34,8 @@ def _of_market(spec: ChoiceSpec, market: Market, p: Array) -> Forecasts:
     sets, labels, codes = market.sets, market.labels.tolist(), market.shown
     if spec.alternatives_are_ids:
         labels, codes = ["any"], np.zeros_like(codes)
-    recalibration = partial(_recalibration, bool(len(spec.encoder.columns.constants)))
-    outcomes = Outcomes(labels, spec.sample.alt.strip("<>"), "choice", False, recalibration)
+    recalibration = partial(_recalibration, spec.encoder.columns.has_all_constants)
+    outcomes = Outcomes(labels, spec.sample.alt_name, "choice", False, recalibration)
     notes = ["Of a ranking, only the first choice is scored."] * spec.sample.ranked
     zeros = np.zeros(len(sets), int)
     return Forecasts(
@@ -113,7 +113,7 @@ def trial(spec: ChoiceSpec, groups: Groups | None) -> Trial:
         return [one for block in blocks.pieces for one in even(block)]
 
     # An alternative that nobody chose may still have been ranked above another.
-    needs_each = bool(len(spec.encoder.columns.constants)) and not sample.ranked
+    needs_each = spec.encoder.columns.has_all_constants and not sample.ranked
     return Trial(pool, groups, blocks, forecast, indifferent, needs_each)
 
 

@@ -5,7 +5,7 @@ import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import compress
 from math import prod
 from typing import Any
@@ -29,6 +29,7 @@ from mvglm.errors import DataError, ModelError, listing, needs_rows, suggestion
 from mvglm.limits import check_parameter_count
 
 _MANY_COLUMNS = 150
+_Own = Callable[[Factor, Weighted], Weighted]
 
 
 class Factors:
@@ -46,18 +47,21 @@ class Factors:
     def __iter__(self) -> Any:
         return iter(self.by_code.values())
 
-    def learn(self, parts: Parts[Weighted], copies: Callable[[int, Term], int]) -> Parts[Weighted]:
+    def learn(
+        self, parts: Parts[Weighted], copies: Callable[[int, Term], int], own: _Own | None = None
+    ) -> Parts[Weighted]:
         """Settle transforms and levels. The rows come back with the factors' values.
 
         ``copies`` gives the fewest parameters that each column of the i-th formula's term can get.
+        ``own`` gives the rows of a part that a factor learns from, if not all.
         """
         if isinstance(parts, NoRows):
             return parts
         stateless = [factor for factor in self if not factor.expression.stateful]
         stateful = [factor for factor in self if factor.expression.stateful]
-        parts = _learn(stateless, parts)
+        parts = _learn(stateless, parts, own)
         if stateful and not stateful[0].recalled:
-            widths = parts.first(lambda part: [factor.planned_width(part) for factor in stateful])
+            widths = parts.first(partial(_planned_widths, stateful, own))
             for factor, width in zip(stateful, widths, strict=True):
                 factor.width = width
             if max(widths) > 1:
@@ -65,7 +69,7 @@ class Factors:
                 for i, formula in enumerate(self.formulas):
                     sizes.update({t: n * copies(i, t) for t, n in self.widths(formula).items()})
                 _check_size(sizes, at_least=True)
-        parts = _learn(stateful, parts)
+        parts = _learn(stateful, parts, own)
         computed = {name for f in self if f.expression.column is None for name in f.columns}
         if computed:
             self.labelled = parts.first(lambda part: part.table.label_types(computed))
@@ -124,13 +128,7 @@ class Factors:
         for name in self._unlabelled:
             raise needs_rows(f"A term that depends on all the levels of {name!r}")
         names = [*self.variables, *extra]
-        for name in names:
-            if name not in source.names:
-                hint = suggestion(name, source.names)
-                raise DataError(
-                    f"The new data lack the column {name!r}; the model uses {listing(names, 12)}. "
-                    + (hint if hint.startswith("Did") else "")
-                )
+        require_new(source, names)
         table = source.table(names)
         for name, known in self.labelled.items():
             column = table[name]
@@ -141,11 +139,30 @@ class Factors:
         return with_values(self, table)
 
 
-def _learn(factors: list[Factor], parts: Parts[Weighted]) -> Parts[Weighted]:
+def require_new(source: FrameSource, names: Sequence[str]) -> None:
+    """Refuse new data that lack one of these columns."""
+    for name in names:
+        if name not in source.names:
+            hint = suggestion(name, source.names)
+            raise DataError(
+                f"The new data lack the column {name!r}; the model uses {listing(names, 12)}. "
+                + (hint if hint.startswith("Did") else "")
+            )
+
+
+def _planned_widths(factors: list[Factor], own: _Own | None, part: Weighted) -> list[int]:
+    return [factor.planned_width(own(factor, part) if own else part) for factor in factors]
+
+
+def _taught(own: _Own, factor: Factor, part: Weighted) -> list[Weighted]:
+    return [rows] if len((rows := own(factor, part)).table) else []
+
+
+def _learn(factors: list[Factor], parts: Parts[Weighted], own: _Own | None) -> Parts[Weighted]:
     if not factors:
         return parts
     for factor in factors:
-        factor.learn_state(parts)
+        factor.learn_state(parts.expand(partial(_taught, own, factor)) if own else parts)
     parts = compute_stateful(factors, parts)
     if factors[0].recalled:
         return parts
@@ -154,7 +171,7 @@ def _learn(factors: list[Factor], parts: Parts[Weighted]) -> Parts[Weighted]:
         if unweighted and parts.first(lambda part: (part.frequencies != 1).any()):
             factor.refuse_row_dependence("and so ignores their counts")
     summaries = parts.total(
-        lambda part: [factor.summarise(part) for factor in factors],
+        lambda part: [factor.summarise(own(factor, part) if own else part) for factor in factors],
         lambda one, other: list(map(operator.add, one, other)),
     )
     for factor, summary in zip(factors, summaries, strict=True):
@@ -256,7 +273,8 @@ class Design:
             products = list(compress(products, only[np.cumsum(self._widths) - 1]))
         out = np.empty((len(self.names) if only is None else int(only.sum()), len(table)))
         factors = dict.fromkeys(factor for product in products for factor, _ in product)
-        values = {factor: factor.encoded(table, strict) for factor in factors}
+        empty = {f: rows for f in factors if (rows := f.empty_rows(table)) is not None}
+        values = {factor: _encoded(factor, table, strict, empty.get(factor)) for factor in factors}
         start = 0
         for product in products:
             columns = None
@@ -268,6 +286,8 @@ class Design:
                 )
             stop = start + (1 if columns is None else len(columns))
             out[start:stop] = 1.0 if columns is None else columns
+            for factor in (factor for factor, _ in product if factor in empty):
+                out[start:stop, empty[factor]] = 0.0
             start = stop
         for factor, codes in values.items():
             if factor.levels is not None and codes.min(initial=0) < 0:
@@ -305,6 +325,17 @@ class Design:
         rows, data = (np.vstack(parts).T.ravel() for parts in (columns, values))
         ends = np.arange(n + 1) * sum(map(len, columns))
         return sparse.csc_array((data, rows, ends), (len(self.names), n))
+
+
+def _encoded(factor: Factor, table: Table, strict: bool, empty: Array | None) -> Array:
+    """With zeros in the ``empty`` rows, on which the factor's code is not run."""
+    if empty is None:
+        return factor.encoded(table, strict)
+    is_number = factor.levels is None
+    out = np.zeros((factor.width, len(table))) if is_number else np.zeros(len(table), np.intp)
+    if not empty.all():
+        out[..., ~empty] = factor.encoded(table.take(~empty), strict)
+    return out
 
 
 def _packed(factor: Factor, contrasts: Array | None) -> tuple[Array, Array]:

@@ -15,7 +15,7 @@ from mvglm.arrays import Array
 from mvglm.core.parts import Parts
 from mvglm.data import dependence, text
 from mvglm.data.expression import Expression
-from mvglm.data.table import Column, Labels, Table, as_labels, as_series, is_missing
+from mvglm.data.table import MAY_BE_EMPTY, Column, Labels, Table, as_labels, as_series, is_missing
 from mvglm.data.transforms import LEARNERS, Spline, learn_from_all_rows, zero_basis
 from mvglm.errors import DataError, ModelError, counted, listing, suggestion
 from mvglm.limits import MAX_PARAMETERS
@@ -27,6 +27,9 @@ class Weighted:
 
     table: Table
     frequencies: Array
+
+    def take(self, rows: Array) -> Weighted:
+        return Weighted(self.table.take(rows), self.frequencies[rows])
 
 
 @dataclass(frozen=True)
@@ -172,6 +175,21 @@ class Factor:
         if self.key in table or self.code in table.derived:
             return is_missing(self.values(table))
         return ~self._has_inputs(table.whole())[table.positions]
+
+    def empty_rows(self, table: Table) -> Array | None:
+        """Those that may be empty and lack its inputs, if there are any. It is zero there."""
+        if MAY_BE_EMPTY not in table or not (rows := np.array(table[MAY_BE_EMPTY])).any():
+            return None
+        marked = table.take(rows)
+        lacking = ~marked.complete(self.required)
+        if self.expression.filled:
+            lacking |= self.has_no_value(marked)
+        rows[rows.copy()] = lacking
+        return rows if lacking.any() else None
+
+    def rows_with_value(self, table: Table) -> Table:
+        """All but the `empty_rows`."""
+        return table if (empty := self.empty_rows(table)) is None else table.take(~empty)
 
     @contextmanager
     def _explained(self, table: Table | None) -> Iterator[None]:

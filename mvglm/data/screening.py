@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.data import text
 from mvglm.data.factor import Factor
-from mvglm.data.table import Labels, Table, is_missing
+from mvglm.data.table import MAY_BE_EMPTY, Labels, Table, is_missing
 from mvglm.errors import DataError, counted, listing
 
 
@@ -34,7 +34,7 @@ class MissingCounts:
     def by_column(self) -> str:
         return ", ".join(f"{name.strip('<>')}: {n:,}" for name, n in self.missing.items())
 
-    def check(self, missing: str) -> None:
+    def check(self, missing: str, advice: str = "") -> None:
         """Refuse data with nothing left, or with any missing value if ``missing="raise"``."""
         if not self.n_rows:
             raise DataError("The data have no rows.")
@@ -45,7 +45,7 @@ class MissingCounts:
         if self.n_dropped and missing == "raise":
             raise DataError(
                 f"Values are missing in {counted(self.n_dropped, 'row')} ({self.by_column}). "
-                "Fill them, or pass missing='drop'."
+                f"Fill them, or pass missing='drop'.{advice}"
             )
 
 
@@ -55,6 +55,7 @@ class RequiredValues:
 
     columns: Sequence[str]  # a gap in one of these always costs the row
     factors: Sequence[Factor]  # these fill gaps, or make them as a lag does
+    optional: Collection[str] = ()  # the columns that a row marked `MAY_BE_EMPTY` can do without
 
     @classmethod
     def of(cls, factors: Iterable[Factor], others: Iterable[str] = ()) -> RequiredValues:
@@ -65,6 +66,11 @@ class RequiredValues:
 
     def gaps(self, table: Table) -> Iterator[tuple[str, Array]]:
         """Each column or term, and the rows that are lost to it."""
+        for name, lost in self._gaps(table):
+            excused = name in self.optional and MAY_BE_EMPTY in table
+            yield name, lost & ~np.asarray(table[MAY_BE_EMPTY]) if excused else lost
+
+    def _gaps(self, table: Table) -> Iterator[tuple[str, Array]]:
         for name in self.columns:
             yield name, is_missing(table[name])
         unfilled: dict[str, Array] = {}
@@ -94,9 +100,7 @@ class RequiredValues:
 
     def where_lacking(self, missing_counts: MissingCounts) -> RequiredValues:
         """For the rows that were counted: without the columns that have no gap."""
-        return RequiredValues(
-            [name for name in self.columns if name in missing_counts.missing], self.factors
-        )
+        return replace(self, columns=[n for n in self.columns if n in missing_counts.missing])
 
 
 def numeric_column(table: Table, name: str, role: str) -> Array:

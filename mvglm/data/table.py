@@ -14,6 +14,8 @@ from mvglm.data.labels import label_index
 from mvglm.data.learnt import plain_fields
 
 LONG = 2**53  # from here on, float64 cannot tell integers apart
+# A column of booleans that marks the rows in which a term without its inputs is zero.
+MAY_BE_EMPTY = "<may be empty>"
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,28 @@ def is_missing(column: Column) -> Array:
         return column.codes < 0
     missing = pd.isna(column)
     return missing if missing.ndim == 1 else missing.any(axis=1)
+
+
+def with_level(column: Column, rows: Array, level: Any) -> Column:
+    """The column with this value in these rows."""
+    if not isinstance(column, Labels):
+        is_time = isinstance(level, pd.Timestamp | pd.Timedelta)
+        return np.where(rows, level.to_numpy() if is_time else level, column)
+    levels = list(dict.fromkeys([*column.levels, level]))
+    return replace(column, codes=np.where(rows, levels.index(level), column.codes), levels=levels)
+
+
+def with_gaps(column: Column, rows: Array) -> Column:
+    """The column without a value in these rows."""
+    if not rows.any():
+        return column
+    if isinstance(column, Labels):
+        return replace(column, codes=np.where(rows, -1, column.codes).astype(column.codes.dtype))
+    if column.dtype.kind in "iu":
+        column = column.astype(object if has_long_integers(column) else float)
+    column = column.copy()
+    column[rows] = "NaT" if column.dtype.kind in "mM" else np.nan
+    return column
 
 
 class Derived(NamedTuple):

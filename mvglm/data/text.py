@@ -45,6 +45,13 @@ def as_number(label: Any) -> float | None:
     return float(label) if math.isfinite(float(label)) else None
 
 
+def means_nothing(label: Any) -> bool:
+    """Whether a label could be a way of leaving a cell empty."""
+    if not isinstance(label, str):
+        return bool(label == 0)
+    return as_number(label) == 0 or _key(label) in _MISSING_AMONG_NUMBERS | {"", "no", "nothing"}
+
+
 def quoted_name(name: str) -> str:
     """The column as a formula must spell it."""
     return name if name.isidentifier() else f"Q({name!r})"

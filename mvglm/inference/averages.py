@@ -14,9 +14,9 @@ from mvglm.data.factor import sorted_levels
 from mvglm.data.labels import column_names
 from mvglm.data.source import as_frame, with_levels
 from mvglm.data.survey import Survey
-from mvglm.data.table import Column, Labels, as_labels, patterns
+from mvglm.data.table import Column, Labels, as_labels, patterns, with_level
 from mvglm.errors import Caution, DataError, ModelError, check_option, counted
-from mvglm.inference.effects import Changes, Target, by_unit, with_level
+from mvglm.inference.effects import Changes, Target, by_unit
 from mvglm.inference.predictor import Predictor, U
 from mvglm.inference.variables import Variables, setting_in_words
 from mvglm.limits import MAX_AVERAGES, MAX_GROUPS, MAX_SURVEY_AVERAGES

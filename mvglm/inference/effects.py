@@ -5,15 +5,15 @@ splines follow it. Only sums over the units are kept.
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Generic, NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.factor import Factor
-from mvglm.data.table import Column, Labels, Table
+from mvglm.data.table import Column, Table, with_level
 from mvglm.errors import ModelError
 from mvglm.inference.predictor import Gradients, Predictor, U, difference
 from mvglm.inference.quantities import PROBABILITIES, Quantity
@@ -141,12 +141,3 @@ class _ByUnit(Predictor[U]):
         for found in self.gradients(units):
             p[found.outcomes, found.units] = found.p
         return quantity.without_constant(p) * weights
-
-
-def with_level(column: Column, rows: Array, level: Any) -> Column:
-    """The column with this value in these rows."""
-    if not isinstance(column, Labels):
-        is_time = isinstance(level, pd.Timestamp | pd.Timedelta)
-        return np.where(rows, level.to_numpy() if is_time else level, column)
-    levels = list(dict.fromkeys([*column.levels, level]))
-    return replace(column, codes=np.where(rows, levels.index(level), column.codes), levels=levels)

@@ -52,6 +52,7 @@ class Specification(ABC):
     mean_weight: float  # of the sampling weights, whose unit is arbitrary; 1 without them
     runaway_remedy = "Simplify the model."
     prediction_note = ""  # on what averaged predictions are of
+    data_in_words: Sequence[str] = ()  # how the rows were read, where a summary should say so
     has_score_tests = True
     fewest_for_lr = 0  # subjects; with fewer, the default test is the score test
     has_chi_squared_lr = True  # otherwise `lr_pvalue` is asked

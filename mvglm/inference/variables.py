@@ -178,12 +178,13 @@ def _same_code(code: str, given: Any) -> bool:
 
 
 def _is_step(factor: Factor, rows: Rows) -> bool:
-    return is_step(factor, rows.table)
+    return is_step(factor, factor.rows_with_value(rows.table))
 
 
 def _bins(factors: list[Factor], name: str, rows: Rows) -> dict[str, float]:
-    first = patterns((factor.values(rows.table) for factor in factors), len(rows.table))[1]
-    examples = rows.table.take(first[: MOST_STEP_LEVELS + 1])
+    table = factors[0].rows_with_value(rows.table)
+    first = patterns((factor.values(table) for factor in factors), len(table))[1]
+    examples = table.take(first[: MOST_STEP_LEVELS + 1])
     values = zip(*(as_series(factor.values(examples)) for factor in factors), strict=True)
     labels = (
         ", ".join(f"{v:g}" if isinstance(v, float) else str(v) for v in row) for row in values

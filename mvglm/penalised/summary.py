@@ -56,7 +56,8 @@ def penalised_summary(
         f"{spec.title}: penalised{'' if tuned.converged else ', NOT CONVERGED'}",
         [
             Facts(left, right),
-            *paragraphs(f"Formula: {textwrap.shorten(spec.description, 300)}", *own.model),
+            *paragraphs(f"Formula: {textwrap.shorten(spec.description, 300)}"),
+            *paragraphs(*spec.data_in_words, *own.model),
             by_section(spec, ["", "coef", "per sd"], cells),
             *paragraphs(
                 *(caution.message for caution in cautions),

@@ -42,7 +42,8 @@ def check_choices(sample: ChoiceSample, ordinal: bool, listed: bool) -> None:
         _check_ranks(sample)
     if sample.design is None:
         _check_weights(sample)
-    check_covariates(sample.factors, InMemory([Weighted(sets.table, subjects)]), formula=True)
+    rows = Weighted(sets.table, subjects).take(~sample.lacks(sets.table, sample.factors.variables))
+    check_covariates(sample.factors, InMemory([rows]), formula=True)
 
 
 def _check_ranks(sample: ChoiceSample) -> None:
@@ -69,7 +70,8 @@ def _check_weights(sample: ChoiceSample) -> None:
         """Number the sets by their rows' numbers, in whatever order those stand."""
         return pd.factorize(np.add.reduceat(pd.util.hash_array(rows + 1), sets.starts))[0]
 
-    offers = [sample.alt, *sample.variables, *filter(None, [sample.roles.get("panel")])]
+    offers = [*[sample.alt] * sample.labelled, *sample.variables]
+    offers += [*filter(None, [sample.roles.get("panel")])]
     pattern = by_set(patterns((sets.table[c] for c in offers), len(sets.table))[0])
     place = sets.place_in_set
     decided = place < (1 if sets.depth is None else sets.depth[sets.set_of_row])

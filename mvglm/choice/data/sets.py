@@ -13,8 +13,17 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.data import text
 from mvglm.data.factor import sorted_levels
-from mvglm.data.table import Labels, Table, as_labels, is_missing
+from mvglm.data.table import MAY_BE_EMPTY, Labels, Table, as_labels, is_missing
 from mvglm.errors import DataError, counted, listing
+
+_YES_NO = {"yes": 1, "no": 0, "true": 1, "false": 0, "y": 1, "n": 0}
+
+
+def as_flag(label: Any) -> int | None:
+    """1 or 0 for a label that says yes or no."""
+    if isinstance(label, str):
+        return _YES_NO.get(label.strip().casefold())
+    return int(label) if label in (0, 1) else None
 
 
 def sorted_codes(table: Table, names: Sequence[str], role: str) -> tuple[Array, pd.Index]:
@@ -146,9 +155,12 @@ def group_rows(table: Table, case: Sequence[str], alt: Array, labels: Sequence[A
     repeated = np.append(False, (np.diff(sets.alt) == 0) & (np.diff(sets.set_of_row) == 0))
     repeated &= sets.alt >= 0
     if repeated.any():
+        twice = listing(labels[a] for a in np.unique(sets.alt[repeated]))
+        fault = f"The alternative {twice} is repeated"
+        if MAY_BE_EMPTY in table and np.asarray(sets.table[MAY_BE_EMPTY])[repeated].all():
+            fault = "opt_out= marks several rows"
         raise DataError(
-            f"The alternative {listing(labels[a] for a in np.unique(sets.alt[repeated]))} is "
-            f"repeated within {sets.named(sets.count(repeated) > 0)}. Each needs one row in a set. "
+            f"{fault} within {sets.named(sets.count(repeated) > 0)}. Each needs one row in a set. "
             "If cases are numbered within people, pass both columns: case=['person', 'task']."
         )
     return sets
