@@ -98,6 +98,7 @@ class Optimum:
     runaway: Array | None = None  # where the search was still heading when it levelled off
     points: int = 0  # of a simulated likelihood, where the search chose how many
     integration: dict[str, Any] | None = None  # its errors, if the search measured them
+    heights: Array | None = None  # what each start reached, if the search had many
 
     @classmethod
     def of(cls, search: Search[Any], space: Subspace) -> Optimum:

@@ -14,7 +14,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio, lr_test
 from mvglm.inference.rao_scott import has_rao_scott
 from mvglm.inference.specification import Specification, SpecT
-from mvglm.inference.terms import restriction_test
+from mvglm.inference.terms import refuse_irregular, restriction_test
 from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
 
 
@@ -62,6 +62,7 @@ class Comparison(ABC, Generic[SpecT]):
 
     def _test(self, larger: int, smaller: int) -> HypothesisTest:
         big, small = self.fits[larger], self.fits[smaller]
+        refuse_irregular(big.spec.irregular_against(small.spec))
         null = f"the smaller model holds, {self._name(smaller)}, within {self._name(larger)}"
         if not all(has(fit, Need.INDEPENDENT_ROWS) for fit in (big, small)):
             return self._clustered_test(larger, smaller, null)

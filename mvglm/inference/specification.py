@@ -232,6 +232,14 @@ class Specification(ABC):
         """Of a likelihood ratio over the dispersion, with a note; None if the usual one holds."""
         return None
 
+    def irregular(self, null: Subspace | None) -> str:
+        """Why no test of this hypothesis (None: of all terms) holds its level, if none does."""
+        return ""
+
+    def irregular_against(self, smaller: "Specification") -> str:
+        """The same for a smaller model."""
+        return ""
+
     def approximated_as(self, larger: "Specification") -> "Specification | None":
         """This model with the approximate likelihood of a larger one, if that differs."""
         return None

@@ -83,6 +83,7 @@ def restriction_test(
     needs the rows is kept in any ``learnt``, under ``what``.
     """
     spec, space = estimates.spec, estimates.spec.problem.space
+    refuse_irregular(spec.irregular(null))
     test = _read_test(estimates, test, space.dimension - null.dimension, "Leave out test=.")
 
     def statistic() -> Statistic:
@@ -106,6 +107,12 @@ def restriction_test(
         return lr_test(estimates, found, on_boundary, what, words, null)
     notes = method_notes(estimates, test, [found])
     return hypothesis_test(found, reference, test, what, words, notes)
+
+
+def refuse_irregular(reason: str) -> None:
+    """Decline a test for which the model gives a reason."""
+    if reason:
+        raise ModelError(f"There is no such test: {reason}")
 
 
 def _read_test(estimates: Estimates[Specification], test: str | None, df: int, instead: str) -> str:
@@ -133,6 +140,7 @@ def lr_against_null(estimates: Estimates[Specification]) -> Statistic:
 def test_against_null(estimates: Estimates[Specification]) -> HypothesisTest:
     """The test that no term matters."""
     spec, what = estimates.spec, "of all terms"
+    refuse_irregular(spec.irregular(None))
     require(estimates, Need.NULL_MODEL, "The test of all terms")
     found, words = lr_against_null(estimates), "no term affects the response"
     if spec.fixed.any():
@@ -186,6 +194,8 @@ def anova(estimates: Estimates[Specification], test: str | None, progress: bool)
         else:
             score_test = ScoreTest(spec, fit_without(both), estimates)
             results[term] = score_test.statistic(*spaces)
+        if reason := spec.irregular(spaces[1]):
+            pvalues[term], remarks[term] = np.nan, f"{term} has no p-value: {reason}"
     frame = test_frame(results, list(references.values()))
     frame.loc[list(pvalues), "pvalue"] = list(pvalues.values())
     idle = "held by the constraints" if spec.constraints else "aliased with the others"
