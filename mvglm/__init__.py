@@ -7,7 +7,7 @@ from mvglm.base.fits import compare, load, pool
 from mvglm.base.results import Results
 from mvglm.bayes.results import BayesResults
 from mvglm.choice.data.wide import wide_to_long
-from mvglm.choice.gev.model import NestedLogit, OrderedGEV
+from mvglm.choice.gev.model import CrossNestedLogit, NestedLogit, OrderedGEV
 from mvglm.choice.logit_models import ConditionalLogit, RankOrderedLogit
 from mvglm.choice.mixed.model import MixedLogit
 from mvglm.choice.mixed.results import MixedResults
@@ -51,6 +51,7 @@ __all__ = [
     "ContinuationRatio",
     "ContinuousResults",
     "ConvergenceWarning",
+    "CrossNestedLogit",
     "Cumulative",
     "DataError",
     "DataWarning",

@@ -1,1 +1,1 @@
-"""The nested logit and the ordered GEV."""
+"""The nested and cross-nested logit, and the ordered GEV."""

@@ -19,7 +19,7 @@ from mvglm.choice.kernel import ChoiceKernel, SetBlock, weighted_gram
 from mvglm.core.kernel import INFEASIBLE, Sums
 
 
-class _Nests(NamedTuple):
+class Nests(NamedTuple):
     """Every nest of every set; -inf marks an empty nest or a position outside it."""
 
     lambdas: Array  # (M, 1), or (M, n) if each set has its own
@@ -31,7 +31,7 @@ class _Nests(NamedTuple):
     @classmethod
     @np.errstate(all="ignore")
     def of(cls, lambdas: Array, utilities: Array, inside: Array) -> Self:
-        """``inside`` (M, S, n) marks each nest's positions."""
+        """``inside`` (M, S, n) marks each nest's positions. Utilities are (S, n), or as it is."""
         occupied = inside.any(axis=1)
         scaled = np.where(inside, utilities / lambdas[:, None], -np.inf)
         top = np.where(occupied, scaled.max(axis=1), 0.0)
@@ -56,21 +56,26 @@ class GevKernel(ChoiceKernel):
     members: Array  # (M, J): whether each nest holds each alternative
     lambda_of: Array  # (M,): which free λ is the nest's, or -1 for a λ fixed at 1
 
+    @cached_property
+    def lambdas(self) -> slice:
+        """Where the free λs stand in θ."""
+        return slice(self.n_columns, self.n_columns + int(self.lambda_of.max()) + 1)
+
     @property
     def n_params(self) -> int:
-        return self.n_columns + int(self.lambda_of.max()) + 1
+        return self.lambdas.stop
 
-    def _nests(self, theta: Array, block: SetBlock) -> _Nests:
-        lambdas = np.append(theta[self.n_columns :], 1.0)[self.lambda_of, None]
+    def _nests(self, theta: Array, block: SetBlock) -> Nests:
+        lambdas = np.append(theta[self.lambdas], 1.0)[self.lambda_of, None]
         inside = self.members[:, block.alt] & self.alive(block)
-        return _Nests.of(lambdas, self.utilities(theta, block), inside)
+        return Nests.of(lambdas, self.utilities(theta, block), inside)
 
-    def _nests_by_draw(self, draws: Array, block: SetBlock) -> _Nests:
+    def _nests_by_draw(self, draws: Array, block: SetBlock) -> Nests:
         """With each set once for every draw."""
         lambdas = np.c_[draws[:, self.n_columns :], np.ones(len(draws))].T[self.lambda_of]
         utilities = self.utilities_by_draw(draws, block).reshape(len(block.alt), -1)
         inside = np.repeat(self.members[:, block.alt], len(draws), axis=2)
-        return _Nests.of(np.tile(lambdas, len(block)), utilities, inside)
+        return Nests.of(np.tile(lambdas, len(block)), utilities, inside)
 
     def probabilities(self, theta: Array, block: SetBlock) -> Array:
         return self._nests(theta, block).probabilities
@@ -96,7 +101,7 @@ class GevKernel(ChoiceKernel):
     def _overlapping(self) -> bool:
         return bool(self.members.sum(axis=0).max() > 1)
 
-    def _given_choice(self, nests: _Nests) -> tuple[Array, Array]:
+    def _given_choice(self, nests: Nests) -> tuple[Array, Array]:
         """The chosen position's log-probability (n,), and each nest's given that choice (M, n)."""
         joint = nests.log_shares[:, 0] + nests.log_nest_probabilities
         if self._overlapping:
@@ -106,10 +111,10 @@ class GevKernel(ChoiceKernel):
 
     @cached_property
     def _owners(self) -> Array:
-        """Whether each free λ is each nest's, (n_params − k, M)."""
-        return self.lambda_of == np.arange(self.n_params - self.n_columns)[:, None]
+        """Whether each free λ is each nest's, (L, M)."""
+        return self.lambda_of == np.arange(self.lambda_of.max() + 1)[:, None]
 
-    def _gradients(self, nests: _Nests, block: SetBlock) -> tuple[Array, Array]:
+    def _gradients(self, nests: Nests, block: SetBlock) -> tuple[Array, Array]:
         """∇I (n_params, M, n), and the λ part of z − E_q[z] (M, S, n)."""
         deviations = np.where(nests.log_shares > -np.inf, -nests.log_shares, 0.0)
         entropy = np.einsum("msn,msn->mn", nests.shares, deviations)
@@ -117,31 +122,43 @@ class GevKernel(ChoiceKernel):
         deviations -= entropy[:, None]
         return np.concatenate([means, self._owners[..., None] * entropy]), deviations
 
-    def probability_gradients(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
-        k, nests = self.n_columns, self._nests(theta, block)
-        prior, lambdas = np.exp(nests.log_nest_probabilities), nests.lambdas
-        gradient, spread = self._gradients(nests, block)
-        joint = nests.shares * prior[:, None]  # of each nest and position, (M, S, n)
+    def _of_chosen(self, block: SetBlock, gradient: Array, spread: Array) -> Array:
+        """z − E_q[z] of position 0, (n_params, M, n)."""
+        slopes = block.x[:, :1] - gradient[: self.n_columns]
+        return np.concatenate([slopes, self._owners[..., None] * spread[:, 0]])
+
+    def _joint_gradients(
+        self, nests: Nests, block: SetBlock, joint: Array, gradient: Array, spread: Array
+    ) -> Array:
+        """∇P (n_params, S, n), from the ``joint`` probability of each nest and position."""
+        k, prior, lambdas = self.n_columns, np.exp(nests.log_nest_probabilities), nests.lambdas
         # ∇ log joint is (z − E_q[z]) / λ + ∇I − E[∇I]; first, what the positions have in common.
         common = gradient - np.einsum("pmn,mn->pn", gradient, prior)[:, None]
         common[:k] -= gradient[:k] / lambdas
         found = np.einsum("pmn,msn->psn", common, joint)
-        p, scaled = joint.sum(axis=0), joint / lambdas[..., None]
+        scaled = joint / lambdas[..., None]
         found[:k] += block.x * scaled.sum(axis=0)
-        found[k:] += np.tensordot(self._owners, scaled * spread, 1)
+        found[self.lambdas] += np.tensordot(self._owners, scaled * spread, 1)
+        return found
+
+    def probability_gradients(self, theta: Array, block: SetBlock) -> tuple[Array, Array]:
+        nests = self._nests(theta, block)
+        joint = nests.shares * np.exp(nests.log_nest_probabilities)[:, None]  # (M, S, n)
+        p = joint.sum(axis=0)
+        found = self._joint_gradients(nests, block, joint, *self._gradients(nests, block))
         # The gradients add up to 0, which gives the digits that the likeliest position's has lost.
         likeliest = (slice(None), p.argmax(axis=0), np.arange(len(block)))
         found[likeliest] = 0.0
         found[likeliest] = -found.sum(axis=1)
         return p, found.transpose(1, 2, 0)
 
-    def _derivatives(self, nests: _Nests, block: SetBlock, order: int) -> tuple[Array, Array]:
+    def _derivatives(self, nests: Nests, block: SetBlock, order: int) -> tuple[Array, Array]:
         """Each set's score (n_params, n), and at order 2 the weighted information."""
-        k, owners, lambdas = self.n_columns, self._owners, nests.lambdas
+        owners, lambdas = self._owners, nests.lambdas
         # The probability of each nest, before and after seeing the choice.
         prior, posterior = np.exp(nests.log_nest_probabilities), self._given_choice(nests)[1]
         gradient, spread = self._gradients(nests, block)
-        within = np.concatenate([block.x[:, :1] - gradient[:k], owners[..., None] * spread[:, 0]])
+        within = self._of_chosen(block, gradient, spread)
         within /= lambdas  # ∇ log q of the chosen
         before = np.einsum("pmn,mn->pn", gradient, prior)
         joint = within + gradient
@@ -152,20 +169,27 @@ class GevKernel(ChoiceKernel):
         information = weighted_gram(gradient, prior) - weighted_gram(before, block.weights)
         if self._overlapping:  # otherwise the choice leaves no doubt about the nest
             information -= weighted_gram(joint, posterior) - weighted_gram(after, block.weights)
-        # Σ_m c_m Cov_q[z]. As E[xx′] − E[x]E[x]′ it takes one pass over x for all the nests.
         c = (prior - posterior) / lambdas + posterior / lambdas**2
-        weights = nests.shares * c[:, None]
-        information[:k, :k] += weighted_gram(block.x, weights.sum(axis=0))
-        information[:k, :k] -= weighted_gram(gradient[:k], c)
-        weights *= spread
-        information[k:, k:] += np.diag(owners @ np.einsum("msn,msn->m", weights, spread))
-        cross = np.einsum("pmn,mn->pm", within, posterior / lambdas)
-        cross[:k] += np.tensordot(block.x, weights, ((1, 2), (1, 2)))
-        information[:, k:] += cross @ owners.T
-        information[k:] += owners @ cross.T
+        information += self._covariances(nests, block, c, gradient, spread)
+        cross = np.einsum("pmn,mn->pm", within, posterior / lambdas) @ owners.T
+        information[:, self.lambdas] += cross
+        information[self.lambdas] += cross.T
         return after - before, information
 
-    def _reverses_limit(self, nests: _Nests, block: SetBlock) -> bool:
+    def _covariances(
+        self, nests: Nests, block: SetBlock, c: Array, gradient: Array, spread: Array
+    ) -> Array:
+        """Σ_m c_m Cov_q[z]. As E[xx′] − E[x]E[x]′ it takes one pass over x for all the nests."""
+        k, own, owners = self.n_columns, self.lambdas, self._owners
+        found, weights = np.zeros((len(gradient),) * 2), nests.shares * c[:, None]
+        found[:k, :k] = weighted_gram(block.x, weights.sum(axis=0)) - weighted_gram(gradient[:k], c)
+        weights *= spread
+        found[own, own] = np.diag(owners @ np.einsum("msn,msn->m", weights, spread))
+        found[:k, own] = np.tensordot(block.x, weights, ((1, 2), (1, 2))) @ owners.T
+        found[own, :k] = found[:k, own].T
+        return found
+
+    def _reverses_limit(self, nests: Nests, block: SetBlock) -> bool:
         """Under a negative λ, an alternative whose utility falls takes over its nest instead."""
         if self.direction is None:
             return False

@@ -21,7 +21,7 @@ from mvglm.data.labels import find_label
 from mvglm.errors import Caution, ModelError, is_whole, listing
 from mvglm.inference.parameters import Name, Parameters
 
-_LARGE_LAMBDA = 50.0  # a λ beyond this is on its way to infinity
+SMALL_LAMBDA, LARGE_LAMBDA = 0.01, 50.0  # a λ beyond these is on its way to 0, or to infinity
 
 
 class GevSpec(ChoiceSpec):
@@ -62,16 +62,20 @@ class GevSpec(ChoiceSpec):
             if self.unchosen and not (space or self.constraints)
             else None
         )
-        optimum = maximise(self.problem.within(space, starts), maxiter, known)
-        diverging = np.abs(optimum.theta[self.n_columns :]) > _LARGE_LAMBDA
+        return self._with_runaway(maximise(self.problem.within(space, starts), maxiter, known))
+
+    def _with_runaway(self, optimum: Optimum) -> Optimum:
+        values = optimum.theta[self.kernel.lambdas]
+        diverging = np.abs(values) > LARGE_LAMBDA
         settled = optimum.converged and not optimum.flat.size
         if settled or optimum.runaway is not None or not diverging.any():
             return optimum
         # So far out the likelihood looks level, though it is still rising.
-        runaway = np.append(np.zeros(self.n_columns), diverging * optimum.theta[self.n_columns :])
+        runaway = np.zeros_like(optimum.theta)
+        runaway[self.kernel.lambdas] = diverging * values
         return replace(optimum, converged=False, runaway=runaway)
 
-    def logit_comparison(self) -> Optimum:
+    def logit_comparison(self) -> Optimum | None:
         return self.logit_optimum
 
     def _lambda_of_nests(self) -> dict[frozenset[str], int]:
@@ -83,7 +87,7 @@ class GevSpec(ChoiceSpec):
     def extends(self, other: ChoiceSpec) -> bool:
         if type(other) is ChoiceSpec:
             return True
-        if not isinstance(other, type(self)):
+        if not isinstance(other, GevSpec) or type(other) is not type(self):
             return False
         mine, theirs = self._lambda_of_nests(), other._lambda_of_nests()
         # Nests that share a λ here must share one there, or both be absent, which is λ = 1.
@@ -95,21 +99,26 @@ class GevSpec(ChoiceSpec):
             return "Dissimilarity (1 is the conditional logit)", name.label
         return super().placement(name)
 
+    def _why_vanishing(self, labels: list[str]) -> str:
+        return (
+            "within a nest the utilities predict the choices perfectly, or not at all. "
+            f"{self.remedy}, or other terms."
+        )
+
     def review(self, optimum: Optimum) -> list[Caution]:
-        values = optimum.theta[self.n_columns :]
-        known = np.abs(optimum.flat[self.n_columns :]).sum(axis=1) < 1e-5
+        values = optimum.theta[self.kernel.lambdas]
+        known = np.abs(optimum.flat[self.kernel.lambdas]).sum(axis=1) < 1e-5
         outside = [
             f"{name.label} = {value:.4g}"
             for name, value, is_known in zip(self.dissimilarities, values, known, strict=True)
             if is_known and not 0 < value <= 1
         ]
-        near_zero = np.flatnonzero(known & (np.abs(values) < 1e-2))
+        near_zero = np.flatnonzero(known & (np.abs(values) < SMALL_LAMBDA))
         vanishing = [self.dissimilarities[i].label for i in near_zero]
         if vanishing and not optimum.converged:
             message = (
                 f"{listing(vanishing)} is heading for 0, where the likelihood has no maximum: "
-                "within a nest the utilities predict the choices perfectly, or not at all. "
-                f"{self.remedy}, or other terms."
+                f"{self._why_vanishing(vanishing)}"
             )
             return [Caution("SpecificationWarning", message)]
         if not (outside and optimum.converged):
@@ -128,10 +137,10 @@ def _other_lambdas(problem: Problem[GevKernel], best: Array) -> Iterator[Array]:
     logit, k = problem.starts[0], problem.kernel.n_linear
     # The logit's coefficients are about β / λ, so they are scaled along with λ.
     starts = [np.append(logit[:k] * np.sqrt(value), logit[k:] * value) for value in (0.35, 2.5)]
-    if (diverging := best[k:] > _LARGE_LAMBDA).any():
+    if (diverging := best[k:] > LARGE_LAMBDA).any():
         # The likelihood is smooth in 1 / λ at 0, so it goes on rising among negative λs. They are
         # held while the constants adapt, or the first steps would throw them back.
-        for value in (-3.0, -_LARGE_LAMBDA):
+        for value in (-3.0, -LARGE_LAMBDA):
             start = np.append(logit[:k], np.where(diverging, value, best[k:]))
             held = problem.space.where(np.eye(len(best))[k:], start[k:])
             objective = problem.within(held).objective()
@@ -154,6 +163,25 @@ class _UnlessReturning(StoppingRule[Sums]):
     def status(self, theta: Array, sums: Sums, step: Array) -> Status | None:
         returning = np.allclose(self.space.point(theta + step), self.known, rtol=0.05, atol=0.01)
         return Status.STALLED if returning else None
+
+
+def count_members(nests: Any, sample: ChoiceSample) -> Array:
+    """How often each nest of ``nests=`` lists each alternative, (M, J)."""
+    if not isinstance(nests, Mapping) or not nests:
+        raise ModelError(
+            "nests= must be a dict such as {'ground': ['bus', 'car'], 'fly': ['air']}."
+        )
+    counts = np.zeros((len(nests), len(sample.alternatives)), int)
+    for row, (name, labels) in zip(counts, nests.items(), strict=True):
+        listed = [labels] if np.isscalar(labels) else labels
+        for label in listed:
+            row[find_label(f"nests[{name!r}]: alternative", label, sample.alternatives)] += 1
+    if absent := list(compress(sample.alternatives, ~counts.any(axis=0) & sample.offered)):
+        raise ModelError(
+            f"nests= leaves out {listing(absent)}. Each alternative must be in a nest, if only a "
+            "nest of its own."
+        )
+    return counts
 
 
 class NestedSpec(GevSpec):
@@ -181,23 +209,13 @@ class NestedSpec(GevSpec):
         self._set_nests(members, lambda_of, names)
 
     def _members(self, nests: Any) -> Array:
-        if not isinstance(nests, Mapping) or not nests:
+        counts = count_members(nests, self.sample)
+        if (repeated := counts.sum(axis=0) > 1).any():
             raise ModelError(
-                "nests= must be a dict such as {'ground': ['bus', 'car'], 'fly': ['air']}."
+                f"nests= repeats {listing(self.labels[repeated])}. Each alternative must be in "
+                "exactly one nest, if only a nest of its own. For nests that overlap, use "
+                "CrossNestedLogit."
             )
-        counts = np.zeros((len(nests), len(self.alternatives)), int)
-        for row, (name, labels) in zip(counts, nests.items(), strict=True):
-            listed = [labels] if np.isscalar(labels) else labels
-            for label in listed:
-                row[find_label(f"nests[{name!r}]: alternative", label, self.alternatives)] += 1
-        total = counts.sum(axis=0)
-        absent = (total == 0) & self.sample.offered
-        for fault, marked in (("repeats", total > 1), ("leaves out", absent)):
-            if marked.any():
-                raise ModelError(
-                    f"nests= {fault} {listing(self.labels[marked])}. Each alternative must be in "
-                    "exactly one nest, if only a nest of its own."
-                )
         return counts > 0
 
     @property
