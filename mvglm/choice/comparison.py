@@ -7,6 +7,7 @@ from scipy import linalg
 
 from mvglm.arrays import Array
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.choice.wtp.specification import in_preference_space
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.errors import ModelError
@@ -36,6 +37,7 @@ class ChoiceComparison(Comparison[ChoiceSpec]):
         if by:
             raise ModelError("by= is for regression models: choice data have no table for G².")
         super().__init__(fits, by)
+        self.models = list(map(in_preference_space, self.specs))  # whatever their labels
         self.orders, observed = zip(*map(_canonical, self.specs), strict=True)
         if not all(all(map(np.array_equal, observed[0], other)) for other in observed[1:]):
             raise different_rows(self.specs)
@@ -53,8 +55,8 @@ class ChoiceComparison(Comparison[ChoiceSpec]):
         return values[:-1], values[-1]
 
     def contains(self, larger: int, smaller: int) -> bool:
-        spec = self.specs[larger]
-        if not spec.extends(self.specs[smaller]):
+        spec = self.models[larger]
+        if not spec.extends(self.models[smaller]):
             return False
         (big, big_offset), (small, small_offset) = map(self._differences, (larger, smaller))
         space = self.specs[smaller].problem.space.leading(len(small))
@@ -73,7 +75,7 @@ class ChoiceComparison(Comparison[ChoiceSpec]):
 
     def _image(self, larger: int, smaller: int) -> Subspace | None:
         """The smaller model in the larger one's parameters, if its errors are the same or plain."""
-        spec, other = self.specs[larger], self.specs[smaller]
+        spec, other = self.models[larger], self.models[smaller]
         own, theirs = (one.parameters.names[len(one.linear.names) :] for one in (spec, other))
         if theirs and own != theirs:
             return None

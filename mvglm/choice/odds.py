@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.choice.wtp.specification import in_preference_space
 from mvglm.data.labels import find_label
 from mvglm.data.source import FrameSource
 from mvglm.errors import ModelError
@@ -61,7 +63,8 @@ def _contrasts(spec: ChoiceSpec, category: Any, versus: Any) -> Iterator[_Contra
 
 def odds_ratios(estimates: Estimates[ChoiceSpec], wanted: Wanted) -> ResultTable:
     """See `ChoiceResults.odds_ratios`."""
-    spec = estimates.spec
+    spec = in_preference_space(estimates.spec)  # a log odds ratio is in units of utility
+    estimates = estimates if spec is estimates.spec else replace(estimates, spec=spec)
     if not spec.is_logit:
         raise ModelError(
             f"In this {spec.title.lower()}, the odds of two alternatives depend on the others, so "

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Any, NamedTuple
@@ -163,3 +163,55 @@ class Parameters:
                 f"{option}: no parameter is labelled {label!r}. {suggestion(label, self.labels)}"
             )
         return int(self.labels.get_loc(label))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogParameters(Parameters):
+    """Where ``signs`` is not 0, the public value is the log of the linear one's size."""
+
+    signs: Array
+
+    def public(self, theta: Array) -> Array:
+        values, logged = super().public(theta), self.signs != 0
+        values[logged] = np.log(np.abs(values[logged]))
+        return values
+
+    def jacobian(self, theta: Array) -> Array:
+        return self.to_public / self._link_slopes(theta)[:, None]
+
+    def _link_slopes(self, theta: Array) -> Array:
+        """∂ linear / ∂ public, for each parameter."""
+        return np.where(self.signs != 0, self.to_public @ theta, 1.0)
+
+    def working(self, values: Array) -> Array:
+        values, logged = values.copy(), self.signs != 0
+        values[logged] = self.signs[logged] * np.exp(values[logged])
+        return super().working(values)
+
+    def on_working(self, rows: Array, values: Array) -> tuple[Array, Array]:
+        rows, values = rows.astype(float), values.astype(float)
+        for i in np.flatnonzero(rows[:, self.signs != 0].any(axis=1)):
+            used = np.flatnonzero(rows[i])
+            first, *others = used
+            paired = len(others) == 1 and self.signs[others[0]] and not rows[i].sum()
+            if others and not (paired and self.signs[first]):
+                raise ModelError(
+                    f"{listing(self.labels[used])} cannot be constrained together, as a "
+                    "lognormal's parameter is a logarithm. Fix it at a value, or make two equal."
+                )
+            ratio = np.exp(values[i] / rows[i, first])  # of the two medians, or else the median
+            rows[i, used], values[i] = (
+                self.signs[used] * [1, -ratio][: len(used)],
+                0 if others else ratio,
+            )
+        return super().on_working(rows, values)
+
+    def coefficients(self, theta: Array) -> tuple[Array, Array]:
+        """A lognormal stands at its median."""
+        return self.to_public @ theta, self.to_public
+
+    def in_public(self, theta: Array, sums: Sums) -> Sums:
+        sums = sums.in_basis(self.from_public * self._link_slopes(theta))
+        if not sums.information.size:
+            return sums
+        return replace(sums, information=sums.information - np.diag(sums.score * (self.signs != 0)))

@@ -54,7 +54,7 @@ def _unidentified_covariances(random: RandomTerms, people: list[PersonBlock]) ->
     tastes = random.tastes
     i, j, gram = tastes.factor_rows, tastes.factor_columns, np.zeros((len(tastes.factor_rows),) * 2)
     for block in people:
-        x = np.tensordot(tastes.columns, block.x, 1)
+        x = np.tensordot(tastes.columns[: tastes.dimension], block.x, 1)
         own = np.einsum("iatn,jatn->nij", x, x).reshape(len(block), -1)
         products = (own.T @ own).reshape((tastes.dimension,) * 4)
         gram += products[i[:, None], i, j[:, None], j] + products[i[:, None], j, j[:, None], i]

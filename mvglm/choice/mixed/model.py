@@ -7,13 +7,16 @@ from mvglm.base.declaration import public_model
 from mvglm.choice.data.sample import ChoiceSample
 from mvglm.choice.mixed.results import MixedResults
 from mvglm.choice.mixed.specification import MixedSpec
+from mvglm.choice.mixed.wtp_results import WtpMixedResults
+from mvglm.choice.mixed.wtp_space import WtpMixedSpec
 from mvglm.choice.model import ChoiceModel
+from mvglm.choice.wtp_model import WtpModel
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.integrate.points import read_draws, read_seed
 
 
 @public_model
-class MixedLogit(ChoiceModel[MixedResults]):
+class MixedLogit(WtpModel[MixedResults]):
     """The mixed logit: P(a person's choices) = ∫ Π_t P(choice t | β) f(β) dβ.
 
     Given the coefficients β, which vary between people, each choice is a conditional logit's.
@@ -35,6 +38,10 @@ class MixedLogit(ChoiceModel[MixedResults]):
     correlated : bool or list of str
         Correlate all the normal and lognormal coefficients, or those listed. Their spreads are
         then the entries ``"chol[a,b]"`` of the lower Cholesky factor of the covariance.
+    wtp_space : str, optional
+        The column of prices, for V = scale · (xw − price). Then ``random`` gives the distributions
+        of the amounts of money w. ``random={"scale": "lognormal"}`` lets the scale vary too;
+        ``"scale"`` is then the mean of its logarithm, and it comes first in any ``"chol"``.
     draws : int, optional
         The number of points in each person's integral. By default it grows until the error is
         small beside the standard errors.
@@ -59,6 +66,7 @@ class MixedLogit(ChoiceModel[MixedResults]):
 
     _roles = (*ChoiceModel._roles, "panel")
     _results = MixedResults
+    _wtp_results = WtpMixedResults
     _no_posterior = "each of its many thousand gradients would simulate every person's tastes"
 
     @classmethod
@@ -70,6 +78,7 @@ class MixedLogit(ChoiceModel[MixedResults]):
         random: Mapping[str, str] | None = None,
         panel: Any = None,
         correlated: bool | Sequence[str] = False,
+        wtp_space: str | None = None,
         draws: int | None = None,
         rng: Any = None,
         case: Any = None,
@@ -92,7 +101,9 @@ class MixedLogit(ChoiceModel[MixedResults]):
     def _specify_errors(self, sample: ChoiceSample, options: dict[str, Any]) -> MixedSpec:
         draws, seed = read_draws(options["draws"]), read_seed(options["rng"])
         random, correlated = options["random"], options["correlated"]
-        spec = MixedSpec(sample, options["ref"], random, correlated, draws, seed)
+        arguments = sample, options["ref"], random, correlated, draws, seed
+        price = options["wtp_space"]
+        spec = MixedSpec(*arguments) if price is None else WtpMixedSpec(price, *arguments)
         options |= {"draws": draws, "rng": seed, "random": spec.random.kind_of}
         options["correlated"] = spec.random.correlated_labels or False
         return spec

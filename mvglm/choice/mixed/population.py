@@ -9,9 +9,11 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.choice.marginal_utility import MarginalUtility
+from mvglm.choice.mixed.kernel import MixedKernel
 from mvglm.choice.mixed.set_kernel import wide_rule
 from mvglm.choice.mixed.specification import MixedSpec
 from mvglm.choice.mixed.tastes import BOUNDED, shape, shape_cdf
+from mvglm.choice.panel.kernel import PersonBlock
 from mvglm.choice.welfare import interval_frame
 from mvglm.errors import ModelError
 from mvglm.inference.estimates import Estimates
@@ -31,8 +33,11 @@ class TasteDistribution:
         self.tastes = self.random.tastes
         self.variances = np.array([_VARIANCES.get(kind, 1.0) for kind in self.random.kinds])
 
+    def medians(self, theta: Array) -> Array:
+        return self.tastes.unpack(theta)[0] / self.random.units(theta)
+
     def factor(self, theta: Array) -> Array:
-        units = np.where(self.tastes.signs != 0, 1.0, self.random.sizes)
+        units = np.where(self.tastes.signs != 0, 1.0, self.random.units(theta))
         return self.tastes.unpack(theta)[1] / units[:, None]
 
     def covariance(self, theta: Array) -> Array:
@@ -53,7 +58,7 @@ class TasteDistribution:
 
     def _moments(self, theta: Array) -> Array:
         """(d, 4): mean, median, standard deviation, and the share above zero."""
-        medians, signs = self.tastes.unpack(theta)[0] / self.random.sizes, self.tastes.signs
+        medians, signs = self.medians(theta), self.tastes.signs
         variance, logged = np.diag(self.covariance(theta)), signs != 0
         means = medians * np.exp(variance * logged / 2)
         deviations = np.sqrt(np.where(logged, means**2 * np.expm1(variance * logged), variance))
@@ -99,11 +104,14 @@ class TasteDistribution:
         kernel = replace(kernel, points=max(kernel.points, _POSTERIOR_POINTS))
         found = np.empty((2, len(people), self.tastes.dimension))
         for block in self.spec.person_blocks:
-            found[:, block.number] = kernel.posterior_moments(theta, block)
+            found[:, block.number] = self._posterior_moments(kernel, block)
         found[0] += self.tastes.unpack(theta)[0]
-        means, sds = found / self.random.sizes
+        means, sds = found / self.random.units(theta)
         labels = self.random.labels
         return pd.DataFrame(means, people.ids, labels), pd.DataFrame(sds, people.ids, labels)
+
+    def _posterior_moments(self, kernel: MixedKernel, block: PersonBlock) -> tuple[Array, Array]:
+        return kernel.posterior_moments(self.estimates.theta, block)
 
     # Ratios
 
@@ -117,7 +125,7 @@ class TasteDistribution:
         """Whether for some people it is zero, or as near to zero as one likes on both sides."""
         theta, kinds = self.estimates.theta, np.array(self.random.kinds)
         fixed, slopes = self._split(theta, utility)
-        medians = self.tastes.unpack(theta)[0] / self.random.sizes
+        medians = self.medians(theta)
         bounded, signs = np.isin(kinds, BOUNDED), slopes * self.tastes.signs
         normal = slopes[:, kinds == "normal"].any(axis=1)
         centre = fixed + slopes @ (medians * bounded)
@@ -184,7 +192,7 @@ class TasteDistribution:
 
         def statistics(theta: Array) -> Array:
             fixed = np.concatenate([self._split(theta, one)[0] for one in (cost, numerator)])
-            medians = np.append(self.random.in_medians.public(theta)[self.random.positions], 0.0)
+            medians = np.append(self.medians(theta), 0.0)
             state = fixed, medians[chosen], self._triangle(theta, chosen)
             # Most parameters leave the two marginal utilities as they are.
             if (key := b"".join(part.tobytes() for part in state)) not in known:

@@ -5,14 +5,14 @@ import numpy as np
 from mvglm.arrays import Array
 from mvglm.choice.mixed.search import Refinement
 from mvglm.choice.mixed.specification import MixedSpec
+from mvglm.choice.profile import NonlinearProfile
 from mvglm.core.maximise import MAXITER
 from mvglm.core.newton import Status
 from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.profile import Profile
 
 
-class MixedProfile(Profile):
+class MixedProfile(NonlinearProfile):
     """Every refit uses the fit's own points, so that most of the integration error cancels."""
 
     tolerance = 0.01  # the accuracy that the integrals have; it takes three or four refits
@@ -31,9 +31,6 @@ class MixedProfile(Profile):
     def _refinement(self, space: Subspace) -> Refinement:
         problem = self.spec.problem_at(self.optimum).within(space)
         return Refinement(problem, self.spec.parameters.to_public)
-
-    def root(self, value: float) -> float:
-        return super().root(self.sign * np.exp(value) if self.sign else value)
 
     def refit(self, value: float, starts: tuple[Array, ...]) -> tuple[float, Array | None]:
         if not np.isfinite(self.estimate):  # holding it changes which others are infinite

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from typing import Any
@@ -12,70 +12,17 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.choice.mixed.tastes import BOUNDED, DISTRIBUTIONS, LOGNORMAL_SIGNS, Tastes
-from mvglm.core.kernel import Sums
 from mvglm.errors import ModelError, listing, suggestion
-from mvglm.inference.parameters import Name, Parameters
+from mvglm.inference.parameters import LogParameters, Name, Parameters
 
 MAX_RANDOM = 40
 # What users of mlogit and xlogit type.
 _ABBREVIATIONS = {"n": "normal", "ln": "lognormal", "u": "uniform", "t": "triangular"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class LogParameters(Parameters):
-    """Where ``signs`` is not 0, the public value is the log of the linear one's size."""
-
-    signs: Array
-
-    def public(self, theta: Array) -> Array:
-        values, logged = super().public(theta), self.signs != 0
-        values[logged] = np.log(np.abs(values[logged]))
-        return values
-
-    def jacobian(self, theta: Array) -> Array:
-        return self.to_public / self._link_slopes(theta)[:, None]
-
-    def _link_slopes(self, theta: Array) -> Array:
-        """∂ linear / ∂ public, for each parameter."""
-        return np.where(self.signs != 0, self.to_public @ theta, 1.0)
-
-    def working(self, values: Array) -> Array:
-        values, logged = values.copy(), self.signs != 0
-        values[logged] = self.signs[logged] * np.exp(values[logged])
-        return super().working(values)
-
-    def on_working(self, rows: Array, values: Array) -> tuple[Array, Array]:
-        rows, values = rows.astype(float), values.astype(float)
-        for i in np.flatnonzero(rows[:, self.signs != 0].any(axis=1)):
-            used = np.flatnonzero(rows[i])
-            first, *others = used
-            paired = len(others) == 1 and self.signs[others[0]] and not rows[i].sum()
-            if others and not (paired and self.signs[first]):
-                raise ModelError(
-                    f"{listing(self.labels[used])} cannot be constrained together, as a "
-                    "lognormal's parameter is a logarithm. Fix it at a value, or make two equal."
-                )
-            ratio = np.exp(values[i] / rows[i, first])  # of the two medians, or else the median
-            rows[i, used], values[i] = (
-                self.signs[used] * [1, -ratio][: len(used)],
-                0 if others else ratio,
-            )
-        return super().on_working(rows, values)
-
-    def coefficients(self, theta: Array) -> tuple[Array, Array]:
-        """A lognormal stands at its median."""
-        return self.to_public @ theta, self.to_public
-
-    def in_public(self, theta: Array, sums: Sums) -> Sums:
-        sums = sums.in_basis(self.from_public * self._link_slopes(theta))
-        if not sums.information.size:
-            return sums
-        return replace(sums, information=sums.information - np.diag(sums.score * (self.signs != 0)))
-
-
 @dataclass(frozen=True)
 class RandomTerms:
-    """The d random coefficients, in the order of the parameters."""
+    """The d random coefficients."""
 
     fixed: Parameters  # of the logit
     positions: Array  # (d,) among those
@@ -123,6 +70,10 @@ class RandomTerms:
             self.fixed.to_public[self.positions] * self.sizes[:, None],
             *np.nonzero(free),
         )
+
+    def units(self, theta: Array) -> Array:
+        """What divides each coefficient of `tastes`, to give it in the units that users see."""
+        return self.sizes
 
     @cached_property
     def names(self) -> list[Name]:

@@ -44,12 +44,13 @@ class MixedResults(ChoiceResults):
     _spec: MixedSpec
     _estimates: Estimates[MixedSpec]
     _profile = MixedProfile
+    _population_class = TasteDistribution
     _dependence = "a mixed logit", "the ConditionalLogit, with cov_type='cluster' for a panel"
 
     def __init__(self, model: Model[Any], estimates: Estimates[MixedSpec]) -> None:
         super().__init__(model, estimates)
         spec, optimum = self._spec, estimates.optimum
-        self._distribution = TasteDistribution(estimates)
+        self._distribution = self._population_class(estimates)
         assert optimum.integration is not None
         method = "adaptive " + ("quadrature" if spec.tastes.dimension == 1 else "Sobol sampling")
         if (more := optimum.integration["llf_points"]) > optimum.points:

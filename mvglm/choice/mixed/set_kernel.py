@@ -126,12 +126,9 @@ class MixedSetKernel(ChoiceProbabilities):
         self, theta: Array, block: SetBlock, cost: Array, fixed: float
     ) -> tuple[Array, Array]:
         tastes, (first, which) = self.tastes, _distinct(block, cost.T)
-        cost, medians = cost[first], tastes.unpack(theta)[0]
+        cost, medians = cost[first], tastes.column_medians @ theta[: self.n_columns]
         loadings = self._cost_loadings(cost)
-        deviations, _, exp_eta = tastes.deviations(theta, self.nodes)
-        # A median plus a deviation would round the smallest values of a lognormal to zero.
-        coefficients = medians[:, None] + deviations
-        coefficients[tastes.lognormal] = medians[tastes.lognormal, None] * exp_eta
+        coefficients = tastes.coefficients(theta, self.nodes)
         rest = cost @ theta + fixed - loadings @ medians
         rest[np.abs(rest) < 1e-9 * np.abs(loadings @ medians)] = 0.0
         of_price = np.c_[cost[:, : self.n_columns], loadings][:, tastes.slopes.column]

@@ -15,6 +15,7 @@ from mvglm.choice.mixed.kernel import MixedKernel
 from mvglm.choice.mixed.random_terms import RandomTerms, typical_size
 from mvglm.choice.mixed.search import Refinement
 from mvglm.choice.mixed.set_kernel import MixedSetKernel
+from mvglm.choice.mixed.tastes import Tastes
 from mvglm.choice.panel.specification import PanelSpec
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.core.maximise import MAXITER, maximise
@@ -59,10 +60,13 @@ class MixedSpec(PanelSpec):
     ) -> None:
         super().__init__(sample, ref)
         self.draws, self.seed, self.is_simulated = draws, seed, True
-        self.random = RandomTerms.read(self.linear, random, correlated, self._typical_sizes)
+        self.random = self._random_terms(random, correlated)
         self.tastes, self.parameters = self.random.tastes, self.random.parameters
         if sample.has_rows:
             refuse_unidentified(self.random, self.person_blocks, self.logit.blocks)
+
+    def _random_terms(self, random: Any, correlated: Any) -> RandomTerms:
+        return RandomTerms.read(self.linear, random, correlated, self._typical_sizes)
 
     def _typical_sizes(self, columns: Array) -> Array:
         def learn() -> Array:
@@ -73,11 +77,15 @@ class MixedSpec(PanelSpec):
 
     # Fitting
 
+    @property
+    def _kernel_class(self) -> type[MixedKernel]:
+        return MixedKernel
+
     @cached_property
     def problem(self) -> Problem[MixedKernel]:
         points = self.draws or _POINTS_WITHOUT_A_FIT
         return Problem(
-            MixedKernel(tastes=self.tastes, points=points, seed=self.seed),
+            self._kernel_class(tastes=self.tastes, points=points, seed=self.seed),
             self.sample.blocks(lambda: InMemory(self.person_blocks)),
             Subspace.whole(self.tastes.n_params),
             tuple(self._starts(self.logit_optimum.theta)),
@@ -92,7 +100,7 @@ class MixedSpec(PanelSpec):
         # A lognormal starts on its own side of zero, wherever the logit is.
         medians = tastes.medians @ logit
         shortfall = np.maximum(0.05 - tastes.signs * medians, 0) * tastes.signs
-        logit = logit + shortfall @ tastes.columns
+        logit = logit + shortfall @ tastes.columns[: tastes.dimension]
         diagonal = tastes.factor_rows == tastes.factor_columns
         largest = np.where(tastes.signs[tastes.factor_rows] != 0, 1.2, np.inf)
         return [
@@ -108,17 +116,23 @@ class MixedSpec(PanelSpec):
         progress: bool = False,
     ) -> Optimum:
         optimum = self._supremum(space or self.problem.space, starts, maxiter, progress)
-        tastes = self.tastes
-        wrong = tastes.signs * tastes.unpack(optimum.theta)[0] < -1e-9
+        wrong = self._wrong_signs(optimum.theta)
         if not wrong.any():
             return optimum
         if space is None:
             raise wrong_sign(self.random, wrong)
         # The best that a smaller model can do with such a coefficient is to make it vanish.
-        smaller = space.where(self._holding(wrong))
+        smaller = space.where(self.parameters.to_public[self._holding(wrong)])
         lost = space.dimension - smaller.dimension
         optimum = self.maximise(smaller, starts, maxiter, progress)
         return replace(optimum, rank=optimum.rank + lost)
+
+    def _wrong_signs(self, theta: Array) -> Array:
+        """Which lognormals have their median on the other side of zero."""
+        return self.tastes.signs * self.tastes.unpack(theta)[0] < -1e-9
+
+    def _refuse_infinite(self, logit: Optimum) -> None:
+        refuse_infinite(self.random, logit)
 
     def _supremum(
         self, space: Subspace, starts: tuple[Array, ...], maxiter: int, progress: bool
@@ -126,7 +140,7 @@ class MixedSpec(PanelSpec):
         logit = self.logit_optimum
         if space.columns is not None:
             logit = maximise(self.logit.within(space.leading(self.n_columns)))
-        refuse_infinite(self.random, logit)
+        self._refuse_infinite(logit)
         given = [start for start in starts if np.abs(start).max() < _ABSURD]
 
         def search(problem: Problem[MixedKernel]) -> Optimum:
@@ -139,17 +153,16 @@ class MixedSpec(PanelSpec):
         return self.maximise_with_errors(logit, self.problem.within(space), search)
 
     def _holding(self, gone: Array) -> Array:
-        """The functions of θ that are zero without the marked random coefficients."""
+        """The places of the parameters that vanish without the marked random coefficients."""
         tastes = self.tastes
         # Their columns of L go too, or what is left could be rotated freely.
         entries = np.flatnonzero(gone[tastes.factor_rows] | gone[tastes.factor_columns])
-        held = np.r_[self.random.positions[gone], len(self.linear.names) + entries]
-        return self.parameters.to_public[held]
+        return np.r_[self.random.positions[gone], len(self.linear.names) + entries]
 
     def without_terms(self, terms: set[str]) -> Subspace:
         gone = np.array([self.linear.names[at].term in terms for at in self.random.positions])
         held, space = self._holding(gone), super().without_terms(terms)
-        return space.where(held[~self.problem.space.fixes(held)])
+        return space.where(self.parameters.to_public[held[~self.fixed[held]]])
 
     # After the fit
 
@@ -186,6 +199,7 @@ class MixedSpec(PanelSpec):
         return (
             theirs.kind_of.items() <= mine.kind_of.items()
             and set(theirs.correlated_labels) <= set(mine.correlated_labels)
+            and type(other.tastes) in (Tastes, type(self.tastes))
             and self.people.same_as(other.people)
             and self._keeps_signs(other)
         )

@@ -82,6 +82,11 @@ class Tastes:
         return self.n_columns + len(self.factor_rows)
 
     @property
+    def column_medians(self) -> Array:
+        """The `medians` of all the `columns`, of which a subclass may have more than d."""
+        return self.medians
+
+    @property
     def diagonal(self) -> Array:
         """Which of the spread parameters stand on the diagonal of L."""
         return np.flatnonzero(self.factor_rows == self.factor_columns)
@@ -134,6 +139,13 @@ class Tastes:
         exp_eta = np.exp(np.minimum(eta[..., self.lognormal, :], _LARGEST_EXPONENT))
         eta[..., self.lognormal, :] = medians[self.lognormal, None] * (exp_eta - 1)
         return eta, e, exp_eta
+
+    def coefficients(self, theta: Array, z: Array) -> Array:
+        """A median plus a deviation would round the smallest values of a lognormal to zero."""
+        medians, (deviations, _, exp_eta) = self.unpack(theta)[0], self.deviations(theta, z)
+        values = medians[:, None] + deviations
+        values[..., self.lognormal, :] = medians[self.lognormal, None] * exp_eta
+        return values
 
     def jacobian(self, theta: Array, z: Array, exp_eta: Array) -> Array:
         """∂ coefficients / ∂z, (n, d, d), at one point z (n, d, 1) for each of n people."""

@@ -1,0 +1,1 @@
+"""Utilities in willingness-to-pay space: V = scale · (xw − price)."""
