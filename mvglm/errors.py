@@ -25,6 +25,14 @@ NEEDS_ROWS = (
 )
 
 
+def needs_all_rows(purpose: str) -> DataError:
+    """The refusal of work that cannot run on a Dask DataFrame's partitions."""
+    return DataError(
+        f"{purpose} would bring every row of the Dask DataFrame to this process. Fit on "
+        "data.compute(), or on a sample that fits in memory."
+    )
+
+
 def needs_rows(what: str = "This", instead: str = "") -> ModelError:
     """The refusal of a fit that was stored without its rows."""
     return ModelError(NEEDS_ROWS.format(what=what, instead=instead).strip())
@@ -54,11 +62,12 @@ def plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
 
 
-def listing(values: Iterable[Any], most: int = 6, quote: bool = True) -> str:
-    """The first few values, for a message."""
+def listing(values: Iterable[Any], most: int = 6, quote: bool = True, unseen: int = 0) -> str:
+    """The first few values, for a message. There are ``unseen`` more than are given."""
     items = list(values)
     shown = ", ".join(repr(plain(v)) if quote else str(v) for v in items[:most])
-    return shown + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    more = max(len(items) - most, 0) + unseen
+    return shown + (f" and {more:,} more" if more else "")
 
 
 def counted(number: float, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from mvglm.arrays import Array, slices
 from mvglm.choice.data.sample import ChoiceSample
-from mvglm.choice.data.sets import Sets
+from mvglm.choice.data.sets import Marked, Sets
 from mvglm.choice.kernel import SetBlock
-from mvglm.core.parts import InMemory
+from mvglm.core.parts import InMemory, Parts
 from mvglm.core.rank import Whitening, whiten
 from mvglm.data.design import Design
 from mvglm.data.formula import Formula
@@ -69,7 +69,7 @@ class SetColumns:
             raise ModelError(
                 f"{formulas['']} has no column to fit. Keep the constants, or add a term."
             )
-        self._check_size(count, counts, sample.totals.n_rows, len(offered))
+        self._check_size(count, counts, sample.totals.n_rows * sample.in_memory, len(offered))
         self.parts = []
         for option, formula in full.items():
             design = Design(formula, sample.factors, lambda term: 1 if term else 0)
@@ -117,29 +117,37 @@ class SetColumns:
         own = self.names if self.has_all_constants else self.names[len(self.constants) :]
         return any(name.equation is not None for name in own)
 
-    def check_variation(self, sets: Sets) -> None:
+    def check_variation(self, parts: Parts[Sets]) -> None:
         """Refuse generic terms that never vary within a set, and chooser terms that do."""
+        found = parts.total(self._varying, lambda a, b: {key: a[key] + b[key] for key in a})
+        for (option, term), varying in found.items():
+            if option and varying.count:
+                raise DataError(
+                    f"The chooser term {term} varies within {varying}, so it does not describe "
+                    "the chooser. Put it in the formula, or in alt_specific=."
+                )
+            if not option and not varying.count:
+                remedy = "Interact it with an attribute"
+                if self.labelled:
+                    remedy = (
+                        f"Pass chooser='~ {term}' to give it one for each alternative, or "
+                        "interact it with an attribute"
+                    )
+                raise DataError(
+                    f"{listing([term])} does not vary within any choice set, so one common "
+                    f"coefficient cancels out. {remedy}."
+                )
+
+    def _varying(self, sets: Sets) -> dict[tuple[str, str], Marked]:
+        found, unnamed = {}, sets.cases[:0]
         for part in (p for p in self.parts if p.option != "alt_specific"):
             design = part.design
             x = design.matrix(sets.table)
             for term in list(design.terms)[1:]:
                 varies = sets.varies(x[[t == term for t in design.term_of]])
-                if part.option and varies.any():
-                    raise DataError(
-                        f"The chooser term {term} varies within {sets.named(varies)}, so it does "
-                        "not describe the chooser. Put it in the formula, or in alt_specific=."
-                    )
-                if not part.option and not varies.any():
-                    remedy = "Interact it with an attribute"
-                    if self.labelled:
-                        remedy = (
-                            f"Pass chooser='~ {term}' to give it one for each alternative, or "
-                            "interact it with an attribute"
-                        )
-                    raise DataError(
-                        f"{listing([term])} does not vary within any choice set, so one common "
-                        f"coefficient cancels out. {remedy}."
-                    )
+                count = Marked(int(varies.sum()), unnamed)
+                found[part.option, term] = sets.marked(varies) if part.option else count
+        return found
 
     def matrix(self, table: Table, alt: Array, strict: bool = False) -> Array:
         """(P, rows)."""
@@ -179,8 +187,8 @@ class SetEncoder:
                 yield (x - x[:, :1]).reshape(len(x), -1), np.tile(sets.weights[which], len(rows))
 
         def learn() -> Whitening:
-            columns.check_variation(sample.sets)
-            return whiten(InMemory([sample.sets]), differences, False, columns.precision)
+            columns.check_variation(sample.parts)
+            return whiten(sample.parts, differences, False, columns.precision)
 
         return cls(columns, sample.learnt.record("whitening", Whitening, learn), sample.offset)
 
@@ -219,3 +227,13 @@ class SetEncoder:
             for which, _, block, _ in self.encode(sets)
         )
         return InMemory(blocks, threaded=len(sets.table) > 100_000)
+
+    def blocks_of(
+        self, parts: Parts[Sets], clusters: Callable[[Sets], Array] | None = None
+    ) -> Parts[Any]:
+        """The same of sets that may lie in partitions."""
+
+        def blocks(sets: Sets) -> InMemory[Any]:
+            return self.blocks(sets, None if clusters is None else clusters(sets))
+
+        return parts.first(blocks) if parts.in_memory else parts.expand(lambda s: blocks(s).pieces)

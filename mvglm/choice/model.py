@@ -12,9 +12,9 @@ from mvglm.choice.penalised import PenalisedChoiceResults
 from mvglm.choice.results import ChoiceResults
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.formula import parse_formula
-from mvglm.data.source import Source
+from mvglm.data.source import FrameSource, Source
 from mvglm.data.survey_design import SurveyDesign, read_design
-from mvglm.errors import ModelError, needs_rows
+from mvglm.errors import DataError, ModelError, needs_rows
 from mvglm.inference.estimator import Estimator
 from mvglm.penalised.estimator import Penalised
 from mvglm.penalised.model import PenalisableModel
@@ -50,6 +50,8 @@ class ChoiceModel(
     )  # name columns
     _ranked: ClassVar[bool] = False
     _ordinal: ClassVar[bool] = False
+    # False refuses Dask, as having a panel or the option draws= does.
+    _closed_form: ClassVar[bool] = True
     _bayes_results = BayesChoiceResults
     _penalised_results = PenalisedChoiceResults
     _no_posterior: ClassVar[str] = "it has no default prior"  # why, unless it has a `_joint`
@@ -88,7 +90,8 @@ class ChoiceModel(
             Such as ``"chosen ~ cost + time"``. Each term gets one coefficient. The intercept
             stands for the alternatives' constants, so ``0 +`` removes them.
         data : DataFrame
-            A row for each alternative available in each situation, in any order.
+            A row for each alternative available in each situation, in any order. The models in
+            closed form take a Dask DataFrame that has each situation in one partition.
         case : str or list of str
             The column, or columns, that identify a choice situation.
         alt : str, optional
@@ -135,6 +138,12 @@ class ChoiceModel(
                 f"A choice model takes no random term such as {self._formula.random[0]}. For "
                 "coefficients that differ between people, use MixedLogit with random= and panel=."
             )
+        if source.has_rows and not isinstance(source, FrameSource) and not self._takes_dask():
+            raise DataError(
+                f"{self._name} does not take a Dask DataFrame: its likelihood is an integral or a "
+                "mixture, whose search reads the rows too often. Pass data.compute(), or a sample "
+                "of whole choosers."
+            )
         if options["alt"] is None:
             self._refuse_without_labels(options)
         formulas = {"": self._formula} | {
@@ -162,6 +171,10 @@ class ChoiceModel(
         if sample.labelled:
             options |= {"alt": sample.alt, "alternatives": sample.alternatives}
         return self._specify_errors(sample, options)
+
+    @classmethod
+    def _takes_dask(cls) -> bool:
+        return cls._closed_form and "panel" not in cls._roles and "draws" not in cls._defaults
 
     def _refuse_without_labels(self, options: dict[str, Any]) -> None:
         if options["case"] is None:  # which the sample explains

@@ -40,6 +40,7 @@ class ChoiceLoss(Loss):
     """θ = change @ c."""
 
     def __init__(self, spec: ChoiceSpec, groups: Groups | None) -> None:
+        spec.sample.local_sets("fit_regularized()")
         parts: Parts[Any] = spec.problem.blocks if groups is None else spec.clustered_blocks(groups)
         self.blocks: list[SetBlock] = parts.collect(lambda block: block)
         weights, counts, chosen = (

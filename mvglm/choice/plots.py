@@ -1,6 +1,7 @@
 """The plots of a choice fit."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,10 @@ from matplotlib.figure import Figure
 
 from mvglm.arrays import Array
 from mvglm.choice.data.sets import Sets
-from mvglm.choice.predictor import Market, SetPredictor, fitted_market, typical_market
+from mvglm.choice.predictor import Market, SetPredictor, fitted_market
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.choice.typical import typical_market
+from mvglm.core.parts import Parts
 from mvglm.data.labels import find_label, find_labels
 from mvglm.data.table import with_level
 from mvglm.errors import ModelError, check_alpha
@@ -114,25 +117,34 @@ def _check_whose(
         )
 
 
-def _observed(spec: ChoiceSpec, variable: Variable, position: int | None) -> tuple[Array, Array]:
-    """A number's values in the data and their weights: one a set, or one alternative's."""
-    sets = spec.sets
-    rows: Any = sets.starts if spec.describes_chooser(variable.key) else slice(None)
-    if position is not None and not spec.describes_chooser(variable.key):
-        rows = sets.alt == np.flatnonzero(spec.sample.offered)[position]
-    values, weights = sets.table.numbers(variable.name), sets.weights[sets.set_of_row]
-    known = ~np.isnan(values)  # a term may fill the gaps
-    rows = np.arange(len(values))[rows]
-    rows = rows[known[rows]] if known[rows].any() else known
-    return values[rows], weights[rows]
+def _observed(
+    spec: ChoiceSpec, variable: Variable, position: int | None
+) -> tuple[Parts[tuple[Array, Array]], float, float]:
+    """A number's values and weights, one a set or one alternative's; and their range."""
+    name, of_chooser = variable.name, spec.describes_chooser(variable.key)
+    whose = None if position is None else np.flatnonzero(spec.sample.offered)[position]
+
+    def read(own: bool, sets: Sets) -> list[tuple[Array, Array]]:
+        values = sets.table.numbers(name)
+        rows = ~np.isnan(values)  # a term may fill the gaps
+        if own and (of_chooser or whose is not None):
+            rows &= sets.place_in_set == 0 if of_chooser else sets.alt == whose
+        return [(values[rows], sets.weights[sets.set_of_row[rows]])]
+
+    for own in (True, False):
+        parts = spec.sample.parts.expand(partial(read, own))
+        ends = parts.collect(lambda p: (p[0].min(initial=np.inf), p[0].max(initial=-np.inf)))
+        low, high = min(low for low, _ in ends), max(high for _, high in ends)
+        if low <= high:
+            break
+    return parts, low, high
 
 
 def _panel_values(spec: ChoiceSpec, variable: Variable, position: int | None) -> list[Any]:
     if variable.levels is not None:
         return variable.levels
-    values, weights = _observed(spec, variable, position)
-    low, high = values.min(), values.max()
-    return panel_values(bin_sums(values, weights, low, high), low, high)
+    parts, low, high = _observed(spec, variable, position)
+    return panel_values(parts.total(lambda part: bin_sums(*part, low, high)), low, high)
 
 
 def _curves(
@@ -147,8 +159,8 @@ def _curves(
     """Move a variable in copies of the typical set: x, p and its limits, (4, J, points)."""
     spec, estimates = predictor.spec, predictor.estimates
     if along.levels is None:
-        observed = _observed(spec, along, position)[0]
-        places = np.linspace(observed.min(), observed.max(), _POINTS)
+        _, low, high = _observed(spec, along, position)
+        places = np.linspace(low, high, _POINTS)
     else:
         places = np.arange(len(along.levels), dtype=float)
     market, size = _repeated(typical, len(places)), len(typical.shown)
@@ -179,7 +191,8 @@ def _repeated(market: Market, copies: int) -> Market:
 def plot_residuals(predictor: SetPredictor, ax: Any) -> Figure:
     """See `ChoiceResults.plot_residuals`."""
     spec = predictor.spec
-    sets, p = spec.sets, predictor.probabilities(fitted_market(spec))
+    market = fitted_market(spec, "plot_residuals()")
+    sets, p = market.sets, predictor.probabilities(market)
     if np.isnan(p).all():
         raise predictor.nothing_to_draw()
     residuals = -p

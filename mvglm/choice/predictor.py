@@ -2,22 +2,25 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from typing import Any, Self, cast
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array, slices
 from mvglm.choice.data.sample import ChoiceSample
-from mvglm.choice.data.sets import Sets, alternatives_of, group_rows
+from mvglm.choice.data.sets import Sets, alternatives_in, group_rows
 from mvglm.choice.kernel import SetBlock
 from mvglm.choice.logit import LogitKernel
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.core.parts import InMemory, Parts
 from mvglm.data.factor import sorted_levels
 from mvglm.data.labels import find_label, label_index
 from mvglm.data.screening import weight_column
-from mvglm.data.source import FrameSource, as_frame
+from mvglm.data.source import FrameSource, Source, as_frame
 from mvglm.data.table import MAY_BE_EMPTY, Column, Labels, Table, as_labels, is_missing, with_gaps
 from mvglm.data.text import means_nothing
 from mvglm.errors import DataError, ModelError, counted, listing, suggestion, warn
@@ -27,6 +30,7 @@ from mvglm.inference.predictor import (
     Predictor,
     settled_in_limit,
 )
+from mvglm.inference.variance import ObservedInformation
 from mvglm.limits import MAX_CHOICE_DESIGN
 
 _SIMULATED_DRAWS = 500  # of a posterior, where each costs a simulation
@@ -74,6 +78,12 @@ class Market:
     def take(self, units: Array) -> Self:
         rows = np.bincount(units, minlength=len(self.sets))[self.sets.set_of_row] > 0
         return replace(self, sets=self.sets.keep_rows(rows), shown=self.shown[rows])
+
+    def emptied(self) -> Self:
+        """With its alternatives, and no set."""
+        none = np.empty(0, np.intp)
+        sets = Sets.unweighted(Table({}, 0), none, none, self.sets.cases[:0].copy(deep=True))
+        return replace(self, sets=sets, shown=none)
 
     def by_unit(self, name: str) -> Column:
         column = self.table[name]
@@ -129,9 +139,18 @@ def most_probable(sets: Sets, p: Array) -> Array:
     return sets.alt[np.lexsort((sets.alt, -p, sets.set_of_row))[sets.starts]]
 
 
-def fitted_market(spec: ChoiceSpec) -> Market:
+def fitted_market(spec: ChoiceSpec, purpose: str = "This") -> Market:
     """The sets of the fit, with their weights."""
-    return Market(replace(spec.sets, depth=None), spec.sets.alt, spec.labels, False)
+    return _of_fit(spec.labels, spec.sample.local_sets(purpose))[0]
+
+
+def fitted_markets(spec: ChoiceSpec, over: Sequence[str] = ()) -> Parts[Market]:
+    """The same wherever they are, with the columns ``over`` too."""
+    return spec.sample.parts_with(over, "over=").expand(partial(_of_fit, spec.labels))
+
+
+def _of_fit(labels: pd.Index, sets: Sets) -> list[Market]:
+    return [Market(replace(sets, depth=None), sets.alt, labels, False)]
 
 
 def read_market(
@@ -145,40 +164,47 @@ def read_market(
 
     If they are ``weighted`` for an average, they have the columns ``over`` too.
     """
-    sample, like = spec.sample, dict(like or {})
+    sample, roles = spec.sample, []
     if newdata is None:
+        table = sample.local_sets("Without new data, this").table.whole()
         if weighted:
-            market, source = fitted_market(spec), cast(FrameSource, sample.source)
-            further = source.table(source.require(name, "over=") for name in over).columns
-            return replace(market, sets=replace(market.sets, table=market.table.joined(further)))
-        table = spec.sets.table.whole()
+            return fitted_markets(spec, over).first(lambda market: market)
     else:
         source = FrameSource(as_frame(newdata, "newdata"))
         roles = [sample.roles.get(role) for role in ("freq_weights", "weights") if weighted]
-        extra = [*filter(None, roles), *over]
-        needed = [*sample.case, *[sample.alt] * sample.labelled, *sample.variables, *extra]
-        _require_columns(source, [name for name in needed if name != sample.opt_out_column], roles)
-        table = sample.read_new(source, extra)
+        require_columns(sample, source, [*filter(None, roles), *over], roles)
+        table = sample.read_new(source, [*filter(None, roles), *over])
         _check_unmarked(sample, source, table)
-    column = alternatives_of(table, sample.alt)
-    known = set(spec.equations if newdata is not None else spec.alternatives)
-    new = sorted_levels(set(column.used()) - known)
+    used = alternatives_in(InMemory([table]), sample.alt).used()
+    return market_of(spec, table, used, like, newdata is not None, roles)
+
+
+def market_of(
+    spec: ChoiceSpec,
+    table: Table,
+    used: list[Any],
+    like: Mapping[Any, Any] | None,
+    is_new: bool,
+    weights: Sequence[str | None] = (),
+) -> Market:
+    """Of rows that have been read. ``used`` are the labels that they, and any like them, have."""
+    sample, known = spec.sample, set(spec.equations if is_new else spec.alternatives)
+    new = sorted_levels(set(used) - known)
     listed = [a for a in spec.alternatives if spec.knows_alternatives or a == sample.opt_out]
-    labels = list(dict.fromkeys([*listed, *new]))
-    if not sample.labelled:
-        if like:
-            raise ModelError("like= is for labelled alternatives; these differ only in attributes.")
-        labels = sorted_levels(column.used())
-    sets = group_rows(table, sample.case, column.codes_in(labels), labels)
-    if weighted:
-        weights = [weight_column(sets.table, name, "weights")[sets.starts] for name in roles]
-        sets = replace(sets, frequencies=np.nan_to_num(weights[0] * weights[1]))
+    labels = list(dict.fromkeys([*listed, *new])) if sample.labelled else sorted_levels(used)
+    sets = group_rows(table, sample.case, as_labels(table[sample.alt]).codes_in(labels), labels)
+    if weights:
+        one, other = (weight_column(sets.table, name, "weights")[sets.starts] for name in weights)
+        sets = replace(sets, frequencies=np.nan_to_num(one * other))
     sets = sets.keep(sets.count(~sample.needs.complete(sets.table)) == 0)
-    market = Market(sets, sets.alt, label_index(labels), newdata is not None)
-    if not sample.labelled:  # any number can stand for another
-        own = [spec.alternatives.index(a) if a == sample.opt_out else 0 for a in labels]
-        return replace(market, sets=replace(sets, alt=np.array(own)[sets.alt]))
-    return _with_proxies(spec, market, new, like) if new else market
+    market = Market(sets, sets.alt, label_index(labels), is_new)
+    if sample.labelled:
+        return _with_proxies(spec, market, new, dict(like or {})) if new else market
+    if like:
+        raise ModelError("like= is for labelled alternatives; these differ only in attributes.")
+    # Any number can stand for another.
+    own = [spec.alternatives.index(a) if a == sample.opt_out else 0 for a in labels]
+    return replace(market, sets=replace(sets, alt=np.array(own)[sets.alt]))
 
 
 def _check_unmarked(sample: ChoiceSample, source: FrameSource, table: Table) -> None:
@@ -201,9 +227,12 @@ def _check_unmarked(sample: ChoiceSample, source: FrameSource, table: Table) -> 
         )
 
 
-def _require_columns(source: FrameSource, needed: list[str], weights: list[str | None]) -> None:
+def require_columns(
+    sample: ChoiceSample, source: Source, extra: Sequence[str] = (), weights: Sequence[Any] = ()
+) -> None:
     """Explain the absent columns that no formula names."""
-    for name in (name for name in needed if name not in source.names):
+    needed = [*sample.case, *[sample.alt] * sample.labelled, *sample.variables, *extra]
+    for name in (n for n in needed if n not in source.names and n != sample.opt_out_column):
         if name.startswith("<"):
             raise DataError(
                 f"The model's {name.strip('<>')}= was given as values, which new data do not "
@@ -238,6 +267,20 @@ def _with_proxies(spec: ChoiceSpec, market: Market, new: list[Any], like: dict[A
     return replace(market, sets=replace(sets, table=table))
 
 
+def portable(estimates: Estimates[ChoiceSpec]) -> Estimates[ChoiceSpec]:
+    """The fit without its data, to travel to workers."""
+    spec = estimates.spec.holding()
+    light = replace(estimates, spec=spec, variance=ObservedInformation(), imputations=())
+    if estimates.optimum.unbounded.shape[1]:
+        if (cone := estimates.cone.detached(100_000)) is None:
+            raise ModelError(
+                "A continuous covariate separates the choices, and the limit of such a fit needs "
+                "all rows in one process. Drop that term, or pass new data as a pandas frame."
+            )
+        vars(light)["cone"] = cone
+    return light
+
+
 class SetPredictor(Predictor[Market]):
     """Evaluates markets, and counts the sets that it could not answer for."""
 
@@ -249,6 +292,15 @@ class SetPredictor(Predictor[Market]):
         self.kernel = spec.prediction_kernel(estimates.optimum)
         self.failures = Counter()
         self.draws = (estimates.thinned(_SIMULATED_DRAWS) if spec.is_simulated else estimates).draws
+
+    def beside(self, parts: Parts[Any]) -> Self:
+        """The predictor to use on these: for partitions, one that holds no data."""
+        if parts.in_memory:
+            return self
+        predictor = copy(self)
+        predictor.estimates = portable(self.estimates)
+        predictor.spec = predictor.estimates.spec
+        return predictor
 
     def blocks(
         self, market: Market, levels: bool = False
@@ -326,31 +378,3 @@ class SetPredictor(Predictor[Market]):
             for some in slices(len(block), 2**19 // (len(rows) * len(self.theta))):
                 found = self.kernel.probability_gradients(self.theta, block.take(some))
                 yield Gradients(units.shown[rows[:, some]], which[some], *found)
-
-
-def typical_market(spec: ChoiceSpec) -> Market:
-    """One set of every alternative, with its mean attributes and its commonest levels."""
-    sets, offered = spec.sets, np.flatnonzero(spec.sample.offered)
-    for factor in spec.sample.factors:
-        factor.refuse_row_dependence("so it has no value at the means")
-    coded = {f.expression.column for f in spec.sample.factors if f.levels}
-    weights, columns = sets.weights[sets.set_of_row], {}
-    for name in spec.sample.variables:
-        column = sets.table[name]
-        discrete = isinstance(column, Labels) or name in coded or column.dtype.kind in "mM"
-        values = as_labels(column).codes if discrete else np.asarray(column)
-        own = sets.varies(values.T).any()
-        groups = [np.flatnonzero(sets.alt == a) if own else sets.starts for a in offered]
-        known = ~is_missing(column)  # a term may fill the gaps; where all are gaps, one is typical
-        groups = [rows[known[rows]] if known[rows].any() else rows for rows in groups]
-        if discrete:
-            commonest = (np.bincount(values[r] + 1, weights[r]).argmax() - 1 for r in groups)
-            examples = [np.flatnonzero(values == code)[0] for code in commonest]
-            columns[name] = column[np.array(examples)]
-        else:
-            columns[name] = np.array([np.average(values[r], 0, weights[r]) for r in groups])
-    size = len(offered)
-    if spec.sample.opt_out is not None:
-        columns[MAY_BE_EMPTY] = np.array([a == spec.sample.opt_out for a in spec.equations])
-    one = Sets.unweighted(Table(columns, size), offered, np.array([size]), pd.RangeIndex(1))
-    return Market(one, offered, spec.labels, False)

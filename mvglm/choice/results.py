@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -24,20 +24,24 @@ from mvglm.base.margins import Effects, Margins, Request
 from mvglm.base.results import Results
 from mvglm.choice import effects, odds, validation, welfare
 from mvglm.choice.comparison import ChoiceComparison, test_against_logit
+from mvglm.choice.lazy import predict_lazily
 from mvglm.choice.marginal_utility import MarginalUtility
 from mvglm.choice.predictor import (
     Market,
     SetPredictor,
     exact_where,
     fitted_market,
+    fitted_markets,
     most_probable,
     read_market,
-    typical_market,
 )
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.choice.summary import choice_summary
+from mvglm.choice.typical import typical_market
+from mvglm.core.parts import InMemory, Parts
 from mvglm.data.groups import Groups
 from mvglm.data.labels import column_names
+from mvglm.data.opening import is_lazy
 from mvglm.data.source import FrameSource
 from mvglm.errors import ModelError, check_option, issue, refuse_unknown
 from mvglm.inference.averages import Population, read_settings
@@ -60,6 +64,21 @@ from mvglm.validation.trial import Trial
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+
+def _predictions(
+    which: str, scores: Any, predictor: SetPredictor, market: Market
+) -> pd.DataFrame | pd.Series:
+    quantity = read_which(which, scores, market.labels.tolist())
+    market.check_size()
+    if which == "linear":
+        values = market.wide(predictor.utilities(market), np.nan).T
+    elif predictor.draws is not None and not quantity.is_linear:
+        values = market.by_case(posterior_means(predictor, market, quantity))
+    else:
+        values = quantity.for_prediction(market.wide(predictor.probabilities(market)).T)
+    name = predictor.spec.sample.alt_name
+    return prediction_frame(values, which, market.sets.cases, market.labels, name, False)
 
 
 class ChoiceResults(Results):
@@ -97,6 +116,16 @@ class ChoiceResults(Results):
             )
         return typical_market(self._spec)
 
+    @contextmanager
+    def _averaging(
+        self, newdata: Any, like: Any, at_means: bool = False, moving: bool = False
+    ) -> Iterator[tuple[SetPredictor, Parts[Market]]]:
+        """The sets to average over, wherever they are, and their predictor."""
+        here = newdata is not None or at_means or self._spec.sample.in_memory
+        market = self._population(newdata, like, at_means) if here else None
+        with self._predictor(moved=market if moving else None) as predictor:
+            yield predictor, fitted_markets(self._spec) if market is None else InMemory([market])
+
     @property
     def deviance(self) -> float:
         """−2·llf. It tests nothing, but deviances subtract."""
@@ -124,7 +153,7 @@ class ChoiceResults(Results):
         Parameters
         ----------
         newdata : DataFrame, optional
-            By default the data of the fit.
+            By default the data of the fit. A Dask DataFrame gives a lazy result.
         which : {"prob", "cumulative", "exceedance", "conditional", "mean", "linear", "class"}
             Probabilities of being chosen (or ranked first), 0 where unavailable; functions of
             them in the alternatives' order, as in `RegressionResults.predict`; the utilities;
@@ -141,18 +170,13 @@ class ChoiceResults(Results):
         """
         if newdata is None and self._estimates.imputations:
             return self._mean_prediction(which, scores=scores, like=like)
+        answer = partial(_predictions, which, scores)
+        lazy = not self._spec.sample.in_memory if newdata is None else is_lazy(newdata)
+        if lazy and cast(Any, self.model)._takes_dask():
+            return predict_lazily(SetPredictor(self._estimates), newdata, like, answer)
         market = read_market(self._spec, newdata, like)
-        quantity = read_which(which, scores, market.labels.tolist())
-        market.check_size()
         with self._predictor("Predictions for {}") as predictor:
-            if which == "linear":
-                values = market.wide(predictor.utilities(market), np.nan).T
-            elif predictor.draws is not None and not quantity.is_linear:
-                values = market.by_case(posterior_means(predictor, market, quantity))
-            else:
-                values = quantity.for_prediction(market.wide(predictor.probabilities(market)).T)
-        name = self._spec.sample.alt_name
-        return prediction_frame(values, which, market.sets.cases, market.labels, name, False)
+            return answer(predictor, market)
 
     def get_prediction(
         self,
@@ -215,9 +239,8 @@ class ChoiceResults(Results):
             columns = self.margins(like=like).summary_frame(alpha).set_index("category")
             title, note = "Predicted shares", "As margins() gives them."
             return ResultTable.of(columns.rename_axis(self._spec.sample.alt_name), title, note)
-        market = self._population(newdata, like)
-        with self._predictor() as predictor:
-            return effects.shares(predictor, market, alpha)
+        with self._averaging(newdata, like) as (predictor, markets):
+            return effects.shares(predictor, markets, alpha)
 
     # Effects
 
@@ -247,9 +270,8 @@ class ChoiceResults(Results):
             the one whose probability responds. A chooser's variable has the one row ``"all"``.
         """
         check_option("kind", kind, effects.ELASTICITIES)
-        market = self._population(newdata, like, kind == "mean")
-        with self._predictor(moved=market) as predictor:
-            table, cautions = effects.elasticities(predictor, market, variable, kind)
+        with self._averaging(newdata, like, kind == "mean", moving=True) as (predictor, markets):
+            table, cautions = effects.elasticities(predictor, markets, variable, kind)
         issue(cautions)
         return table
 
@@ -270,6 +292,10 @@ class ChoiceResults(Results):
 
         def population_of(estimates: Estimates[Any]) -> Population[Market]:
             whose = estimates.imputations[0] if is_sample and estimates.imputations else estimates
+            if is_sample and not whose.spec.sample.in_memory:
+                quantity = Quantity.read(which, scores, whose.spec.alternatives)
+                found = effects.partitioned_population(SetPredictor(whose), quantity, over, words)
+                return replace(found, is_sample=True)
             fit = self if whose is self._estimates else self.model._results_of(whose)
             market = fit._population(newdata, like, at_means, over)
             quantity = Quantity.read(which, scores, market.labels.tolist())
@@ -279,7 +305,7 @@ class ChoiceResults(Results):
 
         words = "the sets" if not at_means else "one set, with each alternative at its means"
         population, at = population_of(self._estimates), None if at_means else at
-        market = population.parts.first(lambda market: market)
+        market = population.parts.first(Market.emptied)
         quantity = Quantity.read(which, scores, market.labels.tolist())
         settings = read_settings(spec.variables, at)
         request = Request(
@@ -360,10 +386,8 @@ class ChoiceResults(Results):
         """
         names, steps = column_names("variables", variables), self._spec.read_amounts("step", step)
         options = at, over, which, scores, categories, newdata, like
-        request, market = self._request(True, *options)
-        return request.effects(
-            *effects.moved_targets(with_rows(self._estimates).spec, market, names, steps)
-        )
+        request, spec = self._request(True, *options)[0], with_rows(self._estimates).spec
+        return request.effects(*effects.moved_targets(spec, request.population.parts, names, steps))
 
     def odds_ratios(
         self,
@@ -499,6 +523,7 @@ class ChoiceResults(Results):
             With the data's index: 1 for a chosen row, or ranks, or with ``freq_weights`` how
             many chose the row. NaN in sets that were dropped.
         """
+        self._spec.sample.local_sets("simulate()")
         rng = np.random.default_rng(rng)
         drawn = self._spec.draw(self._estimates.for_simulation(rng).optimum, rng)
         series = self._on_all_rows(drawn, self._spec.response_name)
@@ -513,7 +538,7 @@ class ChoiceResults(Results):
             With the data's index; NaN in sets that were dropped.
         """
         with self._predictor() as predictor:
-            values = -predictor.probabilities(fitted_market(self._spec))
+            values = -predictor.probabilities(fitted_market(self._spec, "residuals()"))
         values[self._spec.sets.starts] += 1
         return self._on_all_rows(values, "response")
 
@@ -525,7 +550,7 @@ class ChoiceResults(Results):
         ResultTable
             Counts of sets, by the chosen alternative (rows) and the most probable (columns).
         """
-        market, size = fitted_market(self._spec), len(self._spec.labels)
+        market, size = fitted_market(self._spec, "pred_table()"), len(self._spec.labels)
         sets = market.sets
         with self._predictor() as predictor:
             p = predictor.probabilities(market)

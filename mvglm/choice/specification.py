@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import compress
@@ -22,12 +23,12 @@ from mvglm.choice.unchosen import fit_without_unchosen
 from mvglm.core.information import Information
 from mvglm.core.kernel import Block, Kernel
 from mvglm.core.maximise import at_infinity, in_the_limit, maximise
-from mvglm.core.parts import Parts, single_threaded_blas
+from mvglm.core.parts import NoRows, Parts, single_threaded_blas
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.rank import Unwhitened
 from mvglm.core.separation import Recession
 from mvglm.core.subspace import Subspace
-from mvglm.data.groups import Groups, refuse_missing_ids
+from mvglm.data.groups import Groups
 from mvglm.data.labels import find_label, label_index
 from mvglm.data.learnt import is_few
 from mvglm.data.screening import whole_numbers
@@ -78,13 +79,13 @@ class ChoiceSpec(Specification):
         self.parameters = self.linear = Parameters(names, whitening.coefficients, whitening.factor)
         self.n_columns = k = len(whitening.transform)
         unchosen = self.learnt.recall(  # the constants come first
-            "unchosen", lambda: np.flatnonzero(~self._preferred[columns.constants])
+            "unchosen", lambda: np.flatnonzero(sample.tally.preferred[columns.constants] == 0)
         )
         self.unchosen = [names[at].equation for at in unchosen]
         rays = -whitening.factor[:, unchosen]
         self.logit: Problem[ChoiceKernel] = Problem(
             LogitKernel(n_columns=k),
-            sample.blocks(lambda: self.encoder.blocks(self.sets)),
+            sample.blocks(lambda: self.encoder.blocks_of(sample.parts)),
             Subspace.whole(k),
             (np.zeros(k),),
             shortcut=partial(fit_without_unchosen, rays) if len(unchosen) else None,
@@ -94,17 +95,24 @@ class ChoiceSpec(Specification):
     def sets(self) -> Sets:
         return self.sample.sets
 
-    @cached_property
-    def _preferred(self) -> Array:
-        """Which alternatives somebody chose, or ranked above another."""
-        sets = self.sets
-        if sets.depth is None:
-            return self.sample.chosen > 0
-        above = sets.place_in_set < np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
-        return np.bincount(sets.alt[above], minlength=len(self.alternatives)) > 0
+    def holding(self, sets: Sets | None = None) -> Self:
+        """The same model with only these sets, or none, so that it can travel to workers.
+
+        It knows of the rows only what has been asked already.
+        """
+        spec = copy(self)
+        spec.sample = self.sample.holding(sets)
+        for name, value in vars(self).items():
+            if isinstance(value, Problem):
+                vars(spec)[name] = replace(value, blocks=NoRows())
+            elif isinstance(value, ChoiceSpec) and value is not self:
+                vars(spec)[name] = value.holding(sets)
+        spec.variables = copy(self.variables)
+        spec.variables.sample = spec.sample
+        return spec
 
     def _reference(self, ref: Any) -> int:
-        sample, usable = self.sample, self._preferred
+        sample, usable = self.sample, self.sample.tally.preferred > 0
         if ref is None:  # not the opt-out, which is to have a constant
             others = np.array([label != sample.opt_out for label in self.alternatives])
             return int(np.flatnonzero(usable & others if (usable & others).any() else usable)[-1])
@@ -200,9 +208,7 @@ class ChoiceSpec(Specification):
         """Whether a column is the same in all rows of each set."""
 
         def learn() -> bool:
-            column = self.sets.table[name]
-            values = column.codes if isinstance(column, Labels) else column.T
-            return not self.sets.varies(values).any()
+            return not self.sample.parts.total(partial(_varies, name))
 
         return self.learnt.recall(f"{name} describes the chooser", learn)
 
@@ -329,24 +335,16 @@ class ChoiceSpec(Specification):
         if self.sample.ranked or not self.is_logit:
             return None
         dropped = dropped_outcomes(drop, self.alternatives, self.sample.chosen)
-        sets = self.sets.keep(~np.isin(self.sets.alt[self.sets.starts], dropped))
-        sets = sets.keep_rows(~np.isin(sets.alt, dropped))
-        return replace(self.logit, blocks=self.encoder.blocks(sets))
+        parts = self.sample.parts.expand(partial(_without, dropped))
+        return replace(self.logit, blocks=self.encoder.blocks_of(parts))
 
     def cluster_of_sets(self, groups: Groups) -> Array:
         """Each set's cluster id."""
-        assert groups.codes is not None
-        sets, ids = self.sets, groups.codes[self.sets.table.positions]
-        refuse_missing_ids(groups.name, ids < 0)
-        if (varies := sets.varies(ids)).any():
-            raise DataError(
-                f"The cluster id {groups.name!r} differs within {sets.named(varies)}. Give each "
-                "set one value."
-            )
-        return ids[sets.starts]
+        return _cluster_of_sets(groups, self.sets)
 
     def clustered_blocks(self, groups: Groups) -> Parts[Block]:
-        return self.encoder.blocks(self.sets, self.cluster_of_sets(groups))
+        parts = self.sample.parts_with([groups.name] if groups.codes is None else [], "groups")
+        return self.encoder.blocks_of(parts, partial(_cluster_of_sets, groups))
 
     def explain_separation(self, optimum: Optimum) -> tuple[list[Any], list[str], str]:
         direction = None if optimum.direction is None else optimum.direction[: self.n_columns]
@@ -357,7 +355,7 @@ class ChoiceSpec(Specification):
             return np.bincount(block.alt[~kernel.alive(block)], minlength=count)
 
         ruled_out = self.logit.blocks.total(tally)
-        offered = np.bincount(self.sets.alt, minlength=count)
+        offered = self.sample.tally.rows
         affected = np.flatnonzero(ruled_out)
         reasons = []
         for a in affected[:8]:
@@ -366,7 +364,7 @@ class ChoiceSpec(Specification):
                 reasons.append(f"nobody chose {label!r}, so its probability is 0")
             else:
                 reasons.append(f"the covariates rule out {label!r} in {count_of_sets}")
-        if ruled_out.sum() == (self.sets.sizes - 1).sum():
+        if ruled_out.sum() == offered.sum() - self.sample.parts.total(len):
             reasons = ["the covariates predict every choice perfectly (complete separation)"]
         reasons = reasons or ["the covariates predict some ranks perfectly"]
         remedy = "For finite estimates drop or merge those alternatives, levels or terms."
@@ -381,6 +379,27 @@ class ChoiceSpec(Specification):
     def labels(self) -> pd.Index:
         """The alternatives, as an index."""
         return label_index(self.alternatives)
+
+
+def _varies(name: str, sets: Sets) -> bool:
+    column = sets.table[name]
+    return bool(sets.varies(column.codes if isinstance(column, Labels) else column.T).any())
+
+
+def _without(dropped: list[int], sets: Sets) -> list[Sets]:
+    """The sets that chose none of these alternatives, without them."""
+    sets = sets.keep(~np.isin(sets.alt[sets.starts], dropped))
+    return [sets.keep_rows(~np.isin(sets.alt, dropped))] if len(sets) else []
+
+
+def _cluster_of_sets(groups: Groups, sets: Sets) -> Array:
+    ids = groups.ids_in(sets.table)
+    if (varies := sets.varies(ids)).any():
+        raise DataError(
+            f"The cluster id {groups.name!r} differs within {sets.named(varies)}. Give each set "
+            "one value."
+        )
+    return ids[sets.starts]
 
 
 def _data_in_words(sample: ChoiceSample) -> list[str]:

@@ -49,7 +49,7 @@ def forecasts(predictor: SetPredictor, newdata: Any, like: Any) -> Forecasts:
     if newdata is None:
         if like is not None:
             raise ModelError("like= goes with newdata. Pass the data too.")
-        market = fitted_market(spec)
+        market = fitted_market(spec, "Validation without new data")
         return _of_market(spec, market, predictor.probabilities(market)).answered(0, "set")
     columns = observed_columns(sample, sample.response.columns, newdata)
     market = read_market(spec, newdata, like, over=columns)
@@ -86,7 +86,7 @@ def _recalibration(has_constants: bool, forecasts: Forecasts) -> Recalibration:
 
 def trial(spec: ChoiceSpec, groups: Groups | None) -> Trial:
     """The fit's sets, with like ones pooled."""
-    sets, sample = spec.sets, spec.sample
+    sets, sample = spec.sample.local_sets("validate() by resampling"), spec.sample
     depth = 0 if sets.depth is None else sets.depth[sets.set_of_row]
     places = (sets.place_in_set * (sets.sizes.max() + 1) + depth).astype(np.int64)
     names = [sample.alt, *sample.variables, *(f.key for f in sample.factors if f.row_dependent)]
@@ -145,7 +145,7 @@ def deletions(estimates: Estimates[ChoiceSpec]) -> Deletions:
             "get_influence() needs each set's score, and a simulated likelihood gives it only "
             "with an error. Call it on the model with covariance='independent'."
         )
-    sets, kernel = spec.sets, estimates.problem.kernel
+    sets, kernel = spec.sample.local_sets("get_influence()"), estimates.problem.kernel
     predicting = spec.prediction_kernel(estimates.optimum)
 
     def contributions() -> Iterator[Contributions]:

@@ -1,7 +1,6 @@
 """Design matrices. patsy chooses the columns and their names; they are filled here, by columns."""
 
 import ast
-import operator
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,12 +17,12 @@ from mvglm.arrays import Array
 from mvglm.core.parts import NoRows, Parts
 from mvglm.data.computed import compute_stateful, with_values
 from mvglm.data.expression import Scope
-from mvglm.data.factor import Factor, Weighted
+from mvglm.data.factor import Factor, FactorSummary, Weighted
 from mvglm.data.factor_state import read_factor
 from mvglm.data.filling import words_in
 from mvglm.data.formula import Formula, Term
 from mvglm.data.learnt import is_few
-from mvglm.data.source import FrameSource
+from mvglm.data.source import FrameSource, Source
 from mvglm.data.table import Labels, Table, as_labels, is_missing, plain_column, stored_columns
 from mvglm.errors import DataError, ModelError, listing, needs_rows, suggestion
 from mvglm.limits import check_parameter_count
@@ -139,7 +138,7 @@ class Factors:
         return with_values(self, table)
 
 
-def require_new(source: FrameSource, names: Sequence[str]) -> None:
+def require_new(source: Source, names: Sequence[str]) -> None:
     """Refuse new data that lack one of these columns."""
     for name in names:
         if name not in source.names:
@@ -171,12 +170,22 @@ def _learn(factors: list[Factor], parts: Parts[Weighted], own: _Own | None) -> P
         if unweighted and parts.first(lambda part: (part.frequencies != 1).any()):
             factor.refuse_row_dependence("and so ignores their counts")
     summaries = parts.total(
-        lambda part: [factor.summarise(own(factor, part) if own else part) for factor in factors],
-        lambda one, other: list(map(operator.add, one, other)),
+        partial(_summaries, factors, own),
+        lambda one, other: [a + b if a and b else a or b for a, b in zip(one, other, strict=True)],
     )
     for factor, summary in zip(factors, summaries, strict=True):
+        if summary is None:
+            raise DataError(f"{factor.name!r} has no value in the rows of the fit. Leave it out.")
         factor.learn_levels(summary)
     return parts
+
+
+def _summaries(
+    factors: list[Factor], own: _Own | None, part: Weighted
+) -> list[FactorSummary | None]:
+    taught = (own(factor, part) if own else part for factor in factors)
+    pairs = zip(factors, taught, strict=True)
+    return [factor.summarise(rows) if len(rows.table) else None for factor, rows in pairs]
 
 
 @dataclass(frozen=True)

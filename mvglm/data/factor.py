@@ -49,7 +49,7 @@ class FactorSummary:
                 f"{self.name!r} holds numbers in some partitions and labels in others. Give it "
                 "one dtype."
             )
-        declared, consistent = _common_order(self.declared, other.declared)
+        declared, consistent = common_order(self.declared, other.declared)
         return replace(
             self,
             levels=None if self.levels is None else self.levels | (other.levels or {}),
@@ -59,7 +59,7 @@ class FactorSummary:
         )
 
 
-def _common_order(one: list[Any] | None, other: list[Any] | None) -> tuple[list[Any] | None, bool]:
+def common_order(one: list[Any] | None, other: list[Any] | None) -> tuple[list[Any] | None, bool]:
     """The levels of two partitions' Categoricals, and whether that keeps the order of both."""
     if one is None or other is None:
         return None, False

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.data.source import FrameSource, Source
-from mvglm.data.table import LONG, Column, Labels, as_labels
+from mvglm.data.table import LONG, Column, Labels, Table, as_labels
 from mvglm.data.text import check_ids
 from mvglm.errors import DataError, counted, needs_rows
 
@@ -29,6 +29,18 @@ class Groups(NamedTuple):
     def ways(self) -> list["Groups"]:
         """Each set of ids on its own."""
         return [self._replace(crossed=None), *filter(None, [self.crossed])]
+
+    def ids_in(self, table: Table) -> Array:
+        """Of rows of the fit, which must all have one."""
+        if self.codes is not None:
+            ids = self.codes[table.positions]
+            refuse_missing_ids(self.name, ids < 0)
+            return ids
+        labels = as_labels(table[self.name])
+        refuse_missing_ids(self.name, labels.codes < 0)
+        # Partitions number their labels differently, and one's 7 may be another's 7.0.
+        whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in labels.levels)
+        return pd.util.hash_array(np.array(list(map(str, whole)), object))[labels.codes]
 
     def cells(self) -> "Groups":
         """The rows that share both ids."""

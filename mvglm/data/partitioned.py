@@ -148,6 +148,12 @@ class Partitions(Parts[T]):
                 return found[0]
         raise DataError(_NOTHING)
 
+    def lazy_frame(self, function: Callable[[T], Any]) -> Any:
+        """The function's pandas results, as a Dask collection. The first shows their types."""
+        meta = self.first(lambda piece: function(piece).iloc[:0].copy())
+        work = _task(partial(_partition_frame, self.steps, function, meta))
+        return dd.from_delayed(list(map(work, self.frames)), meta)
+
 
 def _task(function: Callable[..., Any]) -> Any:
     return dask.delayed(function, pure=False, traverse=False)
@@ -171,6 +177,12 @@ def _partition_total(
 
 def _partition_first(steps: tuple[_Step, ...], function: Callable[[Any], R], frame: Any) -> list[R]:
     return [function(piece) for piece in islice(_pieces(steps, frame), 1)]
+
+
+def _partition_frame(
+    steps: tuple[_Step, ...], function: Callable[[Any], Any], meta: Any, frame: Any
+) -> Any:
+    return pd.concat(list(map(function, _pieces(steps, frame))) or [meta])
 
 
 def _added(add: Callable[[R, R], R], *results: list[R]) -> list[R]:

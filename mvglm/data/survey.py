@@ -15,7 +15,7 @@ import numpy as np
 from mvglm.arrays import Array, sums_by
 from mvglm.data.groups import Groups, as_ids, lies_within
 from mvglm.data.screening import numeric_column
-from mvglm.data.source import Source
+from mvglm.data.source import FrameSource, Source
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.data.table import Labels, Table, as_labels, is_missing, patterns
 from mvglm.errors import DataError, ModelError, counted, listing, warn
@@ -23,7 +23,7 @@ from mvglm.errors import DataError, ModelError, counted, listing, warn
 
 def design_columns(design: SurveyDesign | None, source: Source) -> list[str]:
     """Those that a model must read besides the weights."""
-    if design is not None and source.lazy_rows() is not None:
+    if design is not None and source.has_rows and not isinstance(source, FrameSource):
         raise DataError("design= needs the data in memory. Pass the Dask frame's .compute().")
     return [source.require(name, "design=") for name in (design._columns if design else [])]
 

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import special
 
 from mvglm.arrays import Array
@@ -19,9 +18,8 @@ from mvglm.core.rank import Unwhitened
 from mvglm.core.subspace import Subspace
 from mvglm.data.design import Design
 from mvglm.data.formula import Formula
-from mvglm.data.groups import Groups, refuse_missing_ids
+from mvglm.data.groups import Groups
 from mvglm.data.learnt import Learnt
-from mvglm.data.table import as_labels
 from mvglm.errors import Caution, ModelError, counted, listing
 from mvglm.inference.iia import dropped_outcomes
 from mvglm.inference.parameters import Name, Parameters
@@ -440,15 +438,7 @@ def _weighted_sums(n_own: int, block: RowBlock) -> Array:
 
 
 def _clustered(encoder: Encoder, groups: Groups, cells: Cells) -> Iterator[RowBlock]:
-    if groups.codes is None:
-        labels = as_labels(cells.table[groups.name])
-        refuse_missing_ids(groups.name, labels.codes < 0)
-        # Partitions number their labels differently, and one's 7 may be another's 7.0.
-        whole = (int(v) if isinstance(v, float) and v.is_integer() else v for v in labels.levels)
-        ids = pd.util.hash_array(np.array(list(map(str, whole)), object))[labels.codes]
-    else:
-        ids = groups.codes[cells.table.positions]
-        refuse_missing_ids(groups.name, ids < 0)
+    ids = groups.ids_in(cells.table)
     for start in range(0, len(cells), encoder.rows_per_block):
         rows = np.arange(start, min(start + encoder.rows_per_block, len(cells)))
         rows = rows[np.argsort(cells.y[rows], kind="stable")]

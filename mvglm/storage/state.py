@@ -13,7 +13,7 @@ from mvglm.data.groups import Groups
 from mvglm.data.learnt import is_few, plain_fields
 from mvglm.data.sample import Sample
 from mvglm.data.source import FrameSource
-from mvglm.data.table import Labels, plain_column
+from mvglm.data.table import Labels, Table, plain_column
 from mvglm.errors import DataError, needs_rows
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.specification import Specification
@@ -100,7 +100,7 @@ def _state(
         totals = fingerprint.of_terms(sample.fitted_rows, sample.columns, computed)
         tables = sample.source.read(sample.columns)
         return {
-            "labels": list(tables.first(lambda table: table.label_types(sample.columns))),
+            "labels": list(tables.first(partial(Table.label_types, names=sample.columns))),
             "n_rows": tables.total(len),
             "columns": fingerprint.of_columns(tables, sample.columns),
             "terms": {factor.code: total for factor, total in zip(computed, totals, strict=True)},

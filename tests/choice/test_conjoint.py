@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import patsy
 import pytest
+from conjoint import ATTRIBUTES, conjoint, logit
 from numpy.testing import assert_allclose
 
 import mvglm
 from mvglm.errors import DataError, ModelError
-from tests.support.conjoint import ATTRIBUTES, conjoint, logit
 
 FILE = conjoint()
 NONE = FILE["none"]

@@ -17,6 +17,7 @@ class ChoiceJoint(Joint[ChoiceSpec]):
     """
 
     def __init__(self, spec: ChoiceSpec) -> None:
+        spec.sample.local_sets("fit_bayes()")
         super().__init__(spec, spec.problem)
         self.blocks: list[SetBlock] = self.problem.blocks.collect(lambda block: block)
 

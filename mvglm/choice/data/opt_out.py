@@ -83,7 +83,7 @@ class EmptyCells:
     ) -> EmptyCells:
         """``terms`` has the columns of each term, and ``coded`` are those that stand in C()."""
         found = tables.total(
-            partial(_tallies, naming.case, names),
+            partial(_tallies, naming, names),
             lambda one, other: list(map(operator.add, one, other)),
         )
         tallies = dict(zip(names, found, strict=True))
@@ -204,8 +204,9 @@ def _first_others(table: Table, case: Sequence[str]) -> Array:
     return first[sets]
 
 
-def _tallies(case: Sequence[str], names: Sequence[str], table: Table) -> list[_Tally]:
-    marked, mates = np.asarray(table[MAY_BE_EMPTY]), _first_others(table, case)
+def _tallies(naming: Naming, names: Sequence[str], table: Table) -> list[_Tally]:
+    table = naming.named(table)
+    marked, mates = np.asarray(table[MAY_BE_EMPTY]), _first_others(table, naming.case)
     return [_tally(table[name], marked, mates) for name in names]
 
 

@@ -1,11 +1,15 @@
 """Refusing choice data that could be fitted, but almost surely not as they were meant."""
 
+from collections import Counter
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.choice.data.sample import ChoiceSample
-from mvglm.core.parts import InMemory
+from mvglm.choice.data.sets import Sets
 from mvglm.data import text
 from mvglm.data.counts import (
     COUNT_NAMES,
@@ -15,7 +19,7 @@ from mvglm.data.counts import (
     is_table,
 )
 from mvglm.data.covariates import check_covariates
-from mvglm.data.factor import Weighted
+from mvglm.data.factor import Factor, Weighted
 from mvglm.data.grades import check_digit_order, no_answers
 from mvglm.data.table import as_labels, patterns
 from mvglm.errors import DataError, listing
@@ -23,14 +27,12 @@ from mvglm.errors import DataError, listing
 
 def check_choices(sample: ChoiceSample, ordinal: bool, listed: bool) -> None:
     """Check a choice model's data. ``listed`` says that the user passed ``alternatives=``."""
-    sets, alternatives = sample.sets, sample.alternatives
-    # A chooser's value is repeated in each row of the set, and must count once.
-    subjects = (sets.frequencies / sets.sizes)[sets.set_of_row]
-    if not (listed or as_labels(sets.table.take(slice(0, 1))[sample.alt]).declared):
+    parts, alternatives = sample.parts, sample.alternatives
+    if not (listed or sample.alt_type.declared):
         remedy = "If they are different alternatives, list them in alternatives=[...]."
         text.check_punctuation(sample.alt, alternatives, remedy)
     if ordinal and not listed:
-        offered = np.bincount(sets.alt, sets.frequencies[sets.set_of_row], len(alternatives))
+        offered = parts.total(partial(_offers, len(alternatives)))
         if found := no_answers(alternatives, offered):
             raise DataError(
                 f"{sample.alt!r} has {listing(found)}, which looks like a non-response, and this "
@@ -40,17 +42,16 @@ def check_choices(sample: ChoiceSample, ordinal: bool, listed: bool) -> None:
         check_digit_order(repr(sample.alt), alternatives, "alternatives")
     if sample.ranked and sample.response.expression.column:
         _check_ranks(sample)
-    if sample.design is None:
+    if sample.design is None and sample.in_memory:
         _check_weights(sample)
-    rows = Weighted(sets.table, subjects).take(~sample.lacks(sets.table, sample.factors.variables))
-    check_covariates(sample.factors, InMemory([rows]), formula=True)
+    rows = parts.expand(partial(_rows_with_values, sample.factors.variables))
+    check_covariates(sample.factors, rows, formula=True)
 
 
 def _check_ranks(sample: ChoiceSample) -> None:
-    sets, name = sample.sets, sample.response.name
-    ranks = as_labels(sample.response.values(sets.table))
-    counts = np.bincount(ranks.codes + 1, sets.frequencies[sets.set_of_row], len(ranks.levels) + 1)
-    if found := [code for code in no_answers(ranks.levels, counts[1:]) if code > sets.sizes.max()]:
+    name, counts = sample.response.name, sample.parts.total(partial(_rank_counts, sample.response))
+    codes = no_answers(list(counts), np.array(list(counts.values())))
+    if found := [code for code in codes if code > sample.totals.sizes[-1]]:
         raise DataError(
             f"{name!r} has {listing(found)}, which looks like a missing-value code and not a rank. "
             f"If it means below those ranked, use .replace({found}, np.nan); if the place is not "
@@ -78,3 +79,21 @@ def _check_weights(sample: ChoiceSample) -> None:
     outcome = by_set(np.where(decided, place * len(sample.alternatives) + sets.alt, -1))
     if is_table(pattern, outcome, outcome.max() + 1, name.casefold() in COUNT_NAMES):
         raise counts_as_weights(name, "choice set")
+
+
+def _offers(count: int, sets: Sets) -> Array:
+    return np.bincount(sets.alt, sets.frequencies[sets.set_of_row], count)
+
+
+def _rank_counts(response: Factor, sets: Sets) -> Counter[Any]:
+    ranks = as_labels(response.values(sets.table))
+    counts = np.bincount(ranks.codes + 1, sets.frequencies[sets.set_of_row], len(ranks.levels) + 1)
+    return Counter(dict(zip(ranks.levels, counts[1:].tolist(), strict=True)))
+
+
+def _rows_with_values(names: list[str], sets: Sets) -> list[Weighted]:
+    # A chooser's value is repeated in each row of the set, and must count once.
+    subjects = (sets.frequencies / sets.sizes)[sets.set_of_row]
+    kept = ~ChoiceSample.lacks(sets.table, names)
+    rows = Weighted(sets.table, subjects)
+    return [rows] if kept.all() else [rows.take(kept)] * bool(kept.any())

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
+from mvglm.core.parts import Parts
 from mvglm.data import text
-from mvglm.data.factor import sorted_levels
+from mvglm.data.factor import common_order, sorted_levels
 from mvglm.data.table import MAY_BE_EMPTY, Labels, Table, as_labels, is_missing
 from mvglm.errors import DataError, counted, listing
 
+_NAMED = 6
 _YES_NO = {"yes": 1, "no": 0, "true": 1, "false": 0, "y": 1, "n": 0}
 
 
@@ -47,6 +49,23 @@ def sorted_codes(table: Table, names: Sequence[str], role: str) -> tuple[Array, 
         levels.append((pd.Index(order, name=name, tupleize_cols=False), codes))
     arrays = [index[codes[first]] for index, codes in levels]
     return key, arrays[0] if len(arrays) == 1 else pd.MultiIndex.from_arrays(arrays)
+
+
+@dataclass(frozen=True)
+class Marked:
+    """Some sets, for a message: their number and the first ids. It adds over partitions."""
+
+    count: int
+    ids: pd.Index
+
+    def __add__(self, other: Marked) -> Marked:
+        if not (self.count and other.count):
+            return self if self.count else other
+        return Marked(self.count + other.count, self.ids.append(other.ids).sort_values()[:_NAMED])
+
+    def __str__(self) -> str:
+        names, unseen = " and ".join(map(str, self.ids.names)), self.count - len(self.ids)
+        return f"{counted(self.count, 'set')} ({names} = {listing(self.ids, unseen=unseen)})"
 
 
 @dataclass(frozen=True)
@@ -106,8 +125,10 @@ class Sets:
 
     def named(self, marked: Array) -> str:
         """The marked sets, for a message."""
-        names, ids = " and ".join(map(str, self.cases.names)), self.cases[self.number[marked]]
-        return f"{counted(marked.sum(), 'set')} ({names} = {listing(ids)})"
+        return str(self.marked(marked))
+
+    def marked(self, marked: Array) -> Marked:
+        return Marked(int(marked.sum()), self.cases[self.number[marked][:_NAMED]])
 
     def keep_rows(self, rows: Array) -> Sets:
         """Only the marked rows, and the sets that still have one."""
@@ -136,9 +157,50 @@ class Sets:
         return replace(self, table=self.table.take(order), alt=self.alt[order])
 
 
-def alternatives_of(table: Table, name: str) -> Labels:
-    """The column of alternatives as labels."""
+def with_whole_sets(tables: Parts[Table], case: Sequence[str]) -> Parts[Table]:
+    """The same, unless a set lies in several partitions. A hash of each id comes back."""
+    if tables.in_memory:
+        return tables
+    hashes = np.concatenate(tables.collect(lambda table: _hashed_ids(case, table)[0]))
+    hashes.sort()
+    if not len(repeated := np.unique(hashes[1:][hashes[1:] == hashes[:-1]])):
+        return tables
+
+    def first_split(table: Table) -> Marked:
+        own, ids = _hashed_ids(case, table)
+        split = ids[np.isin(own, repeated)]
+        return Marked(len(split), split[:_NAMED])
+
+    ids = tables.total(first_split).ids.unique()[:3]
+    names = [name.strip("<>") for name in case]
+    raise DataError(
+        "Each choice set must lie in one partition of the Dask DataFrame, but "
+        f"{Marked(len(repeated), ids)} {'has' if len(repeated) == 1 else 'have'} rows in several. "
+        f"Use data.shuffle({names if names[1:] else names[0]!r}).persist() first. If the ids start "
+        "again in each file, add the file's own id to case=."
+    )
+
+
+def _hashed_ids(case: Sequence[str], table: Table) -> tuple[Array, pd.Index]:
+    ids = sorted_codes(table, case, "case")[1]
+    return pd.util.hash_pandas_object(ids, categorize=False).to_numpy(), ids
+
+
+def _distinct(name: str, table: Table) -> Labels:
     labels = as_labels(table[name])
+    return replace(labels, codes=np.flatnonzero(np.bincount(labels.codes + 1)[1:]))
+
+
+def _united(one: Labels, other: Labels) -> Labels:
+    declared, in_order = common_order(*(x.levels if x.declared else None for x in (one, other)))
+    levels = declared or list(dict.fromkeys([*one.levels, *other.levels]))
+    codes = np.union1d(one.codes_in(levels), other.codes_in(levels))
+    return Labels(codes, levels, declared is not None, one.ordered and other.ordered and in_order)
+
+
+def alternatives_in(tables: Parts[Table], name: str) -> Labels:
+    """Each label of the column of alternatives, once."""
+    labels = tables.total(partial(_distinct, name), _united)
     if not labels.declared:
         remedy = "If they are different alternatives, make the column a Categorical."
         text.check_spelling(name, labels.used(), remedy)

@@ -6,13 +6,13 @@ from typing import Any, cast
 
 from mvglm.base.declaration import F
 from mvglm.data.source import FrameSource, Source
-from mvglm.errors import ModelError, check_option
+from mvglm.errors import ModelError, check_option, needs_all_rows
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.estimator import Estimator, MaximumLikelihood
 from mvglm.regression.continuous.results import ContinuousResults
 from mvglm.regression.continuous.specification import Continuous, ContinuousSpec
 from mvglm.regression.data.measurement import Measurement
-from mvglm.regression.data.sample import RegressionSample, needs_all_rows
+from mvglm.regression.data.sample import RegressionSample
 from mvglm.regression.glm import MatrixForm
 from mvglm.regression.model import RegressionModel
 from mvglm.regression.specification import RegressionSpec

@@ -19,7 +19,7 @@ from mvglm.data.source import FrameSource, Source
 from mvglm.data.survey import check_rows_are_units
 from mvglm.data.survey_design import SurveyDesign
 from mvglm.data.table import Table
-from mvglm.errors import DataError, ModelError, check_option, listing, needs_rows
+from mvglm.errors import DataError, ModelError, check_option, listing, needs_all_rows, needs_rows
 from mvglm.regression.data.cells import Cells, cells_of_counts
 from mvglm.regression.data.response import Response
 
@@ -197,12 +197,4 @@ def category_totals(cells: Parts[Cells], n_categories: int) -> Array:
         lambda part: np.array(
             [np.bincount(part.y, w, n_categories) for w in (part.frequencies, part.weights)]
         )
-    )
-
-
-def needs_all_rows(purpose: str) -> DataError:
-    """The refusal of work that cannot run on a Dask DataFrame's partitions."""
-    return DataError(
-        f"{purpose} would bring every row of the Dask DataFrame to this process. Fit on "
-        "data.compute(), or on a sample that fits in memory."
     )
