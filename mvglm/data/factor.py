@@ -388,6 +388,12 @@ class Factor:
             )
         first = table.take(np.flatnonzero(bad)[:1]).frame(self.columns).iloc[0]
         where = ", ".join(f"{name} = {value}" for name, value in first.items())
+        if MAY_BE_EMPTY in table and np.asarray(table[MAY_BE_EMPTY])[bad].all():
+            raise DataError(
+                f"{self.code} is NaN or infinite in {rows} of the opt-out, as at {where}. Its "
+                "values are taken as real, since it has others. If it has no such attribute, make "
+                "those cells NaN; otherwise change the transform (np.log1p takes zeros)."
+            )
         for state in self.expression.names.values():
             if isinstance(state, Spline):
                 raise DataError(

@@ -156,7 +156,7 @@ class TestTheDesign:
         assert_same(found, curved)
         assert_allclose(found.predict(FILE), curved.predict())
         assert_allclose(curved.predict(data), curved.predict())
-        effects = (one.get_margeff().summary_frame() for one in (found, curved))
+        effects = (one.get_margeff(variables="price").summary_frame() for one in (found, curved))
         pd.testing.assert_frame_equal(*effects, atol=1e-7)
 
     @pytest.mark.parametrize(
@@ -200,6 +200,10 @@ class TestTheDesign:
         centred = (data["price"] - data["price"].mean()) * data["income"]
         assert_same(found, fit_of_columns(by_hand("brand").assign(s=data["size"], p=centred)))
         assert "values of its own in size, price" in " ".join(str(found.summary()).split())
+
+    def test_a_status_quos_zero_has_no_logarithm(self):
+        with pytest.raises(DataError, match=r"of the opt-out, as at price = 0.*taken as real"):
+            fit(CURVED, written(price=0, size=2))
 
     def test_a_status_quos_gaps_are_zero_with_a_warning(self):
         data = written(price=FILE["income"].where(FILE["person"] % 2 == 0))
