@@ -131,15 +131,41 @@ class Refinement:
         """From each start; on large data, those of some of the people."""
         n_people = self.problem.blocks.total(len)
         thinned = self.problem.thinned(max(_SMALL_ROWS * n_people // self._rows, 300))
-        root = _SymmetricRoot(self.problem if thinned is None else thinned[0])
-        sample, most = replace(self, problem=root.problem), min(maxiter, _STAGE_ITERATIONS)
-        search = partial(sample.search, points, maxiter=most, gains=(0.3, 5.0), rough=True)
+        problem = self.problem if thinned is None else thinned[0]
+        correlated = len(self.tastes.factor_rows) > self.tastes.dimension
+        # Without correlations, points that stay still are accurate enough here, and cheaper.
+        root = _SymmetricRoot(problem.with_kernel(may_move=correlated))
+        sample = replace(self, problem=root.problem)
+        many = correlated and problem.blocks.total(len) >= 3 * problem.space.dimension
+
+        def search(origin: Array) -> _Search:
+            start = sample._approached(points, origin, maxiter) if many else origin
+            most = min(maxiter, _STAGE_ITERATIONS * (1 + many))
+            return sample.search(points, start, most, (0.3, 5.0), rough=True)
+
         found = search_from_each(search, map(root.from_cholesky, origins), _displaces)
         return [replace(end, theta=root.to_cholesky(end.theta)) for end in found]
 
+    def _approached(self, points: int, origin: Array, maxiter: int) -> _Search | Array:
+        """Near a maximum, by the steps of Berndt, Hall, Hall and Hausman.
+
+        Far from it, the products of many people's scores serve as well as the information does.
+        """
+
+        def objective(free: Array, order: int) -> NoisySums:
+            sums = self.sums(points, free, 1)
+            return replace(sums, information=sums.score_products)
+
+        gain = len(origin) / 10
+        rule = WithinNoise((gain, 2 * gain), self._diverged, 3)
+        end = newton(objective, origin, min(maxiter // 4, _STAGE_ITERATIONS), rule)
+        return origin if end.status is Status.DRIFTING else end
+
     def _lacks_curvature(self, search: _Search, points: int, draws: int | None) -> bool:
         """Whether skewed tastes leave the information far noisier than the score."""
-        if not ((points >= 1024 or points == draws) and self.tastes.signs.any()):
+        if self.problem.kernel.moves_points or not self.tastes.signs.any():
+            return False
+        if points < 1024 and points != draws:
             return False
         if not search.converged:
             return search.status is Status.STALLED

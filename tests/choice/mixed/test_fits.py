@@ -93,6 +93,14 @@ def test_correlated_coefficients_and_a_random_constant_are_recovered():
     assert_allclose(fit.t_test(spreads[1])["z"], fit.tvalues[spreads[1]])
 
 
+def test_many_correlated_coefficients_need_few_points():
+    rng, factor = np.random.default_rng(0), np.linalg.cholesky(0.5 * np.eye(5) + 1.5)
+    data = panel_of(0.5 + rng.standard_normal((120, 5)) @ factor.T, 12, rng)
+    fit = fit_mixed(data, {f"x{j}": "normal" for j in range(5)}, correlated=True)
+    assert (np.abs(fit.params - np.r_[[0.5] * 5, factor[np.tril_indices(5)]]) < 3.5 * fit.bse).all()
+    assert fit.integration.points <= 1024
+
+
 def test_row_order_and_the_order_of_random_change_nothing(two):
     again = fit_mixed(DATA.sample(frac=1, random_state=0), dict(reversed(TWO.items())))
     assert again.llf == two.llf

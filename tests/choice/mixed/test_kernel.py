@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from simulated_panels import PlainMixedLogit, fit_mixed, mixed_model, panel
 
+from mvglm.choice.mixed.ridge import Ridge
+
 KINDS = ["normal", "lognormal", "negative_lognormal", "uniform", "triangular"]
 SMALL = panel([0.5, -0.5, 0.3], people=5, sets=4, alternatives=4, ragged=True)
 quick = settings(max_examples=5)
@@ -42,6 +44,54 @@ def test_two_coefficients_have_the_value_and_derivatives(first, second, location
     assert_allclose(model.score(params), gradient(plain.loglike, params), atol=5e-3)
     curvature = gradient(lambda at: gradient(plain.loglike, at), params)
     assert_allclose(model.hessian(params), curvature, atol=2e-3 * np.abs(curvature).max())
+
+
+@pytest.mark.parametrize("last", [0.7, 0.0], ids=["full rank", "singular"])
+@pytest.mark.parametrize("kind", ["normal", "lognormal"])
+def test_few_points_give_the_information_of_correlated_tastes_that_choices_pin_down(kind, last):
+    data = panel([(kind, 0.3, 1), ("normal", -1, 2), 0.5], people=4, sets=20)
+    random, params = {"x0": kind, "x1": "normal"}, np.array([0.3, -1, 0.5, 0.8, 1.8, last])
+    model = mixed_model(data, random, correlated=True, draws=512)
+    plain, move = PlainMixedLogit(data, random, nodes=80), np.random.default_rng(0).normal(size=6)
+    after, before = (gradient(plain.loglike, params + step * move) for step in (1e-3, -1e-3))
+    assert_allclose(model.score(params), (after + before) / 2, atol=0.02)
+    change = (after - before) / 2e-3
+    assert_allclose(model.hessian(params) @ move, change, atol=0.01 * np.abs(change).max())
+
+
+def test_the_stated_error_holds_where_a_lognormal_bends_the_posterior():
+    # Nearly collinear columns leave a thin curve of tastes that suit a person's choices.
+    data = panel([("normal", 2, 4), ("negative_lognormal", 1, 1)], people=40, sets=12)
+    data["x1"] = data["x0"] + 0.1 * data["x1"]
+    random, params = {"x0": "normal", "x1": "negative_lognormal"}, np.array([2, 1, 4, 0.5, 1.0])
+    exact = PlainMixedLogit(data, random, nodes=150).loglike(params)
+    errors, stated = [], []
+    for seed in range(10):
+        model = mixed_model(data, random, correlated=True, draws=256, rng=seed)
+        sums = model._spec.problem.sums(model._spec.parameters.working(params), 0)
+        errors.append(sums.llf - exact)
+        stated.append(sums.llf_noise)
+    error = np.sqrt(np.mean(np.square(errors)))
+    assert error < 0.06
+    assert 0.5 < error / np.sqrt(np.median(stated)) < 2
+
+
+def test_a_ridge_has_the_volume_and_slopes_of_its_map():
+    rng = np.random.default_rng(0)
+
+    def anywhere(start):
+        root = np.triu(rng.normal(size=(1, 3, 3)), 1) + np.diag(rng.uniform(0.5, 2, 3))
+        return start + rng.normal(size=(3, 1)) * [[1], [1], [0]], root
+
+    axes = np.linalg.qr(rng.normal(size=(3, 3)))[0]
+    ridge = Ridge.traced(*anywhere(np.zeros((1, 3, 1))), axes, anywhere)
+    for v in (-9, -5.5, -2, 0.3, 4, 5.9, 7):
+        x, pull = np.r_[v, rng.normal(size=2)], rng.normal(size=3)
+        jacobian = gradient(lambda at: ridge.z(at[None, :, None])[0].ravel(), x)
+        stretch = gradient(lambda at: ridge.z(at[None, :, None])[1].item(), x)
+        assert_allclose(ridge.z(x[None, :, None])[1], np.linalg.slogdet(jacobian)[1], atol=1e-4)
+        slopes = ridge.slopes(x[None, :, None], pull[None, :, None]).ravel()
+        assert_allclose(slopes, jacobian @ pull + stretch, atol=1e-4)
 
 
 @pytest.fixture(scope="module")

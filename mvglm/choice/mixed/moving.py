@@ -1,0 +1,197 @@
+"""The mixed logit's score and information, from points that move as the posterior does.
+
+At fixed z, a person's information is the small difference of two large means, and so is noisy.
+But the integral is the same if z moves with θ, along any field v. With h the log-posterior, the
+score at a point is then ∂h/∂θ + v·∇h + div v, and Louis's identity holds as before. The field
+here keeps the tastes that a person's choices pin down where they are, and carries the others
+along with θ. Little is then left to vary between the points.
+
+Write m for exp(η) and c for the median of a lognormal, and 1 for both otherwise. At fixed z, each
+parameter moves one coefficient, by m times an entry of (1, e) times 1 or c. The field is that
+entry times a vector. So the sets enter only through the moments of the logit's gradient and
+information with (1, e), and the work at a point does not grow with the number of correlations.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from mvglm.arrays import Array, slices
+from mvglm.choice.mixed.posterior import PosteriorSample, Sampler
+from mvglm.choice.mixed.tastes import BOUNDED
+from mvglm.integrate.normal_rule import transformed
+from mvglm.integrate.triangles import places, triangle
+
+_POINTS_AT_ONCE = 1024
+
+
+class _Moments(NamedTuple):
+    """Posterior means in each half, of things times each of the q products of two of (1, e)."""
+
+    information: Array  # (n, k, k, 2, q): the logit's, times m on both sides
+    gradient: Array  # (n, 2, k, q): the logit's, times m
+    plain: Array  # (n, 2, q)
+
+
+class MovingPoints:
+    """A block's derivatives. They are taken in the f fixed coefficients, the d medians and L."""
+
+    def __init__(
+        self, sampler: Sampler, x: Array, weights: Array, groups: Array, order: int
+    ) -> None:
+        """``x`` (n, A, T, k) has the working columns, and ``groups`` (g, n) marks their members."""
+        tastes, self.weights, self.groups, self.order = sampler.tastes, weights, groups, order
+        self.sampler = sampler
+        self.sums = np.zeros((1 + len(groups), tastes.n_params, tastes.n_params))
+        self.k, self.f = k, f = tastes.n_columns, tastes.n_columns - tastes.dimension
+        basis = np.vstack([linalg.null_space(tastes.medians).T, tastes.columns])
+        self.x = (x @ basis.T).astype(sampler.dtype)
+        self.to_theta = linalg.block_diag(np.linalg.inv(basis).T, np.eye(tastes.n_params - k))
+        medians, factor = tastes.unpack(sampler.theta)
+        self.lognormal = f + tastes.lognormal
+        self.c = np.r_[np.ones(f), np.where(tastes.signs != 0, medians, 1.0)]
+        # η is not linear in the z of a bounded coefficient, which therefore stays where it is.
+        self.moves = np.array([kind not in BOUNDED for kind in tastes.kinds])
+        self.factor = np.pad(factor * self.moves, ((f, 0), (0, 0)))
+        # Each parameter's coefficient, its entry of (1, e), and its 1 or c.
+        self.rows = np.r_[:k, f + tastes.factor_rows]
+        self.columns = np.r_[np.zeros(k, int), 1 + tastes.factor_columns]
+        self.scales = np.r_[np.ones(k), self.c[self.rows[k:]]]
+        self.pairs = places(1 + tastes.dimension)[self.columns[:, None], self.columns]
+
+    def add(self, sample: PosteriorSample) -> Array:
+        """Count these people in the information, and return each half's scores (n, 2, P)."""
+        scores, information = self._derivatives(sample)
+        if self.order == 2:
+            gaps = self.groups[:, sample.people, None] * [0.5, -0.5]
+            parts = np.r_[sample.shares()[None], gaps] * self.weights[sample.people, None]
+            self.sums += np.tensordot(parts, information, 2)
+        return scores @ self.to_theta
+
+    def information(self) -> tuple[Array, Array]:
+        """The information in θ, and each group's gap between the halves."""
+        sums = self.to_theta.T @ self.sums @ self.to_theta
+        sums = (sums + sums.swapaxes(1, 2)) / 2
+        return sums[0], sums[1:]
+
+    def _derivatives(self, sample: PosteriorSample) -> tuple[Array, Array]:
+        """Each half's scores (n, 2, P), and to the second order its information (n, 2, P, P)."""
+        (n, d, length), k, rows, columns = sample.z.shape, self.k, self.rows, self.columns
+        x, shares, dtype = self.x[sample.people], sample.shares(), self.x.dtype
+        y = transformed(-x.reshape(n, -1, k).swapaxes(1, 2), sample.p.reshape(n, -1, length))
+        if not len(self.lognormal):  # whose skewness would bias the calibrated weights
+            sample = self.sampler.calibrated(sample, y[:, self.f :])
+        y[:, self.lognormal] *= sample.exp_eta
+        e = np.concatenate([np.ones_like(y[:, :1]), sample.e], axis=1)
+        moments = self._moments(sample, y, e)
+
+        # For each unit that a coefficient moves, z moves by its column of `field`.
+        loadings = self.c[:, None] * self.factor
+        pulls = loadings.T @ np.einsum("nh,njlh->njl", shares, moments.information[..., 0])
+        covariance = np.linalg.inv(np.eye(d) + pulls @ loadings) * self.moves
+        field = -covariance @ pulls
+        slope = transformed(loadings.T.astype(dtype), y) - sample.z  # ∇h
+        residuals = y + transformed(field.swapaxes(1, 2).astype(dtype), slope)
+
+        weights = _halves(sample.weights[:, None])
+        means = (_halves(residuals) @ (_halves(e) * weights).swapaxes(2, 3))[:, :, rows, columns]
+        # ∇h has mean zero. Its sample's shows how far the mean of z is off, and so the score.
+        drift = covariance[:, None] @ (_halves(slope) @ weights.swapaxes(2, 3))
+        mean_y = _pooled(shares, moments.gradient[..., 0])
+        scores, at = means.astype(float), columns[k:] - 1
+        scores[..., k:] += field[:, None, at, rows[k:]]  # div v
+        scores[..., k:] += mean_y[:, None, rows[k:]] * drift[:, :, at, 0]
+        if self.order == 1:
+            return scores * self.scales, np.empty(0)
+        information = self._curvature(moments, field)
+        centre, root = _pooled(shares, means)[..., None].astype(dtype), np.sqrt(sample.weights)
+        for half, some in _pieces(length):
+            centred = residuals[:, rows, some]
+            centred *= e[:, columns, some]
+            centred -= centre
+            centred *= root[:, None, some]
+            information[:, half] -= centred @ centred.swapaxes(1, 2)
+        information *= np.outer(self.scales, self.scales).astype(dtype)
+        for row in self.lognormal:
+            information -= self._of_lognormal(row, moments, field)
+        return scores * self.scales, information
+
+    def _moments(self, sample: PosteriorSample, y: Array, e: Array) -> _Moments:
+        """A score needs only the first product, which is 1; and so do two fixed coefficients."""
+        x, k, f, (n, d, length) = self.x[sample.people], self.k, self.f, sample.z.shape
+        a, b = triangle(1 + d if self.order == 2 else 1)
+        i, j = (index[f * (f + 1) // 2 :] for index in triangle(k))
+        flat, by_set = x.reshape(n, -1, k), x.transpose(0, 2, 3, 1)
+        squares = np.ascontiguousarray((flat[..., i] * flat[..., j]).swapaxes(1, 2))
+        packed = np.zeros((n, k * (k + 1) // 2, 2, len(a)), x.dtype)
+        gradient, plain = np.zeros((n, 2, k, len(a)), x.dtype), np.zeros((n, 2, len(a)), x.dtype)
+        for half, some in _pieces(length):
+            p, weights = sample.p[..., some], sample.weights[:, None, some]
+            rows = p.reshape(n, flat.shape[1], -1)
+            # The logit's information at each point is Σ p·x x′ less each set's x̄ x̄′.
+            own = transformed(squares, rows)
+            means = np.empty((n, k, *p.shape[2:]), p.dtype)
+            np.matmul(by_set, p.swapaxes(1, 2), out=means.swapaxes(1, 2))
+            for row, start in zip(range(f, k), np.flatnonzero(j == 0), strict=True):
+                own[:, start : start + row + 1] -= np.einsum(
+                    "ntr,nltr->nlr", means[:, row], means[:, : row + 1]
+                )
+            for place, row in enumerate(self.lognormal):
+                own[:, i == row] *= sample.exp_eta[:, place, None, some]
+                own[:, j == row] *= sample.exp_eta[:, place, None, some]
+            products = (e[..., some] * weights)[:, a]
+            products *= e[:, b, some]
+            packed[:, -len(i) :, half] += own @ products.swapaxes(1, 2)
+            gradient[:, half] += y[..., some] @ products.swapaxes(1, 2)
+            plain[:, half] += products.sum(axis=2)
+            if f:
+                fixed = (means[:, :f] * np.sqrt(weights)[:, None]).reshape(n, f, -1)
+                weighted = flat[..., :f] * (rows @ weights.swapaxes(1, 2))
+                among = weighted.swapaxes(1, 2) @ flat[..., :f] - fixed @ fixed.swapaxes(1, 2)
+                packed[:, : -len(i), half, 0] += among[:, *triangle(f)]
+        return _Moments(packed.take(places(k), axis=1), gradient, plain)
+
+    def _curvature(self, moments: _Moments, field: Array) -> Array:
+        """The mean of −∂²(h + log of the volume)/∂θ² along the field, if m and c were constant."""
+        n, k, rows, columns, dtype = len(field), self.k, self.rows, self.columns, self.x.dtype
+        # How far the coefficients move once z has moved too.
+        net = (np.eye(k) + self.c[:, None] * self.factor @ field).astype(dtype).swapaxes(1, 2)
+        field, q = field.astype(dtype), moments.plain.shape[2]
+        both = net[:, None] @ (net @ moments.information.reshape(n, k, -1)).reshape(n, k, k, -1)
+        both += (field.swapaxes(1, 2) @ field)[..., None] * moments.plain.reshape(n, 1, 1, -1)
+        wanted = (rows[:, None] * k + rows) * 2 * q + self.pairs
+        total = both.reshape(n, -1).take(np.stack([wanted, wanted + q]), axis=1)
+        # An entry of L multiplies a z, which every parameter moves.
+        moved = field[:, columns[k:] - 1].take(rows, axis=2)[:, None]
+        cross = moments.gradient[:, :, rows[k:]].take(self.pairs[0], axis=3) * moved
+        total[:, :, k:] -= cross
+        total[..., k:] -= cross.swapaxes(2, 3)
+        total[:, :, k:, k:] += moved[..., k:] * moved[..., k:].swapaxes(2, 3)
+        return total
+
+    def _of_lognormal(self, row: int, moments: _Moments, field: Array) -> Array:
+        """The mean of the logit's gradient times the second derivatives of b·exp(η) in b and η."""
+        own = (self.rows == row) & (self.columns > 0)
+        eta = ((self.factor[row] @ field)[:, self.rows] * self.scales + own).astype(self.x.dtype)
+        second = float(self.c[row]) * eta[:, :, None] * eta[:, None]
+        second[:, row] += eta
+        second[:, :, row] += eta
+        return moments.gradient[:, :, row].take(self.pairs, 2) * second[:, None]
+
+
+def _halves(values: Array) -> Array:
+    """(n, m, R) as (n, 2, m, R / 2)."""
+    return values.reshape(*values.shape[:2], 2, -1).swapaxes(1, 2)
+
+
+def _pooled(shares: Array, halves: Array) -> Array:
+    return np.einsum("nh,nh...->n...", shares, halves)
+
+
+def _pieces(length: int) -> Iterator[tuple[int, slice]]:
+    """Each half of the points, in pieces that stay in cache."""
+    for half in range(2):
+        for some in slices(length // 2, _POINTS_AT_ONCE):
+            yield half, slice(some.start + half * length // 2, some.stop + half * length // 2)
