@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -90,8 +91,12 @@ class WtpResults(ChoiceResults):
         return super().consumer_surplus(newdata, cost, before=before, like=like, alpha=alpha)
 
     def standardized_params(self, alpha: float = 0.05) -> ResultTable:
-        spec = self._spec.in_preference_space()
-        table = standardized(replace(self._estimates, spec=spec), alpha)  # type: ignore[arg-type]
+        spec, estimates = copy(self._spec), self._estimates
+        # It finds each coefficient's column by its name, so the price's gets that back.
+        names, at = list(spec.parameters.names), spec.parameters.scale_at
+        names[at] = spec.linear.names[at]
+        spec.parameters = replace(spec.parameters, names=names)
+        table = standardized(replace(estimates, spec=spec), alpha)
         table.notes = [*table.notes, "They are in units of utility, and not of money."]
         return table
 

@@ -123,13 +123,17 @@ def _positions(fixed: Parameters, option: str, key: Any) -> list[int]:
     raise ModelError(f"{option}= names {key!r}, which is no coefficient of the model. {hint}")
 
 
+def no_distributions(example: dict[str, str]) -> ModelError:
+    """The refusal of a ``random=`` that is empty, or no dict."""
+    return ModelError(
+        f"random= must be a dict such as {example}, with a distribution for each coefficient that "
+        "varies between people. Without any, use ConditionalLogit."
+    )
+
+
 def _read_random(fixed: Parameters, random: Any) -> dict[int, str]:
     if not isinstance(random, Mapping) or not random:
-        raise ModelError(
-            f"random= must be a dict such as {{{fixed.labels[-1]!r}: 'normal'}}, with a "
-            "distribution for each coefficient that varies between people. Without any, use "
-            "ConditionalLogit."
-        )
+        raise no_distributions({fixed.labels[-1]: "normal"})
     kind_at: dict[int, str] = {}
     for key, kind in random.items():
         if not isinstance(kind, str) or kind not in DISTRIBUTIONS:

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from mvglm.arrays import Array
-from mvglm.choice.mixed.random_terms import RandomTerms
+from mvglm.choice.mixed.kernel import MixedKernel
+from mvglm.choice.mixed.random_terms import RandomTerms, no_distributions
+from mvglm.choice.mixed.scaled_kernel import ScaledKernel
 from mvglm.choice.mixed.scaled_tastes import ScaledTastes
 from mvglm.choice.mixed.specification import MixedSpec
 from mvglm.choice.mixed.tastes import Tastes
@@ -79,7 +81,9 @@ class WtpMixedSpec(WtpSpec, MixedSpec):
         return WtpTerms.of(RandomTerms.read(fixed, random, correlated, self._typical_sizes), at)
 
     def _check_scale(self, random: Any, correlated: Any) -> None:
-        random = random if isinstance(random, Mapping) else {}
+        if not isinstance(random, Mapping) or not random:
+            amounts = [name.label for name in self.linear.names if name.term != self._price_term]
+            raise no_distributions({amounts[-1]: "normal"} if amounts else {SCALE: "lognormal"})
         named = [*random, *(correlated if isinstance(correlated, list | tuple | set) else [])]
         remedy = f"For a scale that differs between people, pass random={{{SCALE!r}: 'lognormal'}}."
         if any(key != SCALE and key in (self.wtp_space, self._price_term) for key in named):
@@ -93,6 +97,10 @@ class WtpMixedSpec(WtpSpec, MixedSpec):
                 "positive for everyone: anyone with a negative scale would prefer higher prices "
                 f"and all that is worth less to them. {remedy}"
             )
+
+    @property
+    def _kernel_class(self) -> type[MixedKernel]:
+        return ScaledKernel if self.random.has_random_scale else MixedKernel
 
     def _wtp_parameters(self) -> WtpParameters:
         return self.random.parameters

@@ -33,7 +33,7 @@ def gradient(function, at, step=1e-4):
 def test_the_value_and_derivatives_follow_the_formula(random, spreads):
     params = np.array([0.5, -0.4, 0.6, *spreads])
     model = in_money(SMALL, random=random, correlated=len(spreads) == 3, draws=8192)
-    plain = PlainWtpLogit(SMALL, random, nodes=32)
+    plain = PlainWtpLogit(SMALL, random, nodes=64 if "triangular" in random.values() else 32)
     assert_allclose(model.loglike(params), plain.loglike(params), atol=5e-3)
     assert_allclose(model.score(params), gradient(plain.loglike, params), atol=5e-3)
     curvature = gradient(lambda at: gradient(plain.loglike, at), params)
@@ -74,7 +74,8 @@ def test_the_population_is_described_in_money(fit):
     assert_allclose(fit.wtp(["x1", "x2"])[["estimate", "std_err"]], np.c_[b, errors][:2])
 
 
-def test_each_persons_amount_follows_bayes_rule(fit, plain):
+def test_each_persons_amount_follows_bayes_rule(fit):
+    plain = PlainWtpLogit(DATA, RANDOM, nodes=90)  # a large scale makes a posterior narrow
     params = fit.params.to_numpy()
     weights, values = special.softmax(plain._joint(params), 1), plain.amounts(params)[:2].T
     means = weights @ values
@@ -141,3 +142,5 @@ def test_mistakes_about_the_scale_are_named():
         in_money(DATA, random={"x0": "negative_lognormal"})
     with pytest.raises(DataError, match=r"'x0' comes out as \+"):
         in_money(DATA.assign(x0=-DATA["x0"]), random={"scale": "lognormal"}).fit()
+    with pytest.raises(ModelError, match=r"such as \{'x2': 'normal'\}"):
+        in_money(DATA, random=None)
