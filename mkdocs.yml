@@ -55,7 +55,9 @@ nav:
   - bayes.md
   - Choice and probit:
       - choice.md
+      - conjoint.md
       - mixed-logit.md
+      - latent-classes.md
       - probit.md
   - Notebooks:
       - Alligators: notebooks/alligators.ipynb
@@ -64,6 +66,7 @@ nav:
       - From a survey to a paper: notebooks/survey_paper.ipynb
       - Wine and insomnia: notebooks/repeated_responses.ipynb
       - Travel mode: notebooks/travel_mode.ipynb
+      - A conjoint study: notebooks/conjoint.ipynb
       - An election: notebooks/election.ipynb
   - Reference:
       - models.md

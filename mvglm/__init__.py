@@ -8,6 +8,8 @@ from mvglm.base.results import Results
 from mvglm.bayes.results import BayesResults
 from mvglm.choice.data.wide import wide_to_long
 from mvglm.choice.gev.model import CrossNestedLogit, NestedLogit, OrderedGEV
+from mvglm.choice.latent.model import LatentClassLogit
+from mvglm.choice.latent.results import LatentClassResults
 from mvglm.choice.logit_models import ConditionalLogit, RankOrderedLogit
 from mvglm.choice.mixed.model import MixedLogit
 from mvglm.choice.mixed.results import MixedResults
@@ -57,6 +59,8 @@ __all__ = [
     "DataWarning",
     "GeeResults",
     "IdentificationWarning",
+    "LatentClassLogit",
+    "LatentClassResults",
     "MixedLogit",
     "MixedResults",
     "ModelError",

@@ -9,6 +9,9 @@ MAX_AVERAGES = 10_000  # combinations of values in at=, each of which is a pass 
 MAX_GROUPS = 2_000
 MAX_EFFECTS = 6  # random ones of a group, with those of any groups that it is nested in
 MAX_CROSSED_EFFECTS = 5_000  # of all the crossed groupings but the largest
+MAX_CLASSES = 20
+MAX_STARTS = 10_000
+MAX_MARKET_ROWS = 10_000_000  # kinds of choosers × products, over all scenarios
 MAX_CHOICE_DESIGN = 1_000_000_000  # rows of long data times parameters
 MAX_SURVEY_AVERAGES = 10**8  # averages × PSUs; it takes about 4 GB
 MAX_DRAWN_VALUES = 10**8  # a posterior's draws × parameters

@@ -245,10 +245,10 @@ class Request:
 
     def _about(self, axis_label: str) -> dict[str, Any]:
         """What contrasts and plots need to know."""
-        meaning, reaches = self._spec.meaning(), self._reaches
-        labels = self.population.labels
+        spec, reaches, labels = self._spec, self._reaches, self.population.labels
+        outcome = self.quantity, labels, spec.outcome_title, spec.meaning().ordered, axis_label
         return {
-            "_outcome": Outcome(self.quantity, labels, meaning.title, meaning.ordered, axis_label),
+            "_outcome": Outcome(*outcome),
             "_reaches": reaches.of_columns(),
             "_groups": reaches.groups,
         }

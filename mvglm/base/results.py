@@ -286,7 +286,7 @@ class Results(Printable):
             self._for_tests(f"coef_table({what!r})")
         elif what == "std_err":
             self._with_errors("coef_table('std_err')")
-        names, equations = self._spec.parameters.names, self._spec.equations
+        names, equations = self._spec.parameters.names, self._spec.slope_equations
         named = [name.equation for name in names if name.equation is not None]
         rows = list(dict.fromkeys([*equations, *named]))
         columns = list(dict.fromkeys(name.column for name in names))
@@ -352,6 +352,7 @@ class Results(Printable):
     @property
     def llr_pvalue(self) -> float:
         """The p-value of `llr`; where that is not chi-squared, that of `test_against_null`."""
+        terms.refuse_irregular(self._spec.irregular(None))
         if has(self._estimates, Need.CHI_SQUARED_LR | Need.FIXED_EFFECTS_ONLY):
             return chi2_pvalue(self.llr, self.df_model)
         return self.test_against_null().pvalue

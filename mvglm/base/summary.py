@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mvglm.arrays import Array
+from mvglm.errors import counted
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.comparison import information_criteria, pseudo_rsquared
 from mvglm.inference.estimates import Estimates
@@ -31,6 +32,7 @@ class SummaryParts(NamedTuple):
     tests: list[list[str]]  # rows below the test of all terms
     null_model: str
     notes: list[str]
+    equal_shares: float | None = None  # the log-likelihood of a choice model without any term
 
 
 def summarise(
@@ -45,14 +47,14 @@ def summarise(
     ``tested`` is the same fit with the covariance of the test of all terms, if that differs.
     """
     spec, converged = estimates.spec, estimates.optimum.converged
-    testable = has(estimates, Need.CONVERGENCE | Need.NULL_MODEL)
+    testable = has(estimates, Need.CONVERGENCE | Need.NULL_MODEL) and not spec.irregular(None)
     rows, remarks = _overall_test(tested or estimates, own.null_model) if testable else ([], [])
     constraints = spec.constraints and f"Constraints: {spec.constraints}"
     rows += own.tests
     return Summary(
         spec.title if converged else f"{spec.title}: NOT CONVERGED",
         [
-            _facts(estimates, own.about, own.unit),
+            _facts(estimates, own),
             *paragraphs(f"Formula: {spec.description}", *spec.data_in_words),
             *paragraphs(*own.model, constraints),
             _coefficients(estimates, alpha),
@@ -70,13 +72,13 @@ def summarise(
     )
 
 
-def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], unit: str) -> Facts:
+def _facts(estimates: Estimates[Specification], own: SummaryParts) -> Facts:
     spec, optimum, each = estimates.spec, estimates.optimum, estimates.imputations
-    converged = f"yes, in {optimum.iterations} iterations" if optimum.converged else "NO"
+    converged = f"yes, in {counted(optimum.iterations, 'iteration')}" if optimum.converged else "NO"
     if optimum.converged and optimum.direction is not None:
         converged = "to a limit (separation)"
     left = [
-        *about,
+        *own.about,
         ("Method", (each[0] if each else estimates).estimator.description),
         ("Imputations", f"{len(each):,}, by Rubin's rules") if each else ("Converged", converged),
         ("Std. errors", estimates.variance.description),
@@ -85,7 +87,7 @@ def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], un
     if estimates.covariance.dispersion is not None:
         df = count(estimates.covariance.df_inference)
         left.append(("Dispersion", f"{number(estimates.dispersion)} on {df} df"))
-    right = [(unit, count(spec.nobs)), ("Parameters", str(optimum.rank))]
+    right = [(own.unit, count(spec.nobs)), ("Parameters", str(optimum.rank))]
     if not has(estimates, Need.LIKELIHOOD):
         return Facts(left, right)
     if not has(estimates, Need.UNWEIGHTED):
@@ -98,6 +100,9 @@ def _facts(estimates: Estimates[Specification], about: list[tuple[str, str]], un
         ("BIC", number(bic, 2)),
     ]
     left.append(("Pseudo R² (McFadden)", number(pseudo_rsquared(optimum.llf, llnull), 4)))
+    if (equal := own.equal_shares) is not None:
+        right.insert(-2, ("Equal-shares log-lik.", number(equal, 3)))
+        left.append(("Rho² (equal shares)", number(pseudo_rsquared(optimum.llf, equal), 4)))
     return Facts(left, right)
 
 

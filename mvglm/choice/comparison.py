@@ -76,6 +76,8 @@ class ChoiceComparison(Comparison[ChoiceSpec]):
     def _image(self, larger: int, smaller: int) -> Subspace | None:
         """The smaller model in the larger one's parameters, if its errors are the same or plain."""
         spec, other = self.models[larger], self.models[smaller]
+        if (image := spec.image_of(other)) is not None:
+            return image
         own, theirs = (one.parameters.names[len(one.linear.names) :] for one in (spec, other))
         if theirs and own != theirs:
             return None

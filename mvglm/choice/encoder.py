@@ -53,7 +53,11 @@ class SetColumns:
         if "alt_specific" in formulas and _is_void(sample, formulas["alt_specific"]):
             owners["alt_specific"] = offered[~is_opt_out]
         # With an intercept, so that a factor loses a level; its column is then skipped.
-        full = {option: formula.with_intercept() for option, formula in formulas.items()}
+        full = {
+            option: formula.with_intercept()
+            for option, formula in formulas.items()
+            if option in owners
+        }
         counts = {
             option: (sum(sample.factors.widths(formula).values()) - 1)
             * (1 if (own := owners[option]) is None else len(own))

@@ -4,7 +4,9 @@
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,7 @@ class SetBlock(Block):
     alt: Array  # (S, n): which alternative is in each position
     offset: Array | None = None  # (S, n)
     depth: Array | None = None  # (n,): for rankings, how many leading positions are in rank order
+    covariates: Any = None  # (m, n): for latent classes, the working columns of membership
 
     def choosing(self, position: int) -> "SetBlock":
         """The same sets, as if the alternative in this position had been chosen."""
@@ -56,6 +59,10 @@ class ChoiceProbabilities(ABC):
         """Which positions keep a positive probability in the limit, (S, n)."""
         drift = self.drift(block)
         return np.ones(block.alt.shape, dtype=bool) if drift is None else ~vanishing(drift)
+
+    def as_logits(self, block: SetBlock) -> Iterator[tuple[SetBlock, Array]]:
+        """The choices whose margins settle the limit, each with the sets to which it applies."""
+        yield block, np.ones(len(block), dtype=bool)
 
     @abstractmethod
     def probabilities(self, theta: Array, block: SetBlock) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 
 from mvglm.arrays import Array, slices
 from mvglm.choice.data.sets import Sets
-from mvglm.choice.logit import LogitKernel
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.factor import Factor
 from mvglm.data.table import Column, as_labels
@@ -49,7 +48,7 @@ class MarginalUtility:
     def gradients(self, estimates: Estimates[ChoiceSpec]) -> Array:
         """(rows, k). It is linear in θ; a lognormal coefficient stands at its median."""
         spec = estimates.spec
-        own = len(estimates.theta) - spec.n_columns
+        own = len(estimates.theta) - spec.linear.to_public.shape[1]
         return self.slopes @ np.pad(spec.linear.to_public[self.positions], ((0, 0), (0, own)))
 
     def evaluate(self, estimates: Estimates[ChoiceSpec]) -> tuple[Array, Array]:
@@ -80,7 +79,7 @@ def _possible(estimates: Estimates[ChoiceSpec]) -> Array:
     spec = estimates.spec
     possible = np.ones(len(spec.sets.alt), dtype=bool)
     if estimates.optimum.direction is not None:
-        kernel = LogitKernel(n_columns=spec.n_columns, direction=estimates.optimum.direction)
+        kernel = spec.prediction_kernel(estimates.optimum)
         for _, rows, block, _ in spec.encoder.encode(spec.sets):
             possible[rows] = kernel.alive(block)
     return possible

@@ -48,6 +48,7 @@ class ChoiceModel(
         "subpop",
         "offset",
     )  # name columns
+    _formulas: ClassVar[tuple[str, ...]] = ("chooser", "alt_specific")
     _ranked: ClassVar[bool] = False
     _ordinal: ClassVar[bool] = False
     # False refuses Dask, as having a panel or the option draws= does.
@@ -148,7 +149,7 @@ class ChoiceModel(
             self._refuse_without_labels(options)
         formulas = {"": self._formula} | {
             option: parse_formula(options[option], option).with_intercept()
-            for option in ("chooser", "alt_specific")
+            for option in self._formulas
             if options[option] is not None
         }
         design = read_design(options)

@@ -324,12 +324,12 @@ class SetPredictor(Predictor[Market]):
     def _settled(self, block: SetBlock) -> Array:
         optimum, settled = self.estimates.optimum, np.ones(len(block), dtype=bool)
         if optimum.unbounded.shape[1]:
-            survivor = self.kernel.alive(block).argmax(axis=0)
-            margins = LogitKernel(n_columns=self.spec.n_columns)
-            for position in np.unique(survivor):
-                some = survivor == position
-                piece = block.take(some).choosing(position)
-                settled[some] = settled_in_limit(margins, self.estimates.cone, piece)
+            for logit, applies in self.kernel.as_logits(block):
+                margins = LogitKernel(n_columns=len(logit.x), direction=optimum.direction)
+                survivor = np.where(applies, margins.alive(logit).argmax(axis=0), -1)
+                for position in np.unique(survivor[applies]):
+                    piece = logit.take(some := survivor == position).choosing(position)
+                    settled[some] &= settled_in_limit(margins, self.estimates.cone, piece)
         if optimum.flat.shape[1]:
             moves = self.kernel.probability_gradients(self.theta, block)[1] @ optimum.flat
             settled &= np.abs(moves).max(axis=(0, 2)) < ON_FLAT

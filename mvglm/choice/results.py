@@ -21,7 +21,6 @@ from mvglm.base.frames import (
     read_which,
 )
 from mvglm.base.margins import Effects, Margins, Request
-from mvglm.base.results import Results
 from mvglm.choice import effects, odds, validation, welfare
 from mvglm.choice.comparison import ChoiceComparison, test_against_logit
 from mvglm.choice.lazy import predict_lazily
@@ -36,6 +35,7 @@ from mvglm.choice.predictor import (
     read_market,
 )
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.choice.study.results import ConjointResults
 from mvglm.choice.summary import choice_summary
 from mvglm.choice.typical import typical_market
 from mvglm.core.parts import InMemory, Parts
@@ -81,8 +81,8 @@ def _predictions(
     return prediction_frame(values, which, market.sets.cases, market.labels, name, False)
 
 
-class ChoiceResults(Results):
-    """The fit of a choice model. It has everything in `Results` too.
+class ChoiceResults(ConjointResults):
+    """The fit of a choice model. It has everything in `Results` and `ConjointResults` too.
 
     New data are long, like those of the fit, and need no response. An alternative is removed
     by leaving out its rows, and added by adding rows. A new one has no constant, chooser
@@ -97,9 +97,12 @@ class ChoiceResults(Results):
     def _predictor(
         self, what: str = "Some results", moved: Market | None = None
     ) -> Iterator[SetPredictor]:
-        predictor = SetPredictor(self._estimates) if moved is None else self._for_effects(moved)
+        predictor = self._for_predictions() if moved is None else self._for_effects(moved)
         yield predictor
         issue(predictor.cautions(what))
+
+    def _for_predictions(self) -> SetPredictor:
+        return SetPredictor(self._estimates)
 
     def _for_effects(self, market: Market) -> SetPredictor:
         """The predictor for averages over this market as its attributes move."""

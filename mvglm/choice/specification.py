@@ -142,6 +142,10 @@ class ChoiceSpec(Specification):
         """Whether the other model's errors are a special case of this one's."""
         return type(other) is type(self)
 
+    def image_of(self, other: ChoiceSpec) -> Subspace | None:
+        """A smaller model in this one's θ, unless that is the utilities' and then the errors'."""
+        return None
+
     @property
     def plain_errors(self) -> Array:
         """The errors' own parameters that make them independent, where the search starts."""

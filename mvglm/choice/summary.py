@@ -1,11 +1,17 @@
 """The summary of a choice fit."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
 
 from mvglm.base.summary import SummaryParts, summarise, test_row
 from mvglm.choice.comparison import test_against_logit
+from mvglm.choice.kernel import SetBlock
+from mvglm.choice.logit import LogitKernel
 from mvglm.choice.specification import ChoiceSpec
-from mvglm.errors import Caution, listing, span
+from mvglm.errors import Caution, ModelError, listing, span
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.estimates import Estimates
 from mvglm.report.document import Part, Summary
@@ -20,6 +26,16 @@ def model_in_words(spec: ChoiceSpec) -> list[str]:
     if spec.sample.offset is not None:
         terms.append("offset")
     return ["Utility: V_j = " + " + ".join(terms), *spec.in_words()]
+
+
+def equal_shares_llf(spec: ChoiceSpec) -> float:
+    """The log-likelihood if every available alternative were as likely."""
+    return spec.learnt.recall("equal shares", lambda: spec.logit.blocks.total(_equal_shares))
+
+
+def _equal_shares(block: SetBlock) -> float:
+    kernel = LogitKernel(n_columns=len(block.x))
+    return kernel.sums(np.zeros(len(block.x)), replace(block, offset=None), 0).llf
 
 
 def about_choices(spec: ChoiceSpec) -> list[tuple[str, str]]:
@@ -64,4 +80,6 @@ def choice_summary(
         null_model="constants only" if len(spec.encoder.columns.constants) else "equal shares",
         notes=[*notes, spec.table_note],
     )
+    with suppress(ModelError):  # a file without rows may not have it
+        own = own._replace(equal_shares=equal_shares_llf(spec))
     return summarise(estimates, own, [caution.message for caution in cautions], alpha)

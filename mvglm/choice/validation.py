@@ -35,7 +35,7 @@ def _of_market(spec: ChoiceSpec, market: Market, p: Array) -> Forecasts:
     if spec.alternatives_are_ids:
         labels, codes = ["any"], np.zeros_like(codes)
     recalibration = partial(_recalibration, spec.encoder.columns.has_all_constants)
-    outcomes = Outcomes(labels, spec.sample.alt_name, "choice", False, recalibration)
+    outcomes = Outcomes(labels, spec.sample.alt_name, "choice", False, recalibration, True)
     notes = ["Of a ranking, only the first choice is scored."] * spec.sample.ranked
     zeros = np.zeros(len(sets), int)
     return Forecasts(

@@ -158,7 +158,7 @@ class Estimates(Generic[SpecT]):
     @cached_property
     def cone(self) -> Cone:
         """The directions to infinity, in the coordinates of ``optimum.unbounded``."""
-        problem, basis = self.spec.margin_problem, self.optimum.unbounded
+        problem, basis = self.spec.margin_problem(self.optimum), self.optimum.unbounded
         if self.spec.sample.has_rows or not basis.shape[1]:
             return Cone(problem.kernel, problem.blocks, basis)
         return RecalledCone(problem.kernel, basis, **self.learnt["cone"])

@@ -74,8 +74,7 @@ class Specification(ABC):
     def problem(self) -> Problem[Kernel]:
         """The likelihood, with the usual start."""
 
-    @property
-    def margin_problem(self) -> Problem[Kernel]:
+    def margin_problem(self, optimum: Optimum) -> Problem[Kernel]:
         """The same with blocks whose units have margins: rows, and not groups of them."""
         return self.problem
 
@@ -267,6 +266,16 @@ class Specification(ABC):
     @cached_property
     def variables(self) -> Variables:
         return Variables(self.sample)
+
+    @property
+    def slope_equations(self) -> list[Any]:
+        """The equations whose parameters multiply the columns."""
+        return self.equations
+
+    @property
+    def outcome_title(self) -> str:
+        """What the outcomes are, in a plot."""
+        return self.meaning().title
 
     def predictors(self) -> list[tuple[Design, list[tuple[Any, ...]]]]:
         """Each design, and for each predictor that it makes, the equations of its parameters."""

@@ -59,7 +59,7 @@ def standardized(
     shown = [
         i
         for i, name in enumerate(names)
-        if name.term and name.column in spreads and name.equation in (None, *spec.equations)
+        if name.term and name.column in spreads and name.equation in (None, *spec.slope_equations)
     ]
     if not shown:
         raise ModelError("The model has no covariate, so it has no slopes to standardize.")

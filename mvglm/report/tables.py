@@ -98,7 +98,8 @@ class ResultTable(Printable, pd.DataFrame):
             Paragraphs below the table. Empty ones are left out.
         **view
             For printing only: ``stub``, the column that labels the rows; ``hide``, columns to
-            leave out; ``group``, columns whose values head sections; ``blank``, the text for NaN.
+            leave out; ``group``, columns whose values head sections; ``blank``, the text for NaN;
+            ``nested``, whether the outer levels of the index head sections.
 
         Returns
         -------
@@ -135,6 +136,9 @@ class ResultTable(Printable, pd.DataFrame):
     def _document(self) -> Summary:
         view, frame = dict(self._view), pd.DataFrame(self)
         frame = frame.drop(columns=list(view.pop("hide", ())), errors="ignore")
+        if view.pop("nested", False) and frame.index.nlevels > 1:
+            view["group"] = frame.index.names[:-1]
+            frame = frame.reset_index(view["group"])
         if (stub := view.pop("stub", None)) in frame.columns:
             frame = frame.set_index(stub)
         view["group"] = [column for column in view.get("group", ()) if column in frame.columns]

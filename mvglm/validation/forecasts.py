@@ -31,6 +31,7 @@ class Outcomes:
     subject: str  # the word for one who responds
     ordinal: bool  # if so, every unit has every outcome, in order
     recalibration: Callable[[Forecasts], Recalibration]
+    has_hit_rate: bool = False  # which studies of choices report
 
 
 @dataclass(frozen=True)

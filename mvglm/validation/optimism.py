@@ -162,7 +162,11 @@ def _cross_validation(refits: _Refits, folds: int, rng: np.random.Generator, bar
         if shares.any() and (forecasts := refits.forecasts(1 - shares)) is not None:
             held_out.append(forecasts.reweighted(shares))
         bar.update()
-    return scores(Forecasts.of_folds(held_out)) if held_out else np.full(4, np.nan)
+    return (
+        scores(Forecasts.of_folds(held_out))
+        if held_out
+        else np.nan * scores(refits.own, slope=False)
+    )
 
 
 def _read_plan(

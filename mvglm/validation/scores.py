@@ -13,7 +13,7 @@ _TIED = 1e-11  # forecasts of like subjects differ by this much, or less, throug
 
 
 def scores(forecasts: Forecasts, slope: bool = True) -> Array:
-    """The log loss, the Brier or ranked probability score, the concordance and the slope."""
+    """The log loss, the Brier or ranked score, the concordance, any hit rate, and the slope."""
     ordinal, shares = forecasts.outcomes.ordinal, forecasts.weights / forecasts.weights.sum()
     with np.errstate(divide="ignore"):
         log_loss = -np.log(forecasts.p_observed) @ shares
@@ -22,6 +22,7 @@ def scores(forecasts: Forecasts, slope: bool = True) -> Array:
             log_loss,
             (_ranked_probability if ordinal else _brier)(forecasts) @ shares,
             (_harrell if ordinal else _hand_and_till)(forecasts),
+            *([_hits(forecasts) @ shares] if forecasts.outcomes.has_hit_rate else []),
             calibration_slope(forecasts) if slope and np.isfinite(log_loss) else np.nan,
         ]
     )
@@ -29,6 +30,13 @@ def scores(forecasts: Forecasts, slope: bool = True) -> Array:
 
 def _brier(forecasts: Forecasts) -> Array:
     return np.add.reduceat((forecasts.p - forecasts.happened) ** 2, forecasts.starts)
+
+
+def _hits(forecasts: Forecasts) -> Array:
+    """Whether the likeliest outcome happened. Those that tie for it share the credit."""
+    best = np.maximum.reduceat(forecasts.p, forecasts.starts)[forecasts.unit_of_row]
+    likeliest = forecasts.p >= best * (1 - _TIED)
+    return likeliest[forecasts.happened] / np.bincount(forecasts.unit_of_row, likeliest)
 
 
 def _ranked_probability(forecasts: Forecasts) -> Array:
@@ -92,25 +100,29 @@ def score_table(
 ) -> ResultTable:
     """The scores, with what they mean."""
     second = "rps" if outcomes.ordinal else "brier"
-    index = pd.Index(["log_loss", second, "concordance", "calibration_slope"], name="measure")
+    hit_rate = ["hit_rate"] if outcomes.has_hit_rate else []
+    index = pd.Index(
+        ["log_loss", second, "concordance", *hit_rate, "calibration_slope"], name="measure"
+    )
     frame = pd.DataFrame(columns, index)
     meaning = (
         "Lower is better for the log loss and the "
         + ("ranked probability score (rps). " if outcomes.ordinal else "Brier score. ")
         + "The concordance is "
         + ("Harrell's c of the mean category" if outcomes.ordinal else "Hand and Till's pairwise c")
-        + ": 0.5 by chance, and at best 1. A calibration slope below 1 means that the predictions "
-        "are too extreme."
+        + ": 0.5 by chance, and at best 1. "
+        + ("The hit rate is how often the likeliest alternative was chosen. " if hit_rate else "")
+        + "A calibration slope below 1 means that the predictions are too extreme."
     )
     unknown = frame.drop(columns="mc_error", errors="ignore").isna().any(axis=1).tolist()
     no_pairs = "There is no concordance, as no two who were predicted together differ in outcome."
-    which = "apparent " * bool(frame.iloc[3].notna().any() and np.isnan(frame.iloc[3, 0]))
+    which = "apparent " * bool(frame.iloc[-1].notna().any() and np.isnan(frame.iloc[-1, 0]))
     no_slope = (
         f"There is no {which}calibration slope, as the predictions or the outcomes do not vary, or "
         "the one separates the other."
     )
     finite = np.isfinite(frame.iloc[0, 0])
-    gaps = no_pairs * unknown[2], no_slope * bool(unknown[3] and finite)
+    gaps = no_pairs * unknown[2], no_slope * bool(unknown[-1] and finite)
     return ResultTable.of(frame, title, *notes, *gaps, meaning)
 
 

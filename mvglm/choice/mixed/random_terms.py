@@ -12,6 +12,7 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.choice.mixed.tastes import BOUNDED, DISTRIBUTIONS, LOGNORMAL_SIGNS, Tastes
+from mvglm.choice.panel.coefficients import named_coefficients
 from mvglm.errors import ModelError, listing, suggestion
 from mvglm.inference.parameters import LogParameters, Name, Parameters
 
@@ -109,20 +110,6 @@ def typical_size(column: Array, differences: list[Array]) -> float:
     return float(np.median(sizes[sizes > 1e-7 * np.linalg.norm(column)]))
 
 
-def _positions(fixed: Parameters, option: str, key: Any) -> list[int]:
-    """A label's parameter, or all those of a term or a column."""
-    if isinstance(key, str) and key in fixed.labels:
-        return [fixed.position(option, key)]
-    found = [i for i, name in enumerate(fixed.names) if key in (name.term, name.column)]
-    if found and key is not None:
-        return found
-    if constant := [name.label for name in fixed.names if name == Name(key, "Intercept")]:
-        hint = f"For that alternative's constant, write {constant[0]!r}."
-    else:
-        hint = f"{suggestion(key, fixed.labels)} A random term must be in the formula too."
-    raise ModelError(f"{option}= names {key!r}, which is no coefficient of the model. {hint}")
-
-
 def no_distributions(example: dict[str, str]) -> ModelError:
     """The refusal of a ``random=`` that is empty, or no dict."""
     return ModelError(
@@ -139,7 +126,7 @@ def _read_random(fixed: Parameters, random: Any) -> dict[int, str]:
         if not isinstance(kind, str) or kind not in DISTRIBUTIONS:
             hint = suggestion(_ABBREVIATIONS.get(str(kind), kind), DISTRIBUTIONS)
             raise ModelError(f"random[{key!r}]={kind!r} is not a known distribution. {hint}")
-        for position in _positions(fixed, "random", key):
+        for position in named_coefficients(fixed, "random", key):
             label = fixed.labels[position]
             if fixed.aliased[position]:
                 raise ModelError(
@@ -167,7 +154,7 @@ def _read_correlated(
         if not correlated:
             return marked
     elif isinstance(correlated, list | tuple | set):
-        named = [at for key in correlated for at in _positions(fixed, "correlated", key)]
+        named = [at for key in correlated for at in named_coefficients(fixed, "correlated", key)]
         if unable := [fixed.labels[at] for at in named if at not in positions[able]]:
             raise ModelError(
                 f"correlated= names {listing(unable)}, but only coefficients that random= makes "

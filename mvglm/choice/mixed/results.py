@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from mvglm.arrays import Array
 from mvglm.choice import welfare
 from mvglm.choice.marginal_utility import MarginalUtility
 from mvglm.choice.mixed.population import TasteDistribution
 from mvglm.choice.mixed.profile import MixedProfile
 from mvglm.choice.mixed.specification import MixedSpec
-from mvglm.choice.results import ChoiceResults
+from mvglm.choice.panel.results import PanelResults
+from mvglm.choice.study.part_worths import Segment
 from mvglm.errors import Caution, ModelError, listing
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.estimates import Estimates
@@ -28,8 +30,8 @@ if TYPE_CHECKING:
     from mvglm.base.model import Model
 
 
-class MixedResults(ChoiceResults):
-    """The fit of a mixed logit. It has everything in `ChoiceResults` too.
+class MixedResults(PanelResults):
+    """The fit of a mixed logit. It has everything in `PanelResults` too.
 
     Probabilities, shares and effects are averaged over the population's coefficients.
     ``predict(which="linear")`` gives the utilities at the median coefficients, and `wtp` is
@@ -125,6 +127,15 @@ class MixedResults(ChoiceResults):
             f"{100 * (1 - alpha):g}% intervals, made on Fisher's scale.",
             self._boundary_note(),
         )
+
+    def _segments(self) -> list[Segment]:
+        rule = self._spec.prediction_kernel(self._estimates.optimum)
+
+        def tastes(theta: Array) -> tuple[Array, Array]:
+            deviations = rule.tastes.deviations(theta, rule.nodes)[0]
+            return theta[: rule.n_columns, None] + rule.tastes.columns.T @ deviations, rule.weights
+
+        return [Segment("", self._estimates, tastes=tastes)]
 
     # Each person
 

@@ -9,9 +9,11 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.choice.data.sample import ChoiceSample
+from mvglm.choice.kernel import SetBlock
 from mvglm.choice.logit import LogitKernel
 from mvglm.choice.mixed.identification import refuse_infinite, refuse_unidentified, wrong_sign
 from mvglm.choice.mixed.kernel import MixedKernel
+from mvglm.choice.mixed.known import given_choices
 from mvglm.choice.mixed.random_terms import RandomTerms, typical_size
 from mvglm.choice.mixed.search import Refinement
 from mvglm.choice.mixed.set_kernel import MixedSetKernel
@@ -23,7 +25,7 @@ from mvglm.core.parts import InMemory
 from mvglm.core.problem import Optimum, Problem
 from mvglm.core.subspace import Subspace
 from mvglm.data.screening import whole_numbers
-from mvglm.errors import listing, span
+from mvglm.errors import listing
 from mvglm.inference.parameters import Name
 from mvglm.progress import progress_bar
 
@@ -169,6 +171,11 @@ class MixedSpec(PanelSpec):
     def prediction_kernel(self, optimum: Optimum) -> MixedSetKernel:
         return MixedSetKernel.of(self.tastes, self.seed, optimum.direction)
 
+    def given_choices(self, optimum: Optimum, block: SetBlock, who: Array) -> Array:
+        kernel = self.problem_at(optimum).kernel
+        kernel = replace(kernel, points=max(kernel.points, _POINTS_WITHOUT_A_FIT))
+        return given_choices(kernel, optimum.theta, self.person_blocks, block, who)
+
     def at_zero(self, theta: Array) -> Array:
         """The places in θ of the spreads that are estimated on the boundary."""
         return self.tastes.zero_columns(np.abs(theta) < 1e-12)
@@ -255,9 +262,7 @@ class MixedSpec(PanelSpec):
             parts.append("correlated")
         elif labels := self.random.correlated_labels:
             parts.append(f"correlated {', '.join(labels)}")
-        if "panel" in self.sample.roles:
-            parts.append(f"panel {self.sample.roles['panel'].strip('<>')}")
-        return "; ".join([super().description, *parts])
+        return "; ".join([super().description, *parts, *self.panel_description])
 
     def placement(self, name: Name) -> tuple[str, str]:
         if name in self.random.names:
@@ -268,10 +273,7 @@ class MixedSpec(PanelSpec):
         return heading, f"{stub} (log)" if kind.endswith("lognormal") else stub
 
     def in_words(self) -> list[str]:
-        each = "Each choice has its own coefficients (no panel=)."
-        if "panel" in self.sample.roles:
-            count, choices = self.panel.people, span(self.panel.fewest_sets, self.panel.most_sets)
-            each = f"{count:,.10g} people each keep their coefficients for {choices} choices."
+        each = self.panel_in_words("coefficients")
         lines = [f"Model: the conditional logit, averaged over random coefficients. {each}"]
         for kind, labels in self.random.by_kind.items():
             lines.append(f"{listing(labels, 12, quote=False)}: {_MEANINGS[kind]}.")

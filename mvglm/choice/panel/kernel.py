@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,6 +19,7 @@ class PersonBlock(Block):
     x: Array  # (k, A, T, n): less that of the chosen
     offset: Array  # (A, T, n): likewise; -inf where there is no such alternative or set
     number: Array  # (n,): which person, since each has their own points
+    covariates: Any = None  # (m, n), as in `SetBlock`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +58,7 @@ class PersonKernel(Kernel):
             x=np.pad(block.x[:, :, 0], ((0, 0), (1, 0), (0, 0))),
             alt=np.zeros(offset.shape, int),
             offset=offset,
+            covariates=block.covariates,
             weights=block.weights,
         )
         return self.of_sets().expected_information(theta, sets)

@@ -44,7 +44,11 @@ class People:
         sets = sample.sets
         if "panel" not in sample.roles:
             return cls(sets, np.arange(len(sets)), sets.cases[sets.number])
-        name = sample.roles["panel"]
+        return cls.of(sets, sample.roles["panel"])
+
+    @classmethod
+    def of(cls, sets: Sets, name: str) -> People:
+        """By the column of their ids."""
         codes, ids = sorted_codes(sets.table, [name], "panel")
         if (varies := sets.varies(codes)).any():
             raise DataError(
@@ -86,6 +90,10 @@ class People:
         remedy = "A person's choices enter the likelihood together, so give each person one weight."
         return self.shared(self.sets.sampling, "weights", remedy)
 
+    @property
+    def weights(self) -> Array:
+        return self.frequencies * (1.0 if self.sampling is None else self.sampling)
+
     def totals(self) -> PanelTotals:
         count, lengths = float(self.frequencies.sum()), self.lengths
         weight = 1.0 if self.sampling is None else np.average(self.sampling, 0, self.frequencies)
@@ -101,7 +109,7 @@ class People:
             x[:, rows] = block.x
             if block.offset is not None:
                 offset[rows] = block.offset - block.offset[0]
-        weights = self.frequencies * (1.0 if self.sampling is None else self.sampling)
+        weights = self.weights
         return [
             PersonBlock(
                 x=x[:, rows],

@@ -95,8 +95,11 @@ class ContinuousSpec(RegressionSpec):
     def _pair_kernel(self) -> PairKernel:
         return PairKernel(link=self.link, n_slopes=self.kernel.n_shared)
 
+    def margin_problem(self, optimum: Optimum) -> Problem[Any]:
+        return self._pairs
+
     @cached_property
-    def margin_problem(self) -> Problem[Any]:
+    def _pairs(self) -> Problem[Any]:
         pairs = self.problem.blocks.expand(
             lambda rows: pairs_within(self._loose, self.response_name, rows)
         )
@@ -112,7 +115,7 @@ class ContinuousSpec(RegressionSpec):
         problem, recession = self.problem.within(space, starts), None
         if self._loose.shape[1]:
             free = Subspace(0 * problem.space.shift, problem.space.columns).within(self._loose)
-            recession = find_recession(self._pair_kernel, self.margin_problem.blocks, free)
+            recession = find_recession(self._pair_kernel, self._pairs.blocks, free)
         optimum = maximise(problem, maxiter, recession)
         return replace(optimum, rank=optimum.rank + len(self.values) - 1)
 

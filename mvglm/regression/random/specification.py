@@ -135,8 +135,7 @@ class RandomSpec(RegressionSpec):
             (self._starts(plain.starts[0])[0],),
         )
 
-    @cached_property
-    def margin_problem(self) -> Problem[Kernel]:
+    def margin_problem(self, optimum: Optimum) -> Problem[Kernel]:
         return replace(self.problem, blocks=self.plain.problem.blocks)
 
     def problem_at(self, optimum: Optimum) -> Problem[MarginalKernel]:

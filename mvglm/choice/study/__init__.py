@@ -1,0 +1,1 @@
+"""The last steps of a conjoint study: part-worths, importance, and simulated markets."""
