@@ -6,28 +6,18 @@ import numpy as np
 from scipy import linalg
 
 from mvglm.arrays import Array
+from mvglm.choice.joint_design import joint_design
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.choice.wtp.specification import in_preference_space
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace, span_and_complement
 from mvglm.errors import ModelError
 from mvglm.inference.capabilities import Need, has, require
-from mvglm.inference.comparison import Comparison, different_rows
+from mvglm.inference.comparison import Comparison
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.hypotheses import likelihood_ratio, lr_test
 from mvglm.inference.terms import restriction_test
 from mvglm.report.tables import HypothesisTest
-
-
-def _canonical(spec: ChoiceSpec) -> tuple[Array, list[Array]]:
-    """An order of the rows that no option changes, and what was observed in that order."""
-    sets = spec.sets
-    cases = np.array([str(case) for case in sets.cases[sets.number]])[sets.set_of_row]
-    labels = np.array([str(label) for label in spec.alternatives])[sets.alt]
-    depth = 1 if sets.depth is None else np.minimum(sets.depth, sets.sizes - 1)[sets.set_of_row]
-    place = np.minimum(sets.place_in_set, depth)
-    order = np.lexsort((labels, cases))
-    return order, [part[order] for part in (cases, labels, place, sets.weights[sets.set_of_row])]
 
 
 class ChoiceComparison(Comparison[ChoiceSpec]):
@@ -38,20 +28,11 @@ class ChoiceComparison(Comparison[ChoiceSpec]):
             raise ModelError("by= is for regression models: choice data have no table for G².")
         super().__init__(fits, by)
         self.models = list(map(in_preference_space, self.specs))  # whatever their labels
-        self.orders, observed = zip(*map(_canonical, self.specs), strict=True)
-        if not all(all(map(np.array_equal, observed[0], other)) for other in observed[1:]):
-            raise different_rows(self.specs)
+        self._joint = joint_design(self.specs)
 
     def _differences(self, i: int) -> tuple[Array, Array]:
-        """The working columns and the offset, less their means in each set, in canonical order."""
-        spec = self.specs[i]
-        sets = spec.sets
-        values = np.zeros((spec.n_columns + 1, len(sets.table)))
-        for _, rows, block, _ in spec.encoder.encode(sets):
-            values[:-1, rows] = block.x - block.x.mean(axis=1, keepdims=True)
-            if block.offset is not None:
-                values[-1, rows] = block.offset - block.offset.mean(axis=0)
-        values = values[:, self.orders[i]]
+        """The working columns and the offset of one model."""
+        values = self._joint(i)
         return values[:-1], values[-1]
 
     def contains(self, larger: int, smaller: int) -> bool:

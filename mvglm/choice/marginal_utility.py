@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,11 +10,11 @@ import numpy as np
 
 from mvglm.arrays import Array, slices
 from mvglm.choice.data.sets import Sets
+from mvglm.choice.predictor import portable
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.factor import Factor
-from mvglm.data.table import Column, as_labels
+from mvglm.data.table import Column, as_labels, with_level
 from mvglm.errors import ModelError, listing, suggestion
-from mvglm.inference.effects import with_level
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import level_steps
 from mvglm.inference.slopes import difference_ends
@@ -34,16 +34,8 @@ class MarginalUtility:
     rows: Array | None = None  # marks those to which it applies; None for a lone coefficient
     omitted: tuple[str, ...] = ()  # terms that the same variables enter, and that it leaves out
 
-    def mean(self, estimates: Estimates[ChoiceSpec]) -> MarginalUtility:
-        """Over the fit's sets, and within each over the alternatives that can be chosen."""
-        if self.rows is None:
-            return self
-        spec = estimates.spec
-        sets, rows = spec.sets, self.rows & _possible(estimates)
-        rows = rows if rows.any() else self.rows
-        weights = rows * (sets.weights / np.maximum(sets.count(rows), 1))[sets.set_of_row]
-        slopes = weights @ self.slopes / weights.sum()
-        return replace(self, slopes=slopes[None])
+    def with_positions(self, positions: Array) -> MarginalUtility:
+        return replace(self, positions=np.union1d(self.positions, positions))
 
     def gradients(self, estimates: Estimates[ChoiceSpec]) -> Array:
         """(rows, k). It is linear in θ; a lognormal coefficient stands at its median."""
@@ -72,6 +64,44 @@ class MarginalUtility:
         """Those that it runs through."""
         terms = dict.fromkeys(str(spec.linear.names[at].term) for at in self.positions)
         return [*terms, "the offset"] if self.fixed else list(terms)
+
+
+def mean_of(
+    estimates: Estimates[ChoiceSpec], name: str, find: Callable[[ChoiceSpec], MarginalUtility]
+) -> MarginalUtility:
+    """Over the fit's sets, and within each over the alternatives that can be chosen."""
+    spec, labels = estimates.spec, estimates.spec.linear.labels
+    alone = not isinstance(name, str) or (
+        name in labels and not _other_terms(spec, labels.get_loc(name))
+    )
+    if spec.sample.in_memory or alone:
+        found, sums = _sums(find, estimates)
+    else:
+        for variable in spec.variables.names:  # a worker cannot ask the other partitions
+            _ = spec.variables[variable], spec.describes_chooser(variable), spec.variables.steps
+        light = portable(estimates)
+        found, sums = spec.sample.parts.total(
+            lambda sets: _sums(find, replace(light, spec=light.spec.holding(sets))),
+            lambda a, b: (a[0].with_positions(b[0].positions), a[1] + b[1]),
+        )
+    if found.rows is None:
+        return found
+    total = sums[0] if sums[0, -1] else sums[1]
+    return replace(found, slopes=total[None, found.positions] / total[-1])
+
+
+def _sums(
+    find: Callable[[ChoiceSpec], MarginalUtility], estimates: Estimates[ChoiceSpec]
+) -> tuple[MarginalUtility, Array]:
+    """Of each slope and last the weight: in the rows that can be chosen, and in all."""
+    found, sums = find(estimates.spec), np.zeros((2, len(estimates.spec.linear.names) + 1))
+    if found.rows is None:
+        return found, sums
+    sets = estimates.spec.sets
+    for total, rows in zip(sums, (found.rows & _possible(estimates), found.rows), strict=True):
+        weights = rows * (sets.weights / np.maximum(sets.count(rows), 1))[sets.set_of_row]
+        total[found.positions], total[-1] = weights @ found.slopes, weights.sum()
+    return replace(found, slopes=np.empty(0), rows=np.ones(1, dtype=bool)), sums
 
 
 def _possible(estimates: Estimates[ChoiceSpec]) -> Array:
@@ -146,6 +176,7 @@ def _of_computed(
             f"change with it. Name the variable instead: {(attributes or factor.columns)[0]!r}."
         )
     values = np.asarray(factor.values(sets.table), float)
+    rows = rows & ~spec.sample.lacks(sets.table, factor.required)
     ends = {factor.key: values + 1}, {factor.key: values}
     found = _between(spec, sets, name, rows, ends, np.ones(len(rows)))
     return replace(found, omitted=tuple(f.code for f in steps))
@@ -184,7 +215,8 @@ def _of_variable(
             f"{option}={name!r} is the same for all alternatives of a set, so choices do not show "
             "its worth. Name an attribute of the alternatives, or a label of params."
         )
-    if moved.levels is not None:  # 0 or 1
+    rows = rows & ~spec.sample.lacks(table, [variable])
+    if moved.levels is not None or not rows.any():  # 0 or 1
         above, below, held = np.ones(len(rows)), np.zeros(len(rows)), {}
     else:
         held = {f.key: f.values(table) for f in variables.steps}  # they have no slope
@@ -204,6 +236,7 @@ def _between_levels(
 ) -> MarginalUtility:
     key, table = factor.expression.column or factor.key, sets.table
     column = table[key] if factor.expression.column else as_labels(factor.values(table))
+    rows = rows & ~spec.sample.lacks(table, factor.required)
     above, below = ({key: with_level(column, rows, value)} for value in (level, base))
     fixed = float(level - base) if key == spec.encoder.offset else 0.0
     return _between(spec, sets, name, rows, (above, below), np.ones(len(rows)), fixed)

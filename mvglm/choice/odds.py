@@ -12,7 +12,6 @@ from mvglm.arrays import Array
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.choice.wtp.specification import in_preference_space
 from mvglm.data.labels import find_label
-from mvglm.data.source import FrameSource
 from mvglm.errors import ModelError
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.odds_ratios import (
@@ -57,7 +56,7 @@ def _contrasts(spec: ChoiceSpec, category: Any, versus: Any) -> Iterator[_Contra
                 weights = of(term, column, label) - of(term, column, base)
                 yield _Contrast(label, base, column, weights, of_chooser=True)
         else:
-            for label in (label for label in own if label != versus):
+            for label in (a for a in own if a != versus and (a, column, term) in places):
                 yield _Contrast(label, other, column, of(term, column, label))
 
 
@@ -118,23 +117,23 @@ def _between(
     if alike := not spec.tells_alternatives_apart or (
         category is None and _only_generic(spec, first, second)
     ):
-        ones = ones[:1] or [base]
+        alike = spec.sample.opt_out not in {category, versus} - {None}
+        ones = [one for one in ones if one != spec.sample.opt_out or not alike][:1] or [base]
     rows, offsets = [], []
     for one in ones:
         sides = [one, one, base, base]
         frame = pd.concat(
             [variables.grid(s) for s in (second, first, first | own, first)], ignore_index=True
         )
-        table = spec.sample.factors.read_new(
-            FrameSource(frame.assign(**{spec.sample.alt: sides})), variables.names
-        )
+        table = spec.sample.read_alone(frame, sides)
         x = encoder.columns.matrix(
             table, np.array([spec.alternatives.index(s) for s in sides]), True
         )
         signs = np.array([1.0, -1.0, -1.0, 1.0])
         known = encoder.whitening.estimable((x @ signs)[:, None])[0]
         rows.append(x @ signs if known else np.full(len(x), np.nan))
-        offsets.append(0.0 if encoder.offset is None else table.numbers(encoder.offset) @ signs)
+        offset = np.zeros(4) if encoder.offset is None else table.numbers(encoder.offset)
+        offsets.append(np.nan_to_num(offset) @ signs)
     pairs = [("an alternative", "any other")] if alike else [(one, base) for one in ones]
     named = [
         OddsRatio(

@@ -1,6 +1,7 @@
 """Willingness to pay, and changes in consumer surplus."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from mvglm.arrays import Array
 from mvglm.choice.data.sets import Sets
 from mvglm.choice.kernel import SetBlock
-from mvglm.choice.marginal_utility import MarginalUtility, marginal_utility
+from mvglm.choice.marginal_utility import MarginalUtility, marginal_utility, mean_of
 from mvglm.choice.predictor import Market, SetPredictor
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.errors import DataError, ModelError, counted, listing, warn
@@ -35,14 +36,15 @@ def mean_utilities(
     estimates: Estimates[ChoiceSpec], numerators: list[str], cost: str
 ) -> tuple[list[MarginalUtility], MarginalUtility]:
     """The marginal utilities of some attributes and of the cost, averaged over the fit's sets."""
-    spec = estimates.spec
     if not numerators:
         raise ModelError("numerator= is empty. Name an attribute, or a label of params.")
-    below = _cost(spec, cost, None)
-    above = [marginal_utility(spec, "numerator", name) for name in numerators]
-    below = below.mean(estimates)
+    below = mean_of(estimates, cost, partial(_cost, cost=cost, sets=None))
+    above = [
+        mean_of(estimates, name, partial(marginal_utility, option="numerator", name=name))
+        for name in numerators
+    ]
     refuse_zero_cost(estimates, below)
-    return [one.mean(estimates) for one in above], below
+    return above, below
 
 
 def refuse_zero_cost(estimates: Estimates[ChoiceSpec], cost: MarginalUtility) -> None:
@@ -183,6 +185,8 @@ def cost_by_set(spec: ChoiceSpec, cost: str, before: Market, after: Market) -> M
             "same cases must be compared before and after: pass both, with before=."
         )
     old, new = (_cost(spec, cost, market.sets) for market in (before, after))
+    if old.rows is not None and not old.rows.any():
+        raise DataError(f"No set has a value of {cost!r} before. Swap before= and the new data.")
     terms = old.terms(spec)
     if old.rows is None:
         if sum(name.term in terms for name in spec.linear.names) == 1:
@@ -191,11 +195,19 @@ def cost_by_set(spec: ChoiceSpec, cost: str, before: Market, after: Market) -> M
     elif old.omitted:
         cause = f"{cost!r} also enters {listing(old.omitted, quote=False)}"
     else:
-        by_set = replace(old, slopes=old.slopes[before.sets.starts])
+        places = [_places(before, market)[market.sets.set_of_row] for market in (before, after)]
+        slopes = np.tile(old.slopes[old.rows.argmax()], (len(before.sets), 1))
+        # An opt-out may have no cost, and may be all that a set offers before or after.
+        for one, place in ((new, places[1]), (old, places[0])):
+            place[~np.asarray(one.rows)] = -1
+            if np.array_equal(one.positions, old.positions):
+                slopes[place[place >= 0]] = one.slopes[place >= 0]
+        by_set = replace(old, slopes=slopes)
+        priced = old.rows | spec.sample.lacks(before.table, spec.sample.variables)
         through = f"through {listing(terms, quote=False)}"
-        if not old.rows.all() or _differs(by_set, old, before.sets.set_of_row):
+        if not priced.all() or _differs(by_set, old, places[0]):
             cause = f"that of {cost!r} differs between the alternatives of a set, {through}"
-        elif _differs(by_set, new, _places(before, after)[after.sets.set_of_row]):
+        elif _differs(by_set, new, places[1]):
             cause = f"that of {cost!r} is not the same in the new data, {through}"
         else:
             return by_set
@@ -209,7 +221,7 @@ def cost_by_set(spec: ChoiceSpec, cost: str, before: Market, after: Market) -> M
 def _differs(by_set: MarginalUtility, by_row: MarginalUtility, place: Array) -> bool:
     """Whether some row's slopes are not those of its set, which is at ``place`` unless −1."""
     if not np.array_equal(by_set.positions, by_row.positions):
-        return True
+        return bool((place >= 0).any())
     gaps = np.abs(by_row.slopes - by_set.slopes[place])[place >= 0]
     return bool((gaps > _ROUNDING * np.abs(by_set.slopes).max(axis=0)).any())
 

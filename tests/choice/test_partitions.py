@@ -90,6 +90,16 @@ def test_each_covariance():
     assert_same_table(*(fit.anova() for fit in both))
 
 
+def test_fits_are_compared():
+    small, other, large = (
+        model_of("conditional", lazy(DATA), f"y ~ {terms}").fit()
+        for terms in ("I(2 * price)", "np.log(price)", "price + time")
+    )
+    assert large.compare_lr_test(small).statistic == pytest.approx(2 * (large.llf - small.llf))
+    with pytest.raises(mvglm.ModelError, match="nested"):
+        large.compare_lr_test(other)
+
+
 def test_the_fit_and_its_summary(fits):
     assert_same(*fits)
     assert str(fits[0].summary()) == str(fits[1].summary())
@@ -104,7 +114,7 @@ def test_the_fit_and_its_summary(fits):
         lambda fit: fit.get_margeff(variables="price"),
         lambda fit: fit.elasticities("price"),
         lambda fit: fit.elasticities("price", "individual"),
-        lambda fit: fit.wtp("brand[T.B]", "np.log(price)"),
+        lambda fit: fit.wtp(["brand[T.C]", "size"], "price"),
         lambda fit: fit.predict(conjoint(5)),
     ],
 )
