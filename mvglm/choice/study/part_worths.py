@@ -12,10 +12,12 @@ import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array, slices
+from mvglm.choice.data.sets import Sets
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.choice.study.attributes import Attribute, read_attributes
 from mvglm.choice.study.importance import importance_of, mean_importance
-from mvglm.data.table import Table, with_level
+from mvglm.core.parts import InMemory
+from mvglm.data.table import with_level
 from mvglm.errors import listing, needs_rows
 from mvglm.inference.contrasts import Scale
 from mvglm.inference.draws import credible_note, with_mean
@@ -154,22 +156,13 @@ class PartWorths:
 
 def _levels(spec: ChoiceSpec, attribute: Attribute) -> _Levels:
     """One row serves, unless the attribute's worth depends on other variables."""
-    is_averaged = _interacts(spec, attribute)
-    table, alt, weights = _fitted_rows(spec, attribute) if is_averaged else _any_row(spec)
-    columns, sample = spec.encoder.columns, spec.sample
-    rows, offsets = (
-        np.zeros((len(attribute.levels), len(columns.names))),
-        np.zeros(len(attribute.levels)),
-    )
-    for at, setting in enumerate(attribute.settings):
-        for some in slices(len(alt), 2**19 // len(columns.names)):
-            piece, own = table.take(some).detached(), alt[some]
-            every = np.ones(len(own), dtype=bool)
-            if sample.alt in setting:
-                own = np.full(len(own), spec.alternatives.index(setting[sample.alt]))
-            moved = {n: with_level(piece[n], every, v) for n, v in setting.items() if n in piece}
-            rows[at] += columns.matrix(piece.joined(moved), own, strict=True) @ weights[some]
-        offsets[at] = setting.get(sample.offset or "", 0.0)
+    is_averaged, sample = _interacts(spec, attribute), spec.sample
+    if is_averaged and not sample.has_rows:
+        raise needs_rows(f"Averaging the part-worths of {attribute.name} over its interactions")
+    parts = sample.parts if is_averaged else InMemory([_any_row(spec)])
+    sums = parts.total(partial(_design_sums, spec.holding(), attribute.settings))
+    rows = sums[:, :-1] / sums[:, -1:]
+    offsets = np.array([one.get(sample.offset or "", 0.0) for one in attribute.settings], float)
     base = _reference(spec, attribute, rows)
     changes = rows - rows[base]
     changes[np.abs(changes) < 1e-12 * np.abs(rows).max(axis=0)] = 0.0
@@ -196,17 +189,25 @@ def _interacts(spec: ChoiceSpec, attribute: Attribute) -> bool:
     return False
 
 
-def _fitted_rows(spec: ChoiceSpec, attribute: Attribute) -> tuple[Table, Array, Array]:
-    """Those of the products, with their alternatives, and weights that sum to one."""
-    if not spec.sample.has_rows:
-        raise needs_rows(f"Averaging the part-worths of {attribute.name} over its interactions")
-    sets = spec.sets
-    kept = ~spec.sample.is_opt_out(sets.table)
-    weights = sets.weights[sets.set_of_row][kept]
-    return sets.table.take(kept).detached(), sets.alt[kept], weights / weights.sum()
+def _design_sums(spec: ChoiceSpec, settings: list[dict[str, Any]], sets: Sets) -> Array:
+    """At each setting: the weighted sum of the products' columns, and last their weight."""
+    columns, name = spec.encoder.columns, spec.sample.alt
+    products = np.flatnonzero(~spec.sample.is_opt_out(sets.table))
+    sums = np.zeros((len(settings), len(columns.names) + 1))
+    for some in slices(len(products), 2**19 // len(columns.names)):
+        table, alt = sets.table.take(products[some]).detached(), sets.alt[products[some]]
+        weights, every = sets.weights[sets.set_of_row[products[some]]], np.ones(len(alt), bool)
+        for total, setting in zip(sums, settings, strict=True):
+            if name in setting:
+                alt = np.full(len(alt), spec.alternatives.index(setting[name]))
+            moved = {n: with_level(table[n], every, v) for n, v in setting.items() if n in table}
+            x = columns.matrix(table.joined(moved), alt, strict=True)
+            total += np.append(x @ weights, weights.sum())
+    return sums
 
 
-def _any_row(spec: ChoiceSpec) -> tuple[Table, Array, Array]:
+def _any_row(spec: ChoiceSpec) -> Sets:
     first = next(label for label in spec.equations if label != spec.sample.opt_out)
     table = spec.sample.read_alone(spec.variables.grid({}), [first])
-    return table, np.array([spec.alternatives.index(first)]), np.ones(1)
+    alt = np.array([spec.alternatives.index(first)])
+    return Sets.unweighted(table, alt, np.ones(1, int), pd.RangeIndex(1))

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mvglm.arrays import Array
-from mvglm.choice.predictor import Market, read_market
+from mvglm.choice.predictor import Market, fitted_markets, read_market
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.labels import label_index
 from mvglm.data.source import as_frame
@@ -116,7 +117,11 @@ def read_choosers(
     if not sample.has_rows:
         instead = "Or pass choosers=, a frame with a row for each person."
         raise needs_rows(f"Averaging over the choosers' {listing(names)}", instead)
-    market = read_market(spec, None, None, weighted=True, over=over)
+    kinds, weights = zip(*fitted_markets(spec, over).collect(partial(_kinds, names)), strict=True)
+    return pd.concat(kinds), np.concatenate(weights)
+
+
+def _kinds(names: list[str], market: Market) -> tuple[pd.DataFrame, Array]:
     columns = {name: market.by_unit(name) for name in names}
     kind, examples = patterns(columns.values(), len(market.sets))
     frame = pd.DataFrame({name: as_series(column[examples]) for name, column in columns.items()})

@@ -1,5 +1,6 @@
 """Simulated markets, against the logit formula written out."""
 
+import dask.dataframe as dd
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -117,3 +118,10 @@ def test_latent_classes_give_the_shares_of_long_data():
 def test_mistakes_are_named(fit, products, options, message):
     with pytest.raises((mvglm.ModelError, mvglm.DataError), match=message):
         fit.market_shares(products, **options)
+
+
+def test_a_fit_on_dask_has_the_same_market_and_part_worths(fit):
+    data = dd.from_pandas(DATA, npartitions=2)
+    lazy = mvglm.ConditionalLogit.from_formula(fit.model.formula, data, **LAYOUT).fit()
+    assert agree(lazy.market_shares(RIVALS), fit, lambda b: shares(b, RIVALS))
+    assert np.allclose(lazy.part_worths(), fit.part_worths())
