@@ -21,6 +21,7 @@ from mvglm.core.noisy import NoisySums
 
 # People are dealt into groups, each of which gives one measure of the error.
 _GROUPS = 6
+_MOST_FIXED = 20
 
 
 class _Integrals(NamedTuple):
@@ -83,15 +84,22 @@ class MixedKernel(PersonKernel):
 
     @property
     def moves_points(self) -> bool:
-        """`MovingPoints` knows the form of `Tastes` itself, and not that of a variant."""
+        """`MovingPoints` knows the form of `Tastes` itself, and not that of a variant.
+
+        One dimension is integrated so exactly that its points need not move.
+        """
         return self.may_move and type(self.tastes) is Tastes and self.tastes.dimension > 1
 
     def _derivatives(
         self, sampler: Sampler, block: PersonBlock, order: int
     ) -> MovingPoints | StillPoints:
-        """One dimension is integrated so exactly that its points need not move."""
         groups = np.arange(len(block)) % _GROUPS == np.arange(_GROUPS)[:, None]
-        method = MovingPoints if self.moves_points else StillPoints
+        tastes, d = self.tastes, self.tastes.dimension
+        # Moving costs more for each person. With independent tastes that are not skewed, it pays
+        # only in a panel, and with few fixed coefficients.
+        plain = len(tastes.factor_rows) == d and not len(tastes.lognormal)
+        pays = not plain or (block.offset.shape[1] > 1 and self.n_linear - d <= _MOST_FIXED)
+        method = MovingPoints if self.moves_points and pays else StillPoints
         return method(sampler, block.x.transpose(3, 1, 2, 0), block.weights, groups, order)
 
     @np.errstate(all="ignore")

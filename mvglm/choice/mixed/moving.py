@@ -154,12 +154,17 @@ class MovingPoints:
         return _Moments(packed.take(places(k), axis=1), gradient, plain)
 
     def _curvature(self, moments: _Moments, field: Array) -> Array:
-        """The mean of −∂²(h + log of the volume)/∂θ² along the field, if m and c were constant."""
+        """The mean of −∂²(h + log of the volume)/∂θ² along the field, if m and c were constant.
+
+        It overwrites the moments of the information.
+        """
         n, k, rows, columns, dtype = len(field), self.k, self.rows, self.columns, self.x.dtype
-        # How far the coefficients move once z has moved too.
-        net = (np.eye(k) + self.c[:, None] * self.factor @ field).astype(dtype).swapaxes(1, 2)
-        field, q = field.astype(dtype), moments.plain.shape[2]
-        both = net[:, None] @ (net @ moments.information.reshape(n, k, -1)).reshape(n, k, k, -1)
+        field, q, f = field.astype(dtype), moments.plain.shape[2], self.f
+        # Once z has moved too, the random coefficients have moved by this much more.
+        more = ((self.c[f:, None] * self.factor[f:]).astype(dtype) @ field).swapaxes(1, 2)
+        both = moments.information.reshape(n, k, k, -1)
+        both += (more @ both[:, f:].reshape(n, k - f, -1)).reshape(both.shape)
+        both += more[:, None] @ both[:, :, f:]
         both += (field.swapaxes(1, 2) @ field)[..., None] * moments.plain.reshape(n, 1, 1, -1)
         wanted = (rows[:, None] * k + rows) * 2 * q + self.pairs
         total = both.reshape(n, -1).take(np.stack([wanted, wanted + q]), axis=1)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from mvglm.arrays import Array
-from mvglm.choice.mixed.differenced import differenced_search
 from mvglm.choice.mixed.kernel import MixedKernel
 from mvglm.choice.mixed.tastes import Tastes
 from mvglm.choice.panel.kernel import PersonBlock
@@ -87,12 +86,6 @@ class Refinement:
     def _diverged(self, free: Array) -> bool:
         return self.tastes.diverged(self.problem.space.point(free))
 
-    def _differenced(self, points: int, search: _Search, maxiter: int) -> _Search:
-        most = min(maxiter, search.iterations + 2 * _STAGE_ITERATIONS)
-        objective = partial(self.sums, points)
-        end = differenced_search(objective, search, most, self._diverged)
-        return self._with_positive_diagonal(end)
-
     def _with_positive_diagonal(self, search: _Search) -> _Search:
         space, tastes = self.problem.space, self.tastes
         theta, sums = space.point(search.theta), search.sums
@@ -106,23 +99,18 @@ class Refinement:
         """With ``draws`` points in the end, or with as many as accuracy needs."""
         origins = [self.problem.space.coordinates(start) for start in starts]
         points, divergences, error_ratio = min(_FIRST_POINTS, draws or _FIRST_POINTS), 0, np.inf
-        found, by_differences = self._rough_maxima(points, origins, maxiter), False
+        found = self._rough_maxima(points, origins, maxiter)
         while True:
             points = min(points * (2 if error_ratio < 1.5 else 4), draws or _MOST_POINTS)
             resume = partial(self._continued, points, maxiter, draws)
-            if not by_differences:
-                found = search_from_each(resume, found, _displaces)
-                by_differences = self._lacks_curvature(found[0], points, draws)
-            if by_differences:
-                found = [self._differenced(points, found[0], maxiter)]
-            exploring = not by_differences and points <= (1024 if self._rows < _SMALL_ROWS else 256)
+            found = search_from_each(resume, found, _displaces)
+            exploring = points <= (1024 if self._rows < _SMALL_ROWS else 256)
             if exploring and len(found) == 1 and (wider := self._wider_start(found[0])):
                 found = contenders([*found, resume(wider)], _displaces)
             best = found[0]
             if draws is None:
                 divergences = divergences + 1 if best.status is Status.DRIFTING else 0
-                # A stage by differences is so costly that it gets some latitude.
-                error_ratio = self._error_ratio(best, points) / (1.5 if by_differences else 1)
+                error_ratio = self._error_ratio(best, points)
             hopeless = draws is None and (divergences == 2 or _out_of_iterations(best, maxiter))
             if error_ratio <= 1 or hopeless or points == (draws or _MOST_POINTS):
                 return self._optimum(best, points, draws is None)
@@ -160,17 +148,6 @@ class Refinement:
         rule = WithinNoise((gain, 2 * gain), self._diverged, 3)
         end = newton(objective, origin, min(maxiter // 4, _STAGE_ITERATIONS), rule)
         return origin if end.status is Status.DRIFTING else end
-
-    def _lacks_curvature(self, search: _Search, points: int, draws: int | None) -> bool:
-        """Whether skewed tastes leave the information far noisier than the score."""
-        if self.problem.kernel.moves_points or not self.tastes.signs.any():
-            return False
-        if points < 1024 and points != draws:
-            return False
-        if not search.converged:
-            return search.status is Status.STALLED
-        of_estimates, of_std_errs = np.divide(self._errors(search), (ESTIMATE_ERROR, STD_ERR_ERROR))
-        return bool(of_std_errs > 2.5 * max(of_estimates, 1))
 
     def _wider_start(self, search: _Search) -> _Search | None:
         """A further start, if a spread may be zero: a higher maximum can lie beyond a dip."""

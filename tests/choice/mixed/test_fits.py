@@ -14,7 +14,6 @@ from simulated_panels import fit_mixed, mixed_model, panel, panel_of
 import mvglm
 from mvglm import DataError, ModelError
 from mvglm.choice.mixed.kernel import MixedKernel
-from mvglm.choice.mixed.search import Refinement
 
 TRAVEL = mvglm.datasets.load("travelmode")
 DATA = panel([("normal", 1, 1), ("uniform", -1, 1.5), 0.5], 60, 8, alternatives=4, ragged=True)
@@ -128,13 +127,6 @@ def test_draws_fixes_the_points_and_too_few_are_reported(two):
     six = {f"x{j}": "normal" for j in range(6)}
     with pytest.warns(mvglm.ConvergenceWarning, match="integration error is not small"):
         fit_mixed(panel([("normal", 1, 1.5)] * 6, 200, 8), six, draws=24)
-
-
-def test_information_from_differences_of_the_score_gives_the_same_fit(monkeypatch, two):
-    monkeypatch.setattr(Refinement, "_lacks_curvature", lambda *arguments: True)
-    fit = fit_mixed(DATA, TWO)
-    assert 0 < ((fit.params - two.params) / two.bse).abs().max() < 0.03
-    assert_allclose(fit.bse, two.bse, rtol=0.02)
 
 
 def test_standard_deviations_are_positive_from_a_negative_start():
