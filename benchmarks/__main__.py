@@ -5,7 +5,7 @@ import sys
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks import cluster, growth, prediction, samplers, side_by_side
+from benchmarks import choices, cluster, growth, prediction, samplers, side_by_side
 from benchmarks.works import WORKS
 
 OWN = {
@@ -19,6 +19,7 @@ OWN = {
         growth.categories,
         growth.columns,
         growth.imports,
+        choices.choice,
         prediction.classifier,
         samplers.bayes,
         cluster.dask,
