@@ -39,7 +39,7 @@ def _mixed(name: str, frame: pd.DataFrame, costs: list[str]) -> bool:
     for tastes, random, correlated, goal in (
         ("independent", normal, False, None),
         ("correlated", normal, True, 5),
-        (f"correlated, {len(costs)} lognormal", lognormal, True, 7),
+        (f"correlated, {len(costs)} lognormal", lognormal, True, 5),
     ):
         model = partial(_panel_model, mvglm.MixedLogit, frame, random=random, correlated=correlated)
         seconds, fit = _timed(model)
@@ -67,13 +67,12 @@ def _singular(cases: int = 300, size: int = 6) -> pd.DataFrame:
 
 def choice() -> bool:
     """Correlated tastes in independent fits; a singular probit and latent classes in seconds."""
-    suppliers = panel.suppliers()
     times = "Time", "In independent fits", "Goal"
     print_head("Mixed logit", "Tastes", *times, "Points", "Error in llf", "Stated")
     met = _mixed("332 × 16 × 5, 10 random", panel.cameras(), ["price"])
-    met &= _mixed("361 × 12 × 4, 6 random", suppliers, ["pf", "tod", "seas"])
+    met &= _mixed("361 × 12 × 4, 6 random", panel.suppliers(skewed=True), ["pf", "tod", "seas"])
     probit = partial(mvglm.ConditionalProbit.from_formula, "chosen ~ x + w", _singular(), **_LAYOUT)
-    classes = partial(_panel_model, mvglm.LatentClassLogit, suppliers, classes=3)
+    classes = partial(_panel_model, mvglm.LatentClassLogit, panel.suppliers(), classes=3)
     print_head("Work", "Time", "Goal")
     for name, model, goal in (
         ("Probit at a singular covariance, 300 sets of 6", probit, 10),

@@ -11,10 +11,13 @@ BRANDS = ["brand1", "brand2", "brand3", "brand4"]
 FEATURES = ["pixels", "zoom", "video", "swivel", "wifi"]
 
 
-def suppliers(people: int = 361, sets: int = 12, seed: int = 0) -> pd.DataFrame:
+def suppliers(
+    people: int = 361, sets: int = 12, seed: int = 0, skewed: bool = False
+) -> pd.DataFrame:
     """Long data: ``person case alt chosen`` and `ATTRIBUTES`, with independent normal tastes.
 
     Each set offers four suppliers. One with time-of-day or seasonal rates has no fixed price.
+    If ``skewed``, the three costs' coefficients are lognormal instead, and strongly correlated.
     """
     rng = np.random.default_rng([6, seed])
     shape = (people, sets, 4)
@@ -22,6 +25,9 @@ def suppliers(people: int = 361, sets: int = 12, seed: int = 0) -> pd.DataFrame:
     price, contract = np.array([7, 9, 0, 0])[tariff], rng.choice([0, 1, 5], shape)
     x = np.stack([price, contract, firm == 1, firm == 2, tariff == 2, tariff == 3], axis=-1)
     tastes = rng.normal(_MEANS, _DEVIATIONS, (people, len(ATTRIBUTES)))
+    if skewed:
+        logs = rng.normal(0, 0.8, (people, 1)) + rng.normal(0, 0.2, (people, 3))
+        tastes[:, [0, 4, 5]] = np.take(_MEANS, [0, 4, 5]) * np.exp(logs)
     return _chosen(x, tastes, ATTRIBUTES, rng)
 
 

@@ -55,6 +55,7 @@ class MovingPoints:
         # η is not linear in the z of a bounded coefficient, which therefore stays where it is.
         self.moves = np.array([kind not in BOUNDED for kind in tastes.kinds])
         self.factor = np.pad(factor * self.moves, ((f, 0), (0, 0)))
+        self.loadings = self.c[:, None] * self.factor
         # Each parameter's coefficient, its entry of (1, e), and its 1 or c.
         self.rows = np.r_[:k, f + tastes.factor_rows]
         self.columns = np.r_[np.zeros(k, int), 1 + tastes.factor_columns]
@@ -78,7 +79,7 @@ class MovingPoints:
 
     def _derivatives(self, sample: PosteriorSample) -> tuple[Array, Array]:
         """Each half's scores (n, 2, P), and to the second order its information (n, 2, P, P)."""
-        (n, d, length), k, rows, columns = sample.z.shape, self.k, self.rows, self.columns
+        (n, length), k, rows, columns = sample.weights.shape, self.k, self.rows, self.columns
         x, shares, dtype = self.x[sample.people], sample.shares(), self.x.dtype
         y = transformed(-x.reshape(n, -1, k).swapaxes(1, 2), sample.p.reshape(n, -1, length))
         if not len(self.lognormal):  # whose skewness would bias the calibrated weights
@@ -86,27 +87,18 @@ class MovingPoints:
         y[:, self.lognormal] *= sample.exp_eta
         e = np.concatenate([np.ones_like(y[:, :1]), sample.e], axis=1)
         moments = self._moments(sample, y, e)
-
-        # For each unit that a coefficient moves, z moves by its column of `field`.
-        loadings = self.c[:, None] * self.factor
-        pulls = loadings.T @ np.einsum("nh,njlh->njl", shares, moments.information[..., 0])
-        covariance = np.linalg.inv(np.eye(d) + pulls @ loadings) * self.moves
-        field = -covariance @ pulls
-        slope = transformed(loadings.T.astype(dtype), y) - sample.z  # ∇h
-        residuals = y + transformed(field.swapaxes(1, 2).astype(dtype), slope)
-
-        weights = _halves(sample.weights[:, None])
-        means = (_halves(residuals) @ (_halves(e) * weights).swapaxes(2, 3))[:, :, rows, columns]
-        # ∇h has mean zero. Its sample's shows how far the mean of z is off, and so the score.
-        drift = covariance[:, None] @ (_halves(slope) @ weights.swapaxes(2, 3))
-        mean_y = _pooled(shares, moments.gradient[..., 0])
-        scores, at = means.astype(float), columns[k:] - 1
-        scores[..., k:] += field[:, None, at, rows[k:]]  # div v
-        scores[..., k:] += mean_y[:, None, rows[k:]] * drift[:, :, at, 0]
+        slope = transformed(self.loadings.T.astype(dtype), y) - sample.z  # ∇h
+        products = (_halves(e) * _halves(sample.weights[:, None])).swapaxes(2, 3)
+        means, slopes = _halves(y) @ products, _halves(slope) @ products
+        by_half = np.moveaxis(moments.information[..., 0], 3, 1)
+        scores = self._scores(means, slopes, by_half)
         if self.order == 1:
-            return scores * self.scales, np.empty(0)
-        information = self._curvature(moments, field)
-        centre, root = _pooled(shares, means)[..., None].astype(dtype), np.sqrt(sample.weights)
+            return scores, np.empty(0)
+        field = self._field(_pooled(shares, by_half))[1]
+        information, across = self._curvature(moments, field), field.swapaxes(1, 2).astype(dtype)
+        residuals, root = y + transformed(across, slope), np.sqrt(sample.weights)
+        centre = _pooled(shares, means + across[:, None] @ slopes)[:, rows, columns, None]
+        centre = centre.astype(dtype)
         for half, some in _pieces(length):
             centred = residuals[:, rows, some]
             centred *= e[:, columns, some]
@@ -116,7 +108,30 @@ class MovingPoints:
         information *= np.outer(self.scales, self.scales).astype(dtype)
         for row in self.lognormal:
             information -= self._of_lognormal(row, moments, field)
-        return scores * self.scales, information
+        return scores, information
+
+    def _field(self, information: Array) -> tuple[Array, Array]:
+        """From the logit's mean information (..., k, k): the covariance of z, and the field.
+
+        For each unit that a coefficient moves, z moves by its column of the field (..., d, k).
+        """
+        pulls = self.loadings.T @ information
+        covariance = np.linalg.inv(np.eye(len(self.moves)) + pulls @ self.loadings) * self.moves
+        return covariance, -covariance @ pulls
+
+    def _scores(self, means: Array, slopes: Array, information: Array) -> Array:
+        """From each half's means of the logit's gradient and of ∇h, both times (1, e).
+
+        A field from the same points would share their noise and bias the score, so each half
+        takes the other's.
+        """
+        (covariance, field), k = self._field(information[:, ::-1]), self.k
+        scores = (means + field.swapaxes(2, 3) @ slopes)[:, :, self.rows, self.columns]
+        rows, at = self.rows[k:], self.columns[k:] - 1
+        scores[..., k:] += field[:, :, at, rows]  # div v
+        # ∇h has mean zero. Its sample's shows how far the mean of z is off, and so the score.
+        scores[..., k:] += means[:, ::-1, rows, 0] * (covariance @ slopes[..., :1])[:, :, at, 0]
+        return scores * self.scales
 
     def _moments(self, sample: PosteriorSample, y: Array, e: Array) -> _Moments:
         """A score needs only the first product, which is 1; and so do two fixed coefficients."""
@@ -161,7 +176,7 @@ class MovingPoints:
         n, k, rows, columns, dtype = len(field), self.k, self.rows, self.columns, self.x.dtype
         field, q, f = field.astype(dtype), moments.plain.shape[2], self.f
         # Once z has moved too, the random coefficients have moved by this much more.
-        more = ((self.c[f:, None] * self.factor[f:]).astype(dtype) @ field).swapaxes(1, 2)
+        more = (self.loadings[f:].astype(dtype) @ field).swapaxes(1, 2)
         both = moments.information.reshape(n, k, k, -1)
         both += (more @ both[:, f:].reshape(n, k - f, -1)).reshape(both.shape)
         both += more[:, None] @ both[:, :, f:]

@@ -49,6 +49,10 @@ class Refinement:
     def tastes(self) -> Tastes:
         return self.problem.kernel.tastes
 
+    @property
+    def _correlated(self) -> bool:
+        return len(self.tastes.factor_rows) > self.tastes.dimension
+
     @cached_property
     def _rows(self) -> int:
         return self.problem.blocks.total(lambda block: block.offset.size)
@@ -104,7 +108,8 @@ class Refinement:
             points = min(points * (2 if error_ratio < 1.5 else 4), draws or _MOST_POINTS)
             resume = partial(self._continued, points, maxiter, draws)
             found = search_from_each(resume, found, _displaces)
-            exploring = points <= (1024 if self._rows < _SMALL_ROWS else 256)
+            cheap = self._rows < _SMALL_ROWS and not self._correlated
+            exploring = points <= (1024 if cheap else 256)
             if exploring and len(found) == 1 and (wider := self._wider_start(found[0])):
                 found = contenders([*found, resume(wider)], _displaces)
             best = found[0]
@@ -120,11 +125,10 @@ class Refinement:
         n_people = self.problem.blocks.total(len)
         thinned = self.problem.thinned(max(_SMALL_ROWS * n_people // self._rows, 300))
         problem = self.problem if thinned is None else thinned[0]
-        correlated = len(self.tastes.factor_rows) > self.tastes.dimension
         # Without correlations, points that stay still are accurate enough here, and cheaper.
-        root = _SymmetricRoot(problem.with_kernel(may_move=correlated))
+        root = _SymmetricRoot(problem.with_kernel(may_move=self._correlated))
         sample = replace(self, problem=root.problem)
-        many = correlated and problem.blocks.total(len) >= 3 * problem.space.dimension
+        many = self._correlated and problem.blocks.total(len) >= 3 * problem.space.dimension
 
         def search(origin: Array) -> _Search:
             start = sample._approached(points, origin, maxiter) if many else origin
@@ -178,7 +182,9 @@ class Refinement:
         variances = information.variances(rows)
         noise = information.variances(rows, sums.score_noise) / variances
         # The log of a noisy integral is biased, and unlike the noise this does not average out.
+        # It reaches the estimates the more, the more spreads each coefficient has.
         bias = sums.llf_noise / np.sqrt(self.problem.blocks.total(lambda b: b.weights.sum()))
+        bias *= len(self.tastes.factor_rows) / self.tastes.dimension
         gaps = [information.variances(rows, gap) / variances / 2 for gap in sums.information_gaps]
         return (
             float(np.hypot(np.sqrt(noise.max(initial=0.0)), bias)),
