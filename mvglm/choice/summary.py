@@ -11,6 +11,7 @@ from mvglm.choice.comparison import test_against_logit
 from mvglm.choice.kernel import SetBlock
 from mvglm.choice.logit import LogitKernel
 from mvglm.choice.specification import ChoiceSpec
+from mvglm.choice.wtp.specification import WtpSpec
 from mvglm.errors import Caution, ModelError, listing, span
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.estimates import Estimates
@@ -25,7 +26,8 @@ def model_in_words(spec: ChoiceSpec) -> list[str]:
     terms += [symbols[part.option] for part in columns.parts if len(part.design.names) > 1]
     if spec.sample.offset is not None:
         terms.append("offset")
-    return ["Utility: V_j = " + " + ".join(terms), *spec.in_words()]
+    utility = [] if isinstance(spec, WtpSpec) else ["Utility: V_j = " + " + ".join(terms)]
+    return [*utility, *spec.in_words()]
 
 
 def equal_shares_llf(spec: ChoiceSpec) -> float:

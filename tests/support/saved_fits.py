@@ -146,6 +146,14 @@ def pooled():
     return mvglm.pool([model.fit() for model in models])
 
 
+def headphones(family, formula="chosen ~ brand + battery + price", **options):
+    def fit():
+        survey, case = load("conjoint_sim").query("person <= 60"), ["person", "task"]
+        return family.from_formula(formula, survey, case=case, opt_out="none", **options).fit()
+
+    return fit
+
+
 LATER_FITS = {
     "transforms": transforms,
     "constrained": lambda: mvglm.Cumulative.from_formula(
@@ -188,6 +196,16 @@ LATER_FITS = {
     "conditional": travel(mvglm.ConditionalLogit),
     "ordered": travel(mvglm.OrderedGEV, alternatives=["air", "train", "bus", "car"]),
     "ranked": ranked,
+    "opt_out": headphones(mvglm.ConditionalLogit),
+    "wtp": headphones(mvglm.ConditionalLogit, "chosen ~ brand + battery", wtp_space="price"),
+    "random_scale": headphones(
+        mvglm.MixedLogit,
+        "chosen ~ battery",
+        wtp_space="price",
+        random={"scale": "lognormal"},
+        panel="person",
+    ),
+    "latent": headphones(mvglm.LatentClassLogit, panel="person", membership="~ age", starts=3),
     "simulated_probit": simulated_probit,
 }
 POSTERIORS = {

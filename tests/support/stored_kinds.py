@@ -4,10 +4,13 @@ import warnings
 import zipfile
 from functools import cache, partial
 
+import latent_designs
 import numpy as np
 import pandas as pd
 import probit_data
 from choices import market, model_of, nobody_chose, trips
+from conjoint import conjoint
+from priced import in_money, priced
 from simulated import count_columns, survey
 from simulated_panels import mixed_model, panel
 
@@ -58,6 +61,25 @@ def mixed():
     frame = panel([("normal", 1, 1), ("lognormal", 0, 0.4), -1], 60, 4)
     random = {"x0": "normal", "x1": "lognormal"}
     return mixed_model(frame, random, draws=64).fit(progress=False), frame
+
+
+def random_scale():
+    frame = priced(("lognormal", 0, 0.6), [("normal", 1, 1), -0.5], 60, 4)
+    model = in_money(frame, random={"scale": "lognormal", "x1": "normal"}, draws=64)
+    return model.fit(progress=False), frame
+
+
+def opting_out():
+    frame, formula = conjoint(), "chosen ~ np.log(price) + brand + C(size) + center(price):income"
+    return mvglm.ConditionalLogit.from_formula(
+        formula, frame, case="case", opt_out="none"
+    ).fit(), frame
+
+
+def latent(**design):
+    frame = latent_designs.survey(0, 60, **design)
+    model = latent_designs.model(frame, "chosen ~ x + price", membership="~ z", starts=2)
+    return model.fit(), frame
 
 
 def simulated_probit():
@@ -155,7 +177,12 @@ KINDS = {
         formula="chosen ~ gc + np.log(1 + ttme) + I(invt > 600)",
         chooser="~ hinc",
     ),
+    "opt-out": opting_out,
+    "in money": partial(travel, mvglm.ConditionalLogit, trips(), wtp_space="gc"),
     "mixed": mixed,
+    "random scale": random_scale,
+    "latent classes": latent,
+    "separated class": partial(latent, constants=[[0, 0, 0], [-50, 0, 0]]),
     "probit": partial(travel, mvglm.ConditionalProbit, trips()),
     "independent probit": partial(
         travel, mvglm.ConditionalProbit, trips(), covariance="independent"
