@@ -151,9 +151,10 @@ class WtpSpec(ChoiceSpec):
     def in_words(self) -> list[str]:
         price, offset = self.wtp_space, "" if self.sample.offset is None else " + offset"
         equation = (
-            f"Utility, in willingness-to-pay space: V_j = scale * (W_j - {price}_j){offset}, where W_j sums "
-            f"the other coefficients times their columns. Each of those is in units of {price}: "
-            "what a chooser would pay for one more unit, or if negative would need as compensation."
+            f"Utility, in willingness-to-pay space: V_j = scale * (W_j - {price}_j){offset}, where "
+            "W_j sums the other coefficients times their columns. Each of those is in units of "
+            f"{price}: what a chooser would pay for one more unit, or if negative would need as "
+            "compensation."
         )
         return [equation, *super().in_words()]
 
