@@ -213,12 +213,14 @@ def test_an_alternative_that_nobody_chose_has_no_allocation():
     assert fit.llf == pytest.approx(rest.llf)
 
 
-def test_a_lambda_that_vanishes_is_named():
+def test_a_lambda_that_vanishes_is_named_and_leaves_the_test_valid():
+    model = model_of(market(300, 4).eval("site = case // 10"))
     with (
         pytest.warns(mvglm.ConvergenceWarning),
         pytest.warns(mvglm.SpecificationWarning, match=r"fit_constrained\({'left ~ lambda': 0.1"),
     ):
-        model_of(market(300, 4)).fit()
+        fit = model.fit(cov_type="cluster", cov_kwds={"groups": "site"})
+    assert fit.test_against_logit().df_denom == 30 - 2
 
 
 @pytest.mark.parametrize(

@@ -95,12 +95,15 @@ class CrossNestedParameters(Parameters):
 
     @np.errstate(all="ignore")
     def within_range(self, columns: dict[str, Array]) -> dict[str, Array]:
-        """The allocations' intervals are on the logit scale."""
+        """Intervals on the log scale for the λs, and on the logit scale for the allocations."""
         at = self.allocations.place
-        share, upper = columns["estimate"][at], columns["upper"][at]
-        reach = np.where(upper == share, 0.0, (upper - share) / (share * (1 - share)))
+        own = slice(at.start - self.lambda_of.max() - 1, at.start)
+        values, reach = columns["estimate"], columns["upper"] - columns["estimate"]
+        share, ratio = values[at], np.where(reach == 0, 0.0, reach / values)
+        in_logits = np.where(reach[at] == 0, 0.0, ratio[at] / (1 - share))
         for end, sign in (("lower", -1), ("upper", 1)):
-            columns[end][at] = special.expit(special.logit(share) + sign * reach)
+            columns[end][own] = values[own] * np.exp(sign * ratio[own])
+            columns[end][at] = special.expit(special.logit(share) + sign * in_logits)
         columns["z"][at] = columns["pvalue"][at] = np.nan  # 0 is on the boundary
         return columns
 

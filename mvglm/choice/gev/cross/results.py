@@ -79,20 +79,18 @@ class CrossNestedResults(ChoiceResults):
             ratio is not chi-squared, as the allocations are not identified under the hypothesis.
         """
         estimates, spec = self._for_tests("test_against_logit()"), self._spec
-        require(estimates, self._needs_of_test, f"The test {_AGAINST}")
+        require(estimates, Need.UNCONSTRAINED | Need.SCORE, f"The test {_AGAINST}")
         rows, plain = np.eye(spec.kernel.n_params), spec.problem.starts[0]
         shares, lambdas = spec.allocations.place, spec.kernel.lambdas
         equal = spec.problem.space.where(rows[shares], plain[shares])
         held = replace(estimates, spec=spec.with_problem(spec.problem.within(equal)))
         null, words = equal.where(rows[lambdas], plain[lambdas]), "the conditional logit holds"
+        if not has(estimates, Need.CONVERGENCE):  # then it has not counted its clusters or PSUs
+            require(estimates, Need.ROWS, f"The test {_AGAINST}", "")
+            logit = estimates.refit(spec.with_problem(spec.problem.within(null)))
+            held = replace(held, covariance=logit.covariance)
         test = restriction_test(held, null, _AGAINST, words, "score", learnt=estimates.learnt)
         return replace(test, notes=[_AT_EQUAL_SHARES, *test.notes])
-
-    @property
-    def _needs_of_test(self) -> Need:
-        """It uses the logit's estimates alone, but clusters are counted only at a maximum."""
-        needs = Need.UNCONSTRAINED | Need.SCORE
-        return needs if has(self._estimates, Need.TRUE_LIKELIHOOD) else needs | Need.CONVERGENCE
 
     def wald_test(self, hypothesis: Any) -> HypothesisTest:
         test, spec = super().wald_test(hypothesis), self._spec
@@ -103,7 +101,7 @@ class CrossNestedResults(ChoiceResults):
 
     def _extra_summary(self, alpha: float) -> list[Part]:
         parts: list[Part] = paragraphs(" ".join(self._allocations()), self._passed_over())
-        if has(self._estimates, self._needs_of_test):
+        if has(self._estimates, Need.UNCONSTRAINED | Need.SCORE | Need.CONVERGENCE):
             test = self.test_against_logit()
             parts.append(Grid(["", "statistic", "df", "p-value"], [test_row(test, _AGAINST)]))
             parts += paragraphs(_AT_EQUAL_SHARES)

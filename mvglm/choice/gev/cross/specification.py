@@ -33,7 +33,10 @@ class CrossNestedSpec(NestedSpec):
     """Nests that overlap. An alternative's allocations to its nests add up to 1."""
 
     title = "Cross-nested logit model"
-    table_note = f"{NestedSpec.table_note} An allocation's interval is on the logit scale."
+    table_note = (
+        f"{NestedSpec.table_note} Its interval is on the log scale, and an allocation's on the "
+        "logit scale."
+    )
     kernel: CrossNestedKernel
     parameters: CrossNestedParameters
 
