@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from mvglm.arrays import Array, slices
-from mvglm.choice.kernel import SetBlock
+from mvglm.choice.kernel import SetBlock, weighted_gram
 from mvglm.core.kernel import INFEASIBLE, Sums
 from mvglm.integrate.ghk import log_simulated
 from mvglm.integrate.normal import LogProbability
@@ -94,9 +94,12 @@ class _Piece(NamedTuple):
             return INFEASIBLE
         if order == 0:
             return Sums(llf)
-        score = weights @ self.slopes()[1]
+        scores = self.slopes()[1]
+        score = weights @ scores
         if order == 1:
             return Sums(llf, score)
+        if not self.found.second.size:
+            return Sums(llf, score, weighted_gram(scores.T, weights))
         x = self.block.x.transpose(2, 1, 0)
         jacobian = np.zeros((n, m * (m + 3) // 2, len(score)))
         jacobian[:, :m, :k] = x[:, :1] - x[np.arange(n)[:, None], self.rivals]
@@ -119,6 +122,8 @@ class CorrelatedKernel(ProbitKernel):
     always_shrunk: bool = False
     seed: int = 0
     stream: int = 0
+    # Whether the scores' products stand in for the curvature by the moments, at half the cost.
+    by_scores: bool = False
 
     @property
     def n_differences(self) -> int:
@@ -205,7 +210,8 @@ class CorrelatedKernel(ProbitKernel):
         return values, by_utilities, by_moments @ self.moment_jacobian(theta)
 
     def sums(self, theta: Array, block: SetBlock, order: int) -> Sums:
-        by_moments = reduce(add, (piece.sums(order) for piece in self._pieces(theta, block, order)))
+        pieces = self._pieces(theta, block, min(order, 1) if self.by_scores else order)
+        by_moments = reduce(add, (piece.sums(order) for piece in pieces))
         return self._through_factor(theta, by_moments)
 
     def _covariance_term(self, theta: Array, block: SetBlock, slopes: Array) -> tuple[Array, Array]:

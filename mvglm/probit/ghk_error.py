@@ -17,6 +17,7 @@ from mvglm.probit.correlated import CorrelatedKernel
 FEWEST_POINTS = 64
 # The fit uses stream 0. Its error is reported from streams that had no say in its points.
 _CHOOSING, REPORTING = range(1, 3), range(3, 8)
+_DEGREES_OF_FREEDOM = 1200  # of a measured error; with more sets, fewer streams give them
 
 # Root-mean-square errors to aim at: of the log-likelihood, and in standard errors.
 _LLF_ERROR = 0.15
@@ -30,7 +31,8 @@ def simulation_errors(
     problem: Problem[CorrelatedKernel], theta: Array, streams: range
 ) -> tuple[float, Array]:
     """The log-likelihood's root-mean-square error, and the covariance of the score's error."""
-    kernels = [replace(problem.kernel, stream=stream) for stream in streams]
+    runs = 1 - (-_DEGREES_OF_FREEDOM // problem.blocks.total(len))
+    kernels = [replace(problem.kernel, stream=stream) for stream in streams[:runs]]
     moments = problem.blocks.total(partial(_covariances, kernels, theta))
     # The logarithm of an unbiased estimate falls short by half its variance.
     return float(np.sqrt(moments[1, 1] + moments[0, 1] ** 2 / 4)), moments[2:, 2:]
@@ -45,8 +47,10 @@ def _covariances(kernels: list[CorrelatedKernel], theta: Array, block: SetBlock)
     return np.tensordot(gaps, gaps, ((0, 1), (0, 1))) / (len(kernels) - 1)
 
 
-def enough_points(problem: Problem[CorrelatedKernel], theta: Array, information: Array) -> int:
-    """The points of the kernel if they meet the aims, or else the next number to try.
+def enough_points(
+    problem: Problem[CorrelatedKernel], theta: Array, information: Array, slack: float = 1.0
+) -> int:
+    """The points of the kernel if they meet the aims times ``slack``, or else the next to try.
 
     θ is near a maximum, where ``information`` is that of the problem's space.
     """
@@ -61,7 +65,8 @@ def enough_points(problem: Problem[CorrelatedKernel], theta: Array, information:
     variances = np.where(covariance.diagonal() > 1e-14, covariance.diagonal(), np.inf)
     moves = np.sqrt(np.abs(covariance @ score_error @ covariance).diagonal() / variances)
     excess = max(llf_error / _LLF_ERROR, moves.max() / _ESTIMATE_ERROR)
-    if not excess > 1:
+    if not excess > slack:
         return points
+    excess /= slack
     # The measure is itself rough while the points are few, so no leap is long.
     return int(min(points * 2 ** min(np.ceil(np.log2(excess) / _RATE), 2), most))

@@ -3,7 +3,7 @@
 It often has several maxima, and in small samples the highest is often at a singular covariance.
 Several starts are therefore explored cheaply, with the covariance shrunk towards independent
 errors, which keeps the likelihood smooth. The best ends go on with slight shrinkage, which is then
-taken away unless the maximum rests on it.
+taken away unless the maximum rests on it. Nearly all of the steps are taken with few points.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,12 +23,17 @@ from mvglm.core.starts import search_from_each
 from mvglm.integrate.triangles import triangle
 from mvglm.probit.correlated import CorrelatedKernel, independent_covariance, packed_factor
 from mvglm.probit.ghk_error import FEWEST_POINTS, enough_points
+from mvglm.probit.last_steps import ZERO, last_steps
+from mvglm.probit.trust import Trusted
 
 _HEAVY_SHRINKAGE = 1e-2
 _ROUGH_ITERATIONS = 40
 _SAME_LLF = 0.02  # in log-likelihood
 _FAR_BELOW = 5.0
-_ZERO = 1e-4  # on the diagonal of the Cholesky factor
+_FIRST_RADIUS = 0.7
+_MOST_UNCHECKED = 2048  # points; the information of a few is too rough a reason for more
+_SLACK = 1.5  # a second measure of the error must exceed the aim by more than its own noise
+_SETS_FOR_SCORES = 40  # for each parameter; with fewer, the scores' products mislead the steps
 
 
 class Effort(NamedTuple):
@@ -56,7 +61,10 @@ def search(
         return search_from_each(search, ends[: effort.finalists], _displaces)
 
     points = FEWEST_POINTS if choose_points else problem.kernel.points
-    shrunk = problem.with_kernel(always_shrunk=True, points=points)
+    is_large = problem.blocks.total(len) >= _SETS_FOR_SCORES * problem.space.dimension
+    shrunk = problem.with_kernel(
+        always_shrunk=True, points=points, by_scores=choose_points and is_large
+    )
     rough = shrunk.with_kernel(shrinkage=_HEAVY_SHRINKAGE, points=min(points, FEWEST_POINTS))
     thinned = rough.thinned(600 + 10 * problem.space.dimension)
     ends = _explore(thinned[0] if thinned else rough, given, effort, maxiter)
@@ -64,14 +72,45 @@ def search(
         ends = resume(rough, ends)
     ends = [replace(end, theta=_reparametrised(end.theta, rough, shrunk)) for end in ends]
     best = resume(shrunk, ends)[0] if len(ends) > 1 or choose_points else ends[0]
-    while choose_points and best.sums.is_finite:
-        more = enough_points(shrunk, shrunk.space.point(best.theta), best.sums.information)
-        if more == shrunk.kernel.points:
-            break
-        shrunk = shrunk.with_kernel(points=more)
-        best = _rough_search(shrunk, maxiter, best)
-    found = replace(_without_shrinkage(shrunk, best, maxiter), points=shrunk.kernel.points)
+    if choose_points:
+        shrunk, best = _with_enough_points(shrunk, best, maxiter)
+    else:
+        best = finish(shrunk, best, maxiter)
+    found = _without_shrinkage(shrunk, best, maxiter, precise=not choose_points)
+    if choose_points:  # the last step, which no pass has followed, was not negligible
+        found = replace(found, llf=shrunk.with_kernel(always_shrunk=False).sums(found.theta, 0).llf)
+    found = replace(found, points=shrunk.kernel.points)
     return _with_positive_diagonal(found, problem.kernel)
+
+
+def _with_enough_points(problem: _Problem, best: _Search, maxiter: int) -> tuple[_Problem, _Search]:
+    """The likelihood whose error is small enough, and its maximum.
+
+    The error grows as the covariance nears a singular one, so it is measured at a maximum. That of
+    few points serves at first: a search at each number of points would undo the moves of the last.
+    """
+
+    def wanted(problem: _Problem, slack: float = 1.0) -> int:
+        if not best.sums.is_finite:
+            return problem.kernel.points
+        theta = problem.space.point(best.theta)
+        return enough_points(problem, theta, best.sums.information, slack)
+
+    problem = problem.with_kernel(points=wanted(problem))
+    best = last_steps(problem, best, min(maxiter, best.iterations + _ROUGH_ITERATIONS))
+    first = problem.kernel.points
+    while (
+        problem.kernel.points < _MOST_UNCHECKED
+        and (more := wanted(problem)) > problem.kernel.points
+    ):
+        problem = problem.with_kernel(points=min(more, _MOST_UNCHECKED))
+    if problem.kernel.points == first and best.converged:
+        return problem, best
+    while True:
+        best = last_steps(problem, best, maxiter)
+        if not best.converged or (more := wanted(problem, _SLACK)) == problem.kernel.points:
+            return problem, best
+        problem = problem.with_kernel(points=more)
 
 
 def _reparametrised(free: Array, source: _Problem, target: _Problem) -> Array:
@@ -132,22 +171,24 @@ class _Rough(StoppingRule[Sums]):
 
 def _rough_search(problem: _Problem, maxiter: int, start: Array | _Search) -> _Search:
     most = _ROUGH_ITERATIONS + (start.iterations if isinstance(start, Search) else 0)
-    return newton(problem.objective(), start, min(maxiter, most), _Rough())
+    # The scores' products miss some of the curvature, which a trust region learns.
+    rule = Trusted(_SAME_LLF / 4, _FIRST_RADIUS) if problem.kernel.by_scores else _Rough()
+    return newton(problem.objective(), start, min(maxiter, most), rule)
 
 
-def _without_shrinkage(shrunk: _Problem, start: _Search, maxiter: int) -> Optimum:
-    """The precise maximum. Exact zeros on the diagonal tell the kernel that the shrinkage stays."""
-    end = finish(shrunk, start, maxiter)
+def _without_shrinkage(shrunk: _Problem, end: _Search, maxiter: int, precise: bool) -> Optimum:
+    """The maximum. Exact zeros on the diagonal tell the kernel that the shrinkage stays."""
     found, kernel = optimum_of(shrunk, end), shrunk.kernel
-    vanished = np.abs(kernel.factor(found.theta).diagonal()) < _ZERO
+    vanished = np.abs(kernel.factor(found.theta).diagonal()) < ZERO
     if vanished.any():
         theta = found.theta.copy()
         own = theta[kernel.n_columns :]
-        own[vanished[triangle(len(vanished))[1][1:]] & (np.abs(own) < _ZERO)] = 0.0
+        own[vanished[triangle(len(vanished))[1][1:]] & (np.abs(own) < ZERO)] = 0.0
         return replace(found, theta=theta)
-    plain = shrunk.with_kernel(always_shrunk=False)
+    plain = shrunk.with_kernel(always_shrunk=False, by_scores=False)
     moved = replace(end, theta=_reparametrised(end.theta, shrunk, plain))
-    final = optimum_of(plain, finish(plain, moved, maxiter if end.converged else 0))
+    climb = finish if precise else last_steps
+    final = optimum_of(plain, climb(plain, moved, maxiter if end.converged else 0))
     return final if end.converged else replace(final, converged=False, runaway=found.runaway)
 
 

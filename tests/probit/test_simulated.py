@@ -163,3 +163,16 @@ def test_progress_is_counted_and_an_interrupt_leaves_the_model_usable(monkeypatc
     assert bar.closed
     assert threading.active_count() == threads
     assert_array_equal(model.fit(progress=False).params, fit.params)
+
+
+def test_a_simulated_singular_maximum_is_reached_and_named():
+    angles = 2 * np.pi * np.arange(5) / 5
+    data = choices(120, 5, factor=1.5 * np.c_[np.cos(angles), np.sin(angles)])
+    with pytest.warns(mvglm.IdentificationWarning) as caught:
+        fit = probit(data).fit(progress=False)
+    assert "chol[e,e] = 0" in str(caught[0].message)
+    assert fit.converged
+    model = probit(data, draws=fit.integration.points)
+    assert model.loglike(fit.params) == pytest.approx(fit.llf, abs=1e-9)
+    score = model.score(fit.params)
+    assert score @ fit.cov_params() @ score < 0.02**2  # what is left, in standard errors
