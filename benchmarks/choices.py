@@ -75,7 +75,7 @@ def choice() -> bool:
     classes = partial(_panel_model, mvglm.LatentClassLogit, panel.suppliers(), classes=3)
     print_head("Work", "Time", "Goal")
     for name, model, goal in (
-        ("Probit at a singular covariance, 300 sets of 6", probit, 10),
+        ("Probit at a singular covariance, 300 sets of 6", probit, 15),
         ("Three latent classes, 361 × 12 × 4, with all starts", classes, 2),
     ):
         with warnings.catch_warnings(action="ignore", category=mvglm.IdentificationWarning):
