@@ -55,8 +55,7 @@ def summarise(
         spec.title if converged else f"{spec.title}: NOT CONVERGED",
         [
             _facts(estimates, own),
-            *paragraphs(f"Formula: {spec.description}", *spec.data_in_words),
-            *paragraphs(*own.model, constraints),
+            *model_in_words(spec, *own.model, constraints),
             _coefficients(estimates, alpha),
             *own.tables,
             *([Grid(["", "statistic", "df", "p-value"], rows)] if rows else []),
@@ -70,6 +69,14 @@ def summarise(
             ),
         ],
     )
+
+
+def model_in_words(spec: Specification, *equations: object) -> list[Part]:
+    """The formula and the equations. A rule parts them only after words about the data."""
+    formula = f"Formula: {spec.description}"
+    if not spec.data_in_words:
+        return paragraphs(formula, *equations)
+    return [*paragraphs(formula, *spec.data_in_words), *paragraphs(*equations)]
 
 
 def _facts(estimates: Estimates[Specification], own: SummaryParts) -> Facts:

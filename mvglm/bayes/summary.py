@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mvglm.base.summary import SummaryParts, by_section, limit_headings
+from mvglm.base.summary import SummaryParts, by_section, limit_headings, model_in_words
 from mvglm.bayes.estimator import Prior
 from mvglm.bayes.sampling import Chains
 from mvglm.errors import Caution, listing
@@ -45,8 +45,7 @@ def bayes_summary(
         f"{spec.title}: posterior{', NOT CONVERGED' if doubtful else ''}",
         [
             Facts(left, right),
-            *paragraphs(f"Formula: {spec.description}", *spec.data_in_words),
-            *paragraphs(*own.model, *prior.words),
+            *model_in_words(spec, *own.model, *prior.words),
             _parameters(estimates, chains, prior, alpha),
             *own.tables,
             *paragraphs(
