@@ -352,7 +352,7 @@ class Results(Printable):
     @property
     def llr_pvalue(self) -> float:
         """The p-value of `llr`; where that is not chi-squared, that of `test_against_null`."""
-        terms.refuse_irregular(self._spec.irregular(None))
+        hypotheses.refuse_irregular(self._spec.irregular(None))
         if has(self._estimates, Need.CHI_SQUARED_LR | Need.FIXED_EFFECTS_ONLY):
             return chi2_pvalue(self.llr, self.df_model)
         return self.test_against_null().pvalue

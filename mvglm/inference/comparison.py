@@ -11,10 +11,10 @@ from mvglm.core.subspace import Subspace
 from mvglm.errors import DataError, ModelError, listing
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.estimates import Estimates
-from mvglm.inference.hypotheses import likelihood_ratio, lr_test
+from mvglm.inference.hypotheses import likelihood_ratio, lr_test, refuse_irregular
 from mvglm.inference.rao_scott import has_rao_scott
 from mvglm.inference.specification import Specification, SpecT
-from mvglm.inference.terms import refuse_irregular, restriction_test
+from mvglm.inference.terms import restriction_test
 from mvglm.report.tables import TESTS, HypothesisTest, ResultTable
 
 

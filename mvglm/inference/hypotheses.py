@@ -11,6 +11,7 @@ from mvglm.arrays import Array
 from mvglm.core.information import unit_diagonal
 from mvglm.core.problem import Optimum
 from mvglm.core.subspace import Subspace, span_and_complement
+from mvglm.errors import ModelError
 from mvglm.inference.capabilities import Need, has, reference_of
 from mvglm.inference.distributions import Reference, adjusted_f, lr_pvalue
 from mvglm.inference.draws import credible_note, posterior_columns
@@ -178,11 +179,24 @@ def _no_statistic(estimates: Estimates[Specification], test: str, df: int) -> st
     return cause
 
 
+def refuse_irregular(reason: str) -> None:
+    """Decline a test for which the model gives a reason."""
+    if reason:
+        raise ModelError(f"There is no such test: {reason}")
+
+
+def _check_regular(spec: Specification, rows: Array, constants: Array) -> None:
+    if spec.has_irregular_hypotheses:
+        null = spec.problem.space.where(*spec.parameters.on_working(rows, constants))
+        refuse_irregular(spec.irregular(null))
+
+
 def wald_test(estimates: Estimates[Specification], hypothesis: Any) -> HypothesisTest:
     """The joint test of linear hypotheses on the public parameters."""
     rows, constants, names = estimates.spec.parameters.read_hypothesis(hypothesis)
     if estimates.spec.constraints is not None:
         estimates.spec.constraints.check_hypothesis(rows, constants)
+    _check_regular(estimates.spec, rows, constants)
     values = rows @ estimates.spec.parameters.public(estimates.theta) - constants
     found = wald_statistic(estimates, values, rows @ estimates.jacobian)
     null = "; ".join(f"{name} = {value:g}" for name, value in zip(names, constants, strict=True))
@@ -200,6 +214,8 @@ def z_tests(estimates: Estimates[Specification], hypothesis: Any, alpha: float) 
         return ResultTable.of(
             pd.DataFrame(found, names), "Linear combinations", credible_note(alpha)
         )
+    for at in range(len(rows)):
+        _check_regular(estimates.spec, rows[[at]], constants[[at]])
     values, errors = estimates.combinations(rows)
     gradients = rows @ estimates.jacobian
     against_null = estimates.wald_columns(values - constants, errors, alpha, gradients)

@@ -56,6 +56,7 @@ class Specification(ABC):
     has_score_tests = True
     fewest_for_lr = 0  # subjects; with fewer, the default test is the score test
     has_chi_squared_lr = True  # otherwise `lr_pvalue` is asked
+    has_irregular_hypotheses = False  # of its parameters; if so, Wald tests ask `irregular` too
     has_random_effects = False
     is_simulated = False
     chooser_ids: Sequence[

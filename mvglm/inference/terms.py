@@ -22,6 +22,7 @@ from mvglm.inference.hypotheses import (
     likelihood_ratio,
     lr_test,
     method_notes,
+    refuse_irregular,
     restrictions,
     test_frame,
     wald_statistic,
@@ -107,12 +108,6 @@ def restriction_test(
         return lr_test(estimates, found, on_boundary, what, words, null)
     notes = method_notes(estimates, test, [found])
     return hypothesis_test(found, reference, test, what, words, notes)
-
-
-def refuse_irregular(reason: str) -> None:
-    """Decline a test for which the model gives a reason."""
-    if reason:
-        raise ModelError(f"There is no such test: {reason}")
 
 
 def _read_test(estimates: Estimates[Specification], test: str | None, df: int, instead: str) -> str:

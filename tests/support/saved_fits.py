@@ -196,6 +196,14 @@ LATER_FITS = {
     "conditional": travel(mvglm.ConditionalLogit),
     "ordered": travel(mvglm.OrderedGEV, alternatives=["air", "train", "bus", "car"]),
     "ranked": ranked,
+    "cross_nested": lambda: mvglm.CrossNestedLogit.from_formula(
+        "chosen ~ toll + delay",
+        load("departure_sim"),
+        case="case",
+        alt="alt",
+        nests={f"from t{i}": [f"t{i}", f"t{i + 1}"] for i in range(1, 6)},
+        shared_lambda=True,
+    ).fit(),
     "opt_out": headphones(mvglm.ConditionalLogit),
     "wtp": headphones(mvglm.ConditionalLogit, "chosen ~ brand + battery", wtp_space="price"),
     "random_scale": headphones(

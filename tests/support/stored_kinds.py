@@ -4,6 +4,7 @@ import warnings
 import zipfile
 from functools import cache, partial
 
+import cross_nested
 import latent_designs
 import numpy as np
 import pandas as pd
@@ -176,6 +177,13 @@ KINDS = {
         trips(),
         formula="chosen ~ gc + np.log(1 + ttme) + I(invt > 600)",
         chooser="~ hinc",
+    ),
+    "cross-nested": partial(
+        travel,
+        mvglm.CrossNestedLogit,
+        cross_nested.market(600, 1),
+        formula="y ~ x + w",
+        nests=cross_nested.NESTS,
     ),
     "opt-out": opting_out,
     "in money": partial(travel, mvglm.ConditionalLogit, trips(), wtp_space="gc"),

@@ -23,10 +23,9 @@ from mvglm.errors import ModelError
 from mvglm.inference.contrasts import Scale
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.profile import Profile
-from mvglm.inference.terms import refuse_irregular
 from mvglm.report.digits import number
 from mvglm.report.document import Grid, Part, paragraphs
-from mvglm.report.tables import HypothesisTest, ResultTable
+from mvglm.report.tables import ResultTable
 
 if TYPE_CHECKING:
     from mvglm.base.model import Model
@@ -170,13 +169,6 @@ class LatentClassResults(PanelResults):
                 )
 
     # What it has not
-
-    def wald_test(self, hypothesis: Any) -> HypothesisTest:
-        """As `Results.wald_test`, but not that two classes are alike in every coefficient."""
-        parameters, space = self._spec.parameters, self._spec.problem.space
-        rows, values, _ = parameters.read_hypothesis(hypothesis)
-        refuse_irregular(self._spec.irregular(space.where(*parameters.on_working(rows, values))))
-        return super().wald_test(hypothesis)
 
     def test_against_logit(self) -> NoReturn:
         """Refused: a test of the number of classes has no chi-squared distribution."""

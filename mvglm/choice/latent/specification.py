@@ -45,6 +45,7 @@ class LatentSpec(PanelSpec):
     title = "Latent class logit model"
     runaway_remedy = "Fit fewer classes, or share some coefficients between them with shared=."
     has_score_tests = False
+    has_irregular_hypotheses = True
     refit_shortcut = staticmethod(search.supremum_near)
 
     def __init__(

@@ -15,7 +15,7 @@ from mvglm.choice.results import ChoiceResults
 from mvglm.inference.capabilities import Need, has, require
 from mvglm.inference.estimates import Estimates
 from mvglm.inference.profile import Profile
-from mvglm.inference.terms import refuse_irregular, restriction_test
+from mvglm.inference.terms import restriction_test
 from mvglm.report.document import Grid, Part, paragraphs
 from mvglm.report.tables import HypothesisTest
 
@@ -91,13 +91,6 @@ class CrossNestedResults(ChoiceResults):
             held = replace(held, covariance=logit.covariance)
         test = restriction_test(held, null, _AGAINST, words, "score", learnt=estimates.learnt)
         return replace(test, notes=[_AT_EQUAL_SHARES, *test.notes])
-
-    def wald_test(self, hypothesis: Any) -> HypothesisTest:
-        test, spec = super().wald_test(hypothesis), self._spec
-        rows, values, _ = spec.parameters.read_hypothesis(hypothesis)
-        null = spec.problem.space.where(*spec.parameters.on_working(rows, values))
-        refuse_irregular(spec.irregular(null))
-        return test
 
     def _extra_summary(self, alpha: float) -> list[Part]:
         parts: list[Part] = paragraphs(" ".join(self._allocations()), self._passed_over())

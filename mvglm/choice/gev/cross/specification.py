@@ -33,6 +33,7 @@ class CrossNestedSpec(NestedSpec):
     """Nests that overlap. An alternative's allocations to its nests add up to 1."""
 
     title = "Cross-nested logit model"
+    has_irregular_hypotheses = True
     table_note = (
         f"{NestedSpec.table_note} Its interval is on the log scale, and an allocation's on the "
         "logit scale."
