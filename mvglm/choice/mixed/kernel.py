@@ -12,7 +12,7 @@ import numpy as np
 from mvglm.arrays import Array, log_sum_exp
 from mvglm.choice.mixed.modes import Choices
 from mvglm.choice.mixed.moving import MovingPoints
-from mvglm.choice.mixed.posterior import Sampler
+from mvglm.choice.mixed.posterior import PosteriorSample, Sampler
 from mvglm.choice.mixed.set_kernel import MixedSetKernel
 from mvglm.choice.mixed.still import StillPoints
 from mvglm.choice.mixed.tastes import Tastes
@@ -55,7 +55,7 @@ class MixedKernel(PersonKernel):
     def of_sets(self) -> MixedSetKernel:
         return MixedSetKernel.of(self.tastes, self.seed)
 
-    def _sampler(self, theta: Array, block: PersonBlock) -> Sampler:
+    def sampler(self, theta: Array, block: PersonBlock) -> Sampler:
         base = np.tensordot(theta[: self.n_linear], block.x, 1) + self.live_offset(block)
         random = np.tensordot(self.tastes.columns, block.x, 1)
         choices = Choices(
@@ -65,9 +65,10 @@ class MixedKernel(PersonKernel):
         return Sampler(self.tastes, theta, choices, block.number, self.seed)
 
     def _integrals(self, theta: Array, block: PersonBlock, order: int) -> _Integrals:
-        sampler, n = self._sampler(theta, block), len(block)
+        sampler, n = self.sampler(theta, block), len(block)
         logs, halves = np.empty((n, 2)), np.zeros((n, 2, self.n_params))
-        derivatives = self._derivatives(sampler, block, order) if order else None
+        groups = np.arange(n) % _GROUPS == np.arange(_GROUPS)[:, None]
+        derivatives = self._derivatives(sampler, block, groups, order) if order else None
         for sample in sampler.samples(self.points):
             logs[sample.people] = sample.log_likelihoods
             if derivatives is not None:
@@ -91,9 +92,8 @@ class MixedKernel(PersonKernel):
         return self.may_move and type(self.tastes) is Tastes and self.tastes.dimension > 1
 
     def _derivatives(
-        self, sampler: Sampler, block: PersonBlock, order: int
+        self, sampler: Sampler, block: PersonBlock, groups: Array, order: int
     ) -> MovingPoints | StillPoints:
-        groups = np.arange(len(block)) % _GROUPS == np.arange(_GROUPS)[:, None]
         tastes, d = self.tastes, self.tastes.dimension
         # Moving costs more for each person. With independent tastes that are not skewed, it pays
         # only in a panel, and with few fixed coefficients.
@@ -129,10 +129,14 @@ class MixedKernel(PersonKernel):
     @np.errstate(all="ignore")
     def posterior_moments(self, theta: Array, block: PersonBlock) -> tuple[Array, Array]:
         """The mean and standard deviation (n, d) of each person's deviations from the medians."""
-        means, variances = np.empty((2, len(block), len(self.tastes.columns)))
-        for sample in self._sampler(theta, block).samples(self.points):
-            weights, values = sample.pooled_weights()[..., None], sample.deviations.astype(float)
+        means, variances = np.empty((2, len(block), self.tastes.dimension))
+        for sample in self.sampler(theta, block).samples(self.points):
+            weights, values = sample.pooled_weights()[..., None], self._reported(theta, sample)
             mean = values @ weights
             means[sample.people] = mean[..., 0]
             variances[sample.people] = ((values - mean) ** 2 @ weights)[..., 0]
         return means, np.sqrt(variances)
+
+    def _reported(self, theta: Array, sample: PosteriorSample) -> Array:
+        """The deviations (n, d, R) of the tastes that users see."""
+        return sample.deviations.astype(float)

@@ -22,7 +22,7 @@ def given_choices(
     for block in people:
         if not len(block := block.take(np.flatnonzero(np.diff(bounds)[block.number]))):
             continue
-        for sample in kernel._sampler(theta, block).samples(kernel.points):
+        for sample in kernel.sampler(theta, block).samples(kernel.points):
             each = block.number[sample.people], sample.deviations, sample.pooled_weights()
             for person, deviations, weights in zip(*each, strict=True):
                 own = order[bounds[person] : bounds[person + 1]]

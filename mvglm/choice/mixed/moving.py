@@ -99,7 +99,7 @@ class MovingPoints:
         residuals, root = y + transformed(across, slope), np.sqrt(sample.weights)
         centre = _pooled(shares, means + across[:, None] @ slopes)[:, rows, columns, None]
         centre = centre.astype(dtype)
-        for half, some in _pieces(length):
+        for half, some in pieces_of_halves(length):
             centred = residuals[:, rows, some]
             centred *= e[:, columns, some]
             centred -= centre
@@ -138,21 +138,14 @@ class MovingPoints:
         x, k, f, (n, d, length) = self.x[sample.people], self.k, self.f, sample.z.shape
         a, b = triangle(1 + d if self.order == 2 else 1)
         i, j = (index[f * (f + 1) // 2 :] for index in triangle(k))
-        flat, by_set = x.reshape(n, -1, k), x.transpose(0, 2, 3, 1)
+        flat = x.reshape(n, -1, k)
         squares = np.ascontiguousarray((flat[..., i] * flat[..., j]).swapaxes(1, 2))
         packed = np.zeros((n, k * (k + 1) // 2, 2, len(a)), x.dtype)
         gradient, plain = np.zeros((n, 2, k, len(a)), x.dtype), np.zeros((n, 2, len(a)), x.dtype)
-        for half, some in _pieces(length):
+        for half, some in pieces_of_halves(length):
             p, weights = sample.p[..., some], sample.weights[:, None, some]
             rows = p.reshape(n, flat.shape[1], -1)
-            # The logit's information at each point is Σ p·x x′ less each set's x̄ x̄′.
-            own = transformed(squares, rows)
-            means = np.empty((n, k, *p.shape[2:]), p.dtype)
-            np.matmul(by_set, p.swapaxes(1, 2), out=means.swapaxes(1, 2))
-            for row, start in zip(range(f, k), np.flatnonzero(j == 0), strict=True):
-                own[:, start : start + row + 1] -= np.einsum(
-                    "ntr,nltr->nlr", means[:, row], means[:, : row + 1]
-                )
+            own, means = information_at_points(x, squares, p, f)
             for place, row in enumerate(self.lognormal):
                 own[:, i == row] *= sample.exp_eta[:, place, None, some]
                 own[:, j == row] *= sample.exp_eta[:, place, None, some]
@@ -201,6 +194,25 @@ class MovingPoints:
         return moments.gradient[:, :, row].take(self.pairs, 2) * second[:, None]
 
 
+def information_at_points(
+    x: Array, squares: Array, p: Array, first: int = 0
+) -> tuple[Array, Array]:
+    """The logit's, Σ p·x x′ less each set's x̄ x̄′, as a triangle's rows from the ``first``; and x̄.
+
+    ``squares`` (n, pairs, A·T) has the products of x (n, A, T, k) for those rows.
+    """
+    (n, *_, k), start = x.shape, 0
+    own = transformed(squares, p.reshape(n, squares.shape[2], -1))
+    means = np.empty((n, k, *p.shape[2:]), p.dtype)
+    np.matmul(x.transpose(0, 2, 3, 1), p.swapaxes(1, 2), out=means.swapaxes(1, 2))
+    for row in range(first, k):
+        own[:, start : start + row + 1] -= np.einsum(
+            "ntr,nltr->nlr", means[:, row], means[:, : row + 1]
+        )
+        start += row + 1
+    return own, means
+
+
 def _halves(values: Array) -> Array:
     """(n, m, R) as (n, 2, m, R / 2)."""
     return values.reshape(*values.shape[:2], 2, -1).swapaxes(1, 2)
@@ -210,8 +222,8 @@ def _pooled(shares: Array, halves: Array) -> Array:
     return np.einsum("nh,nh...->n...", shares, halves)
 
 
-def _pieces(length: int) -> Iterator[tuple[int, slice]]:
+def pieces_of_halves(length: int, most: int = _POINTS_AT_ONCE) -> Iterator[tuple[int, slice]]:
     """Each half of the points, in pieces that stay in cache."""
     for half in range(2):
-        for some in slices(length // 2, _POINTS_AT_ONCE):
+        for some in slices(length // 2, most):
             yield half, slice(some.start + half * length // 2, some.stop + half * length // 2)

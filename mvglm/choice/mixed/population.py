@@ -9,11 +9,9 @@ from scipy import special
 
 from mvglm.arrays import Array
 from mvglm.choice.marginal_utility import MarginalUtility
-from mvglm.choice.mixed.kernel import MixedKernel
 from mvglm.choice.mixed.set_kernel import wide_rule
 from mvglm.choice.mixed.specification import MixedSpec
 from mvglm.choice.mixed.tastes import BOUNDED, shape, shape_cdf
-from mvglm.choice.panel.kernel import PersonBlock
 from mvglm.choice.welfare import interval_frame
 from mvglm.errors import ModelError
 from mvglm.inference.estimates import Estimates
@@ -104,14 +102,11 @@ class TasteDistribution:
         kernel = replace(kernel, points=max(kernel.points, _POSTERIOR_POINTS))
         found = np.empty((2, len(people), self.tastes.dimension))
         for block in self.spec.person_blocks:
-            found[:, block.number] = self._posterior_moments(kernel, block)
+            found[:, block.number] = kernel.posterior_moments(theta, block)
         found[0] += self.tastes.unpack(theta)[0]
         means, sds = found / self.random.units(theta)
         labels = self.random.labels
         return pd.DataFrame(means, people.ids, labels), pd.DataFrame(sds, people.ids, labels)
-
-    def _posterior_moments(self, kernel: MixedKernel, block: PersonBlock) -> tuple[Array, Array]:
-        return kernel.posterior_moments(self.estimates.theta, block)
 
     # Ratios
 

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from mvglm.arrays import Array, slices
-from mvglm.choice.mixed.kernel import _GROUPS, MixedKernel
-from mvglm.choice.mixed.moving import MovingPoints
+from mvglm.arrays import Array
+from mvglm.choice.mixed.kernel import MixedKernel
+from mvglm.choice.mixed.moving import MovingPoints, information_at_points, pieces_of_halves
 from mvglm.choice.mixed.posterior import PosteriorSample, Sampler
 from mvglm.choice.mixed.scaled_tastes import ScaledTastes
 from mvglm.choice.mixed.still import StillPoints
@@ -28,17 +28,21 @@ _CACHE = 2**19
 class ScaledKernel(MixedKernel):
     """The likelihood of `ScaledTastes`."""
 
+    tastes: ScaledTastes
+
     @property
     def moves_points(self) -> bool:
         return self.may_move and self.tastes.dimension > 1
 
     def _derivatives(
-        self, sampler: Sampler, block: PersonBlock, order: int
+        self, sampler: Sampler, block: PersonBlock, groups: Array, order: int
     ) -> MovingPoints | StillPoints:
         if not self.moves_points:
-            return super()._derivatives(sampler, block, order)
-        groups = np.arange(len(block)) % _GROUPS == np.arange(_GROUPS)[:, None]
+            return super()._derivatives(sampler, block, groups, order)
         return ScaledPoints(sampler, block.weights, groups, order)
+
+    def _reported(self, theta: Array, sample: PosteriorSample) -> Array:
+        return self.tastes.unscaled.deviations(theta, sample.z.astype(float))[0]
 
 
 class ScaledPoints(MovingPoints):
@@ -123,32 +127,22 @@ class ScaledPoints(MovingPoints):
         x, tastes, (n, d, length) = self.x[sample.people], self.tastes, sample.z.shape
         k, sets = tastes.n_columns, x.shape[2]
         values, growths = tastes.coefficients(self.theta, sample.z), tastes.growths(sample.exp_eta)
-        flat, by_set = x.reshape(n, -1, k).swapaxes(1, 2), x.transpose(0, 2, 3, 1)
+        flat = x.reshape(n, -1, k).swapaxes(1, 2)
         y = -flat @ sample.p.reshape(n, -1, length)
         y = np.concatenate([y * growths, (y * values).sum(axis=1, keepdims=True)], axis=1)
         (a, b), (i, j) = triangle(1 + d if self.order == 2 else 1), triangle(k + 1)
         squares, inner = flat[:, i[i < k]] * flat[:, j[i < k]], k * (k + 1) // 2
         packed, gradient = np.zeros((n, 2, len(a), len(i))), np.zeros((n, 2, k + 1, len(a)))
         plain = np.zeros((n, 2, len(a)))
-        for half in range(2):
-            for part in slices(length // 2, max(_CACHE // (n * k * (sets + k)), 64)):
-                some = slice(half * length // 2 + part.start, half * length // 2 + part.stop)
-                p = sample.p[..., some]
-                # The logit's information at each point is Σ p·x x′ less each set's x̄ x̄′.
-                own = squares @ p.reshape(n, flat.shape[2], -1)
-                means = np.empty((n, k, *p.shape[2:]), p.dtype)
-                np.matmul(by_set, p.swapaxes(1, 2), out=means.swapaxes(1, 2))
-                for row, start in enumerate(places(k)[:, 0]):
-                    own[:, start : start + row + 1] -= np.einsum(
-                        "ntr,nltr->nlr", means[:, row], means[:, : row + 1]
-                    )
-                beta, grown = values[..., some], growths[..., some]
-                across = np.einsum("nijr,njr->nir", own[:, places(k)], beta)
-                own *= grown[:, i[:inner]] * grown[:, j[:inner]]
-                last = (across * beta).sum(axis=1, keepdims=True)
-                own = np.concatenate([own, across * grown, last], axis=1)
-                products = (e[..., some] * sample.weights[:, None, some])[:, a] * e[:, b, some]
-                packed[:, half] += products @ own.swapaxes(1, 2)
-                gradient[:, half] += y[..., some] @ products.swapaxes(1, 2)
-                plain[:, half] += products.sum(axis=2)
+        for half, some in pieces_of_halves(length, max(_CACHE // (n * k * (sets + k)), 64)):
+            own = information_at_points(x, squares, sample.p[..., some])[0]
+            beta, grown = values[..., some], growths[..., some]
+            across = np.einsum("nijr,njr->nir", own[:, places(k)], beta)
+            own *= grown[:, i[:inner]] * grown[:, j[:inner]]
+            last = (across * beta).sum(axis=1, keepdims=True)
+            own = np.concatenate([own, across * grown, last], axis=1)
+            products = (e[..., some] * sample.weights[:, None, some])[:, a] * e[:, b, some]
+            packed[:, half] += products @ own.swapaxes(1, 2)
+            gradient[:, half] += y[..., some] @ products.swapaxes(1, 2)
+            plain[:, half] += products.sum(axis=2)
         return y, packed[..., places(k + 1)], gradient, plain

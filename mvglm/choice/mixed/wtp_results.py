@@ -9,13 +9,10 @@ import pandas as pd
 
 from mvglm.arrays import Array
 from mvglm.choice.marginal_utility import MarginalUtility
-from mvglm.choice.mixed.kernel import MixedKernel
 from mvglm.choice.mixed.population import TasteDistribution
 from mvglm.choice.mixed.profile import MixedProfile
 from mvglm.choice.mixed.results import MixedResults
-from mvglm.choice.mixed.scaled_tastes import ScaledTastes
 from mvglm.choice.mixed.wtp_space import WtpMixedSpec, WtpTerms
-from mvglm.choice.panel.kernel import PersonBlock
 from mvglm.choice.wtp_results import WtpProfile, WtpResults
 from mvglm.errors import ModelError
 from mvglm.inference.estimates import Estimates
@@ -26,19 +23,6 @@ class WtpDistribution(TasteDistribution):
     """Of the amounts w and of the scale, and not of their products."""
 
     random: WtpTerms
-
-    def _posterior_moments(self, kernel: MixedKernel, block: PersonBlock) -> tuple[Array, Array]:
-        if not isinstance(tastes := self.tastes, ScaledTastes):
-            return super()._posterior_moments(kernel, block)
-        theta = self.estimates.theta
-        means, variances = np.empty((2, len(block), tastes.dimension))
-        for sample in kernel._sampler(theta, block).samples(kernel.points):
-            weights = sample.pooled_weights()[..., None]
-            values = tastes.unscaled.deviations(theta, sample.z.astype(float))[0]
-            mean = values @ weights
-            means[sample.people] = mean[..., 0]
-            variances[sample.people] = ((values - mean) ** 2 @ weights)[..., 0]
-        return means, np.sqrt(variances)
 
     def _split(self, theta: Array, utility: MarginalUtility) -> tuple[Array, Array]:
         """Over each person's scale, which cancels from a ratio. The price's is then −1 for all."""
