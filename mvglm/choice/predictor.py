@@ -219,11 +219,14 @@ def _check_unmarked(sample: ChoiceSample, source: FrameSource, table: Table) -> 
         )
         blank &= np.array([*map(means_nothing, labels.levels), True])[labels.codes]
     if blank.any():
+        lack, remedy = f"the column {name!r}", "add that column, True in them"
+        if name.startswith("<"):
+            lack = "the values that opt_out= was given"
+            remedy = "mark it in a column of both frames, and fit with that column's name"
         warn(
             "DataWarning",
-            f"The new data lack the column {name!r}, so they have no opt-out, though "
-            f"{listing(absent)} are empty or zero in {counted(blank.sum(), 'row')}. If those are "
-            "the opt-out, add that column, True in them.",
+            f"The new data lack {lack}, so they have no opt-out, though {listing(absent)} are "
+            f"empty or zero in {counted(blank.sum(), 'row')}. If those are the opt-out, {remedy}.",
         )
 
 

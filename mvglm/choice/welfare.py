@@ -116,7 +116,7 @@ def weak_cost_note(estimates: Estimates[ChoiceSpec], cost: MarginalUtility, alph
 def warn_undetermined(
     estimates: Estimates[ChoiceSpec], utilities: list[MarginalUtility]
 ) -> list[str]:
-    """Warn of each marginal utility that has no finite estimate, and return the messages."""
+    """Warn of each that gives no finite amount, and return the messages. The last is the cost."""
     spec, found = estimates.spec, []
     for one in utilities:
         if not np.isfinite(one.evaluate(estimates)[0]).all():
@@ -125,6 +125,9 @@ def warn_undetermined(
                 cause = "rests on an aliased column"
             message = f"The marginal utility of {one.name} {cause}, so it gives no finite amount."
             found.append(message)
+    if (utilities[-1].evaluate(estimates)[0] == 0).any():
+        name = utilities[-1].name
+        found.append(f"The marginal utility of {name} is 0, so nothing has a value in its units.")
     messages = list(dict.fromkeys(found))
     for message in messages:
         warn("IdentificationWarning", message)
@@ -168,7 +171,7 @@ def _ratios(
     """With their gradients."""
     values = np.array([one.evaluate(estimates)[0][0] for one in above])
     price = below.evaluate(estimates)[0][0]
-    price = price if np.isfinite(price) else np.nan
+    price = price if np.isfinite(price) and price else np.nan
     with np.errstate(invalid="ignore"):
         ratio = -units * values / price
     gradients = units * np.concatenate([one.gradients(estimates) for one in above])

@@ -50,7 +50,8 @@ _REFUSALS = {
     Need.ML_ESTIMATOR: "{what} needs the maximum of the likelihood, which method={method!r} does "
     "not give. {instead} Or use the method='ml' fit, which serves even with infinite estimates.",
     Need.CONVERGENCE: "{what} needs a fit that has converged. Raise maxiter.",
-    Need.INFORMATIVE_SCORE: "A model with random effects has no score test of terms. {instead}",
+    Need.INFORMATIVE_SCORE: "A model with random effects or latent classes has no score test of "
+    "terms. {instead}",
     Need.FIXED_EFFECTS_ONLY: "{what} takes the rows as independent, and would ignore the random "
     "effects. {instead}",
     Need.UNIT_DISPERSION: "{what} takes the counts as multinomial, and would ignore the dispersion "

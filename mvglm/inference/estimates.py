@@ -192,6 +192,10 @@ class Estimates(Generic[SpecT]):
         """Values and standard errors, with the limits of those that are not determined."""
         limits = self.limits(gradients)
         errors = self.std_errors(gradients)
+        if self.spec.constraints is not None:  # what they fix at zero is zero, and not rounding
+            rounding = 1e-12 * np.linalg.norm(gradients, axis=1) * np.linalg.norm(self.theta)
+            is_zero = self.spec.problem.space.fixes(gradients) & (np.abs(values) <= rounding)
+            values = np.where(is_zero, 0.0, values)
         return np.where(limits == 0, values, limits), np.where(limits == 0, errors, np.nan)
 
     @cached_property
@@ -210,8 +214,6 @@ class Estimates(Generic[SpecT]):
             return columns["estimate"], columns["std_err"]
         parameters = self.spec.parameters
         values, errors = self.functions(parameters.public(self.theta), self.jacobian)
-        rounding = 1e-12 * np.abs(self.jacobian) @ np.abs(self.theta)
-        values[self.spec.fixed & (np.abs(values) <= rounding)] = 0.0
         values[parameters.aliased] = errors[parameters.aliased] = np.nan
         edge, undefined = parameters.boundary(self.theta)
         errors[edge & ~self.spec.fixed], values[undefined] = np.nan, np.nan

@@ -138,5 +138,6 @@ def test_predictions_without_an_answer(formula, new, error, says):
 @pytest.mark.parametrize("name", mvglm.datasets.catalog().index)
 def test_each_data_set_is_described(name):
     frame, text = mvglm.datasets.load(name), str(mvglm.datasets.describe(name))
-    assert list(frame.columns[frame.isna().any()]) == (["bmi"] if name == "health_sim" else [])
+    gaps = {"health_sim": ["bmi"], "conjoint_sim": ["brand", "battery", "cancelling", "price"]}
+    assert list(frame.columns[frame.isna().any()]) == gaps.get(name, [])
     assert all(column in text for column in frame)

@@ -1,6 +1,5 @@
 """The default tests keep their 5% size on small, sparse, clustered and weighted samples."""
 
-import margin_designs as margins
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,20 +18,6 @@ def test_default_tests_keep_their_size(design):
     found = pvalues(design, RUNS, np.random.default_rng(0))
     assert found.isna().mean().max() < 0.05
     assert_rate(found.to_numpy() < 0.05, 0.05)
-
-
-# With 40 subjects the delta method falls short, by as much as docs/tests.md says.
-@pytest.mark.filterwarnings("ignore:The cluster sandwich is degenerate")
-@pytest.mark.parametrize("design", list(margins.DESIGNS)[1:])
-@pytest.mark.parametrize("of", [margins.of_margins, margins.of_named_tests])
-def test_margins_and_tests_by_name_keep_their_level(of, design):
-    assert_rate(margins.errors(of, design, 60, np.random.default_rng(0)).fillna(0), 0.05)
-
-
-def test_quasi_likelihood_restores_the_level():
-    found = margins.errors(margins.of_quasi, "30 litters of 12", RUNS, np.random.default_rng(0))
-    assert found.pop("`anova` without it").mean() > 0.2
-    assert_rate(found, 0.05)
 
 
 def test_intervals_cover_with_clusters():

@@ -57,11 +57,12 @@ def without_rows(fit, frame):
     questions |= {
         "shares": lambda f: f.shares(new),
         "elasticities": lambda f: f.elasticities(price, newdata=new),
-        "wtp": lambda f: f.wtp(f.params.index[0], price),
+        "wtp": lambda f: f.wtp(f.params.index[0].removeprefix("class 1 ~ "), price),
         "surplus": lambda f: f.consumer_surplus(new.assign(**{price: 1}), price, before=new),
+        "market": lambda f: f.market_shares(new[new["case"] == new["case"].iloc[0]]),
         "logit": lambda f: f.test_against_logit(),
     }
-    own = "random_coefficients", "error_correlation", "test_independent_errors"
+    own = "class_shares", "random_coefficients", "error_correlation", "test_independent_errors"
     return questions | {n: lambda f, n=n: getattr(f, n)() for n in own if hasattr(fit, n)}
 
 

@@ -102,7 +102,7 @@ def test_format_2_opens_a_pooled_fit():
     assert_allclose(joined.predict(), expected.predict(), atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["degenerate", "pandas3", "nested"])
+@pytest.mark.parametrize("name", ["degenerate", "pandas3", "nested", "latent"])
 def test_format_2_opens_with_its_own_rows(name):
     stored = mvglm.load(SAVED / f"format2_{name}_with_data.mvglm")
     assert_answers(stored, name)

@@ -71,7 +71,7 @@ def random_scale():
 
 
 def opting_out():
-    frame, formula = conjoint(), "chosen ~ np.log(price) + brand + C(size) + center(price):income"
+    frame, formula = conjoint(), "chosen ~ price + brand + C(size) + C(size):center(income)"
     return mvglm.ConditionalLogit.from_formula(
         formula, frame, case="case", opt_out="none"
     ).fit(), frame
@@ -79,7 +79,9 @@ def opting_out():
 
 def latent(**design):
     frame = latent_designs.survey(0, 60, **design)
-    model = latent_designs.model(frame, "chosen ~ x + price", membership="~ z", starts=2)
+    frame["case"] = 6 * frame["person"] + frame["task"]
+    options = {"case": "case", "membership": "~ z", "starts": 2}
+    model = latent_designs.model(frame, "chosen ~ x + price", **options)
     return model.fit(), frame
 
 

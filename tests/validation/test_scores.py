@@ -85,7 +85,8 @@ def test_a_nominal_fit_and_the_same_choice_fit_have_the_same_scores(absent):
     nominal = BaselineCategory.from_formula("y ~ x + z", SEEN).fit()
     choice = ConditionalLogit.from_formula("chosen ~ 1", as_sets(SEEN), chooser="~ x + z", **LONG)
     others = OTHERS[OTHERS["y"] != absent]
-    np.testing.assert_allclose(scores(choice.fit(), as_sets(others)), scores(nominal, others), 1e-6)
+    found = scores(choice.fit(), as_sets(others)).drop("hit_rate")
+    np.testing.assert_allclose(found, scores(nominal, others), 1e-6)
 
 
 def test_a_choice_slope_is_that_of_a_fit_to_the_utilities():

@@ -142,14 +142,14 @@ class ChoiceSample(Sample):
         self._rows = RowReader(self.naming, self.cells, columns)
 
     def _empty_cells(self, tables: Parts[Table], columns: list[str]) -> EmptyCells:
-        by_code, chooser = self.factors.by_code, self.formulas.get("chooser")
+        by_code, people = self.factors.by_code, map(self.formulas.get, ("chooser", "membership"))
         terms = {
             term: {name for code in term for name in by_code[code].columns}
             for formula in self.formulas.values()
             for term in formula.terms
         }
         coded = [f.name for f in self.factors if f.expression.coding is not None]
-        of_chooser = {name for term in (chooser.terms if chooser else ()) for name in terms[term]}
+        of_chooser = {name for one in filter(None, people) for t in one.terms for name in terms[t]}
         return EmptyCells.learn(tables, self.naming, columns, [*terms.values()], coded, of_chooser)
 
     def _read_sets(self, tables: Parts[Table], given: Any, missing: str, ordinal: bool) -> None:

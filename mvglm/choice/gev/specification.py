@@ -173,6 +173,11 @@ def count_members(nests: Any, sample: ChoiceSample) -> Array:
         )
     counts = np.zeros((len(nests), len(sample.alternatives)), int)
     for row, (name, labels) in zip(counts, nests.items(), strict=True):
+        if isinstance(labels, Mapping):
+            raise ModelError(
+                f"nests[{name!r}] must list its alternatives, without allocations. To fix those of "
+                f"a CrossNestedLogit, call fit_constrained({{'{name} ~ alpha[...]': 0.5}})."
+            )
         listed = [labels] if np.isscalar(labels) else labels
         for label in listed:
             row[find_label(f"nests[{name!r}]: alternative", label, sample.alternatives)] += 1

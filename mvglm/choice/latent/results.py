@@ -171,7 +171,13 @@ class LatentClassResults(PanelResults):
     # What it has not
 
     def test_against_logit(self) -> NoReturn:
-        """Refused: a test of the number of classes has no chi-squared distribution."""
+        """Refused: a test of the number of classes has no chi-squared distribution.
+
+        Returns
+        -------
+        Never
+            It raises `ModelError`. Compare the BIC instead.
+        """
         raise ModelError(f"There is no test against the conditional logit: {NO_CHI_SQUARED}")
 
     def _pooled_with(self, others: Sequence[Any]) -> NoReturn:

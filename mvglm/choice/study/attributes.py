@@ -8,13 +8,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-import pandas as pd
-
 from mvglm.arrays import Array
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.learnt import is_few
 from mvglm.data.sample import Rows
-from mvglm.data.table import Table, patterns
+from mvglm.data.table import Table, as_series, patterns
 from mvglm.errors import DataError, ModelError, listing
 
 _MOST_LEVELS = 12  # of a number; with more it was measured, and not set by a design
@@ -77,23 +75,29 @@ def design_levels(spec: ChoiceSpec) -> dict[str, Any]:
     """
 
     def learn() -> dict[str, Any]:
-        numbers = []
+        values = {}
         for name in _names(spec):
             with suppress(DataError, ModelError):  # a matrix has no levels
-                numbers += [name] if spec.variables[name].is_number else []
-        seen = {name: _combinations(spec, [name]) for name in numbers}
-        values = {n: [row[n] for row in rows] for n, rows in seen.items() if rows}
-        values = {name: own for name, own in values.items() if is_few(len(own), spec.nobs)}
-        groups: list[list[str]] = []
-        for name in (n for n, own in values.items() if 1 in own and {*own} <= {-1, 0, 1}):
-            joins = (group for group in groups if _is_one_factor(spec, [*group, name]))
-            if (group := next(joins, None)) is None:
-                groups.append(group := [])
-            group.append(name)
+                values[name] = _own_levels(spec, name)
+        indicators = [name for name, own in values.items() if 1 in own and {*own} <= {-1, 0, 1}]
+        groups = _factors_among(spec, indicators) if indicators[1:] else []
         coded = [_combinations(spec, group, len(group) + 1) for group in groups if group[1:]]
-        return {"values": values, "coded": [sorted(rows, key=_rank) for rows in coded]}
+        return {"values": values, "coded": [sorted(rows, key=_rank) for rows in coded if rows]}
 
     return spec.learnt.recall("design levels", learn)
+
+
+def _own_levels(spec: ChoiceSpec, name: str) -> list[Any]:
+    """Those that the products have, and not a status quo alone; none if a number has many."""
+    variable = spec.variables[name]
+    if variable.is_number:
+        values = sorted(row[name] for row in _combinations(spec, [name], _MOST_LEVELS))
+        return values if is_few(len(values), spec.nobs) else []
+    levels = variable.levels or []
+    if not is_few(len(levels), spec.nobs):  # they could be ids
+        return []
+    seen = {row[name] for row in _combinations(spec, [name], len(levels))}
+    return [level for level in levels if level in seen]
 
 
 def _rank(setting: dict[str, Any]) -> int:
@@ -101,20 +105,31 @@ def _rank(setting: dict[str, Any]) -> int:
     return next((at for at, value in enumerate(setting.values()) if value == 1), -1)
 
 
-def _is_one_factor(spec: ChoiceSpec, names: list[str]) -> bool:
-    """Whether each row has a 1 in one of these columns alone, or else the same in all."""
-    rows = [list(row.values()) for row in _combinations(spec, names, len(names) + 1)]
-    single = [0] * (len(names) - 1) + [1]
-    return bool(rows) and all(sorted(row) == single or {*row} in ({0}, {-1}) for row in rows)
+def _factors_among(spec: ChoiceSpec, names: list[str]) -> list[list[str]]:
+    """Groups of columns that are never 1 together, and are −1 only all at once."""
+    tally = partial(_coincidences, spec.holding().sample.is_opt_out, names)
+    ones, minus = spec.sample.fitted_rows.total(tally)
+    agree = (ones == 0) & (minus == np.diag(minus)) & (np.diag(minus)[:, None] == minus.T)
+    groups: list[list[int]] = []
+    for at in range(len(names)):
+        if (group := next((one for one in groups if agree[at, one].all()), None)) is None:
+            groups.append(group := [])
+        group.append(at)
+    return [[names[at] for at in group] for group in groups]
 
 
-def _combinations(
-    spec: ChoiceSpec, names: list[str], most: int = _MOST_LEVELS
-) -> list[dict[str, Any]]:
-    """Those of some numbers among the products, in order; none if there are more than ``most``."""
-    distinct = partial(_distinct, spec.sample.is_opt_out, names, most)
+def _coincidences(is_opt_out: Callable[[Table], Array], names: list[str], rows: Rows) -> Array:
+    """In how many products each two columns are both 1, and both −1."""
+    table = rows.table.take(~is_opt_out(rows.table))
+    x = np.array([as_series(table[name]).astype(float) for name in names])
+    return np.array([marks @ marks.T for marks in (1.0 * (x == 1), 1.0 * (x == -1))])
+
+
+def _combinations(spec: ChoiceSpec, names: list[str], most: int) -> list[dict[str, Any]]:
+    """Those of some columns among the products; none if there are more than ``most``."""
+    distinct = partial(_distinct, spec.holding().sample.is_opt_out, names, most)
     found: set[Any] = spec.sample.fitted_rows.total(distinct, operator.or_)
-    return [dict(zip(names, row, strict=True)) for row in sorted(found)] * (len(found) <= most)
+    return [dict(zip(names, row, strict=True)) for row in found] if len(found) <= most else []
 
 
 def _distinct(
@@ -122,5 +137,5 @@ def _distinct(
 ) -> set[tuple[Any, ...]]:
     table = rows.table.take(~is_opt_out(rows.table) & rows.table.complete(names))
     first = patterns((table[name] for name in names), len(table))[1][: most + 1]
-    columns = (pd.Series(table.numbers(name)[first]).convert_dtypes().tolist() for name in names)
+    columns = (as_series(table[name][first]).convert_dtypes().tolist() for name in names)
     return set(zip(*columns, strict=True))

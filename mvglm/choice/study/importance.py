@@ -16,6 +16,7 @@ from mvglm.inference.draws import with_mean
 from mvglm.inference.estimates import Estimates
 
 _STEP = 1e-6
+_ROUNDING = 1e-10  # of a utility
 _TIED = 2.5  # standard errors, within which a level may be the best or the worst
 _NOISE_DRAWS = 2000
 
@@ -26,6 +27,7 @@ class Importance(NamedTuple):
     values: Array  # with their gradients, or their draws
     below: Array  # how much further the limits reach
     above: Array
+    is_indifferent: bool = False  # every part-worth is fixed at zero
 
 
 @np.errstate(invalid="ignore")
@@ -40,7 +42,8 @@ def importance_of(
 
     def at(point: Array, inflation: Any = 0.0) -> Array:
         found, weights = ranges(point)
-        found = np.maximum(found - np.reshape(inflation, (-1, 1)), 0.0)
+        found = found - np.reshape(inflation, (-1, 1))
+        found[found < _ROUNDING] = 0.0
         return np.nan_to_num(found / found.sum(axis=0)) @ weights
 
     if estimates.draws is not None:
@@ -49,8 +52,9 @@ def importance_of(
         moves = _STEP * np.eye(len(theta))
         gradients = np.transpose([at(theta + move) - at(theta - move) for move in moves])
         values = np.c_[at(theta), gradients / (2 * _STEP)]
-    if not (all(np.isfinite(one).all() for one in worths) and values[:, 0].any()):
-        values = np.nan * values
+    is_known = all(np.isfinite(one).all() for one in worths)
+    if not (is_known and values[:, 0].any()):
+        return Importance(np.nan * values, np.zeros(count), np.zeros(count), is_known)
     if estimates.draws is not None or not np.isfinite(estimates.std_errors(values[:, 1:])).all():
         return Importance(values, np.zeros(count), np.zeros(count))
     inflation = np.array([_inflation(one, estimates.covariance.matrix) for one in worths])
@@ -73,8 +77,10 @@ def _inflation(worths: Array, covariance: Array) -> float:
 
 
 def mean_importance(each: Sequence[Importance], shares: Sequence[Array]) -> Importance:
-    """Over some classes, whose shares come with their gradients."""
-    pairs = list(zip(each, shares, strict=True))
+    """Over those classes that care about anything. Their shares come with their gradients."""
+    pairs = [pair for pair in zip(each, shares, strict=True) if not pair[0].is_indifferent]
+    total = np.sum([share for _, share in pairs], axis=0)
+    pairs = [(one, (s - s[0] * np.r_[0.0, total[1:]] / total[0]) / total[0]) for one, s in pairs]
     values = [s[0] * one.values + one.values[:, :1] * np.r_[0.0, s[1:]] for one, s in pairs]
-    below, above = np.sum([s[0] * np.array(one[1:]) for one, s in pairs], axis=0)
+    below, above = np.sum([s[0] * np.array(one[1:3]) for one, s in pairs], axis=0)
     return Importance(np.sum(values, axis=0), below, above)

@@ -25,6 +25,7 @@ from mvglm.inference.estimates import Estimates
 from mvglm.report.tables import ResultTable
 
 _UNKNOWN = "It is NaN where some part-worth is infinite or undetermined."
+_INDIFFERENT = "Those whose part-worths are all fixed at 0 have none, and are left out of any mean."
 _WIDENED = "Noise inflates the range of levels that are nearly tied, and the limits allow for that."
 _AVERAGED = "The part-worths of {} depend on other variables, and are averaged over the fit's rows."
 _COLUMNS = ["estimate", "std_err", "lower", "upper"]
@@ -100,7 +101,9 @@ class PartWorths:
             found[segment.name] = importance_of(segment.estimates, ranges, worths)
         if len(found) > 1:
             found["all"] = mean_importance([*found.values()], [s.share for s in self.segments])
-        values, below, above = map(np.concatenate, zip(*found.values(), strict=True))
+        values, below, above = map(
+            np.concatenate, zip(*(one[:3] for one in found.values()), strict=True)
+        )
         frame = self._frame(values, list(product(found, names)), ["attribute"], alpha)
         limits = frame[["lower", "upper"]] + np.c_[-below, above]
         differ = self.segments[0].tastes or len(found) > 1
@@ -111,7 +114,11 @@ class PartWorths:
             "The range of an attribute's part-worths, over the sum of all those ranges. It depends "
             "on the levels that were offered.",
             "Over all people it is the mean of each one's own." if differ else "",
-            _UNKNOWN if frame["estimate"].isna().any() else "",
+            *dict.fromkeys(
+                _INDIFFERENT if one.is_indifferent else _UNKNOWN
+                for one in found.values()
+                if np.isnan(one.values[0, 0])
+            ),
             _WIDENED if (below > 0.001).any() else "",
         )
 

@@ -14,6 +14,7 @@ from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.labels import label_index
 from mvglm.data.source import as_frame
 from mvglm.data.table import as_series, patterns
+from mvglm.data.text import means_nothing
 from mvglm.errors import DataError, ModelError, listing, needs_rows
 from mvglm.limits import MAX_MARKET_ROWS
 
@@ -26,14 +27,16 @@ def read_scenarios(spec: ChoiceSpec, products: Any, opt_out: bool) -> dict[Any, 
     if isinstance(products, list) and all(isinstance(one, Mapping) for one in products):
         products = pd.DataFrame(products)
     frames = list(products.values()) if isinstance(products, Mapping) else []
-    if not (frames and all(isinstance(one, pd.DataFrame) for one in frames)):
+    if not (frames and all(hasattr(one, "columns") for one in frames)):
         products = {None: products}
+    elif None in products:
+        raise DataError("A scenario is named None. Give each a name, such as 'today'.")
     named = {name: _named(spec, as_frame(one, "products")) for name, one in products.items()}
     return {name: _with_opt_out(spec, frame, opt_out) for name, frame in named.items()}
 
 
 def _named(spec: ChoiceSpec, frame: pd.DataFrame) -> pd.DataFrame:
-    """By the index, or else a column "product", or else the alternatives' labels, or numbers."""
+    """By the index; if that only counts, by any column "product" or of the alternatives."""
     sample, index = spec.sample, frame.index
     if not len(frame):
         raise DataError("There are no products. Give a row for each.")
@@ -44,9 +47,9 @@ def _named(spec: ChoiceSpec, frame: pd.DataFrame) -> pd.DataFrame:
             f"The products lack the column {sample.alt_name!r}, which says whose constant and "
             f"other parameters each has: {listing(spec.equations)}."
         )
-    if index.name is None and index.dtype.kind == "i":
-        column = next((c for c in ("product", sample.alt) if c in frame), None)
-        index = pd.RangeIndex(1, len(frame) + 1) if column is None else frame[column]
+    column = next((name for name in ("product", sample.alt) if name in frame), None)
+    if index.name is None and index.dtype.kind == "i" and column:
+        index = frame[column]
     names = label_index(list(index))
     if names.has_duplicates:
         raise DataError(
@@ -57,7 +60,12 @@ def _named(spec: ChoiceSpec, frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _marks_opt_out(spec: ChoiceSpec, frame: pd.DataFrame) -> Array:
-    sample, marked = spec.sample, np.asarray(frame.index == spec.sample.opt_out)
+    sample, marked = spec.sample, np.zeros(len(frame), dtype=bool)
+    if sample.opt_out is None:
+        return marked
+    for at, name in enumerate(frame.index):
+        if isinstance(name, str):
+            marked[at] = name in (sample.opt_out, sample.opt_out_column) or means_nothing(name)
     if sample.opt_out_column in frame:
         marked = marked | frame[sample.opt_out_column].isin([1]).to_numpy()
     if sample.labelled and sample.alt in frame:
@@ -82,10 +90,12 @@ def _with_opt_out(spec: ChoiceSpec, frame: pd.DataFrame, wanted: bool) -> pd.Dat
     if not wanted:
         frame, marked = frame[~marked], marked[~marked]
     elif not marked.any():
-        if sample.cells.own:
+        valued = (n for n in used if n not in [*sample.cells.absent, sample.alt])
+        if own := [name for name in valued if not spec.describes_chooser(name)]:
             raise DataError(
-                f"The opt-out has its own {listing(sample.cells.own)}. Give it a row named "
-                f"{sample.opt_out!r} among the products, or pass opt_out=False."
+                f"The opt-out has its own {listing(own)}. Give it a row named {sample.opt_out!r} "
+                "among the products, or pass opt_out=False. If that depends on the chooser, make "
+                "it a term of the formula, such as I(none * age)."
             )
         frame, marked = frame.reindex([*frame.index, sample.opt_out]), np.append(marked, True)
         frame = frame.assign(**{n: frame[n].iloc[0] for n in used if spec.describes_chooser(n)})

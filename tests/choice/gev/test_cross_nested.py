@@ -244,3 +244,12 @@ def test_nests_that_the_data_cannot_identify_are_refused():
     apart = DATA.groupby("case").filter(lambda rows: not {"b", "c"} <= set(rows["alt"]))
     with pytest.raises(mvglm.ModelError, match="no set offers two alternatives of 'right'"):
         model_of(apart).fit()
+
+
+def test_allocations_in_the_nests_are_refused_and_not_ignored():
+    trips = mvglm.datasets.load("travelmode")
+    nests = {"fast": {"air": 1, "train": 0.4}, "slow": {"train": 0.6, "bus": 1, "car": 1}}
+    with pytest.raises(mvglm.ModelError, match=r"fit_constrained\(\{'fast ~ alpha"):
+        mvglm.CrossNestedLogit.from_formula(
+            "chosen ~ gc", trips, case="case", alt="alt", nests=nests
+        )

@@ -285,3 +285,12 @@ def test_results_by_person_are_saved_only_with_the_data(fit, data, tmp_path):
     for by_person in (bare.posterior_classes, lambda: bare.predict(data, conditional=True)):
         with pytest.raises(mvglm.ModelError, match="data=True"):
             by_person()
+
+
+@pytest.mark.parametrize("blank", [np.nan, 0])
+def test_the_opt_outs_row_need_not_repeat_the_covariates_of_membership(blank):
+    clean = mvglm.datasets.load("conjoint_sim").query("person <= 40")
+    options = {"alt": None, "opt_out": "none", "membership": "~ age", "starts": 2}
+    typed = clean.assign(age=clean["age"].mask(clean["none"] == 1, blank))
+    one, other = (model(data, "chosen ~ price", **options).fit() for data in (clean, typed))
+    assert np.allclose(one.params, other.params)

@@ -169,3 +169,31 @@ def test_intervals_of_importance_hold_their_level_beside_an_attribute_of_no_wort
         fit = mvglm.ConditionalLogit.from_formula("y ~ C(real) + C(idle)", data, case="case").fit()
         covered.append(fit.importance().loc["idle", "lower"] == 0)
     assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.parametrize("coding", ["boolean", "effects"])
+def test_a_factor_of_four_levels_in_three_columns_is_one_attribute(coding):
+    columns = {f"p{level}": DATA["price"] == level for level in (100, 150, 200)}
+    if coding == "effects":
+        columns = {name: 1 * one - (DATA["price"] == 50) for name, one in columns.items()}
+    found = logit("chosen ~ brand + p100 + p150 + p200", DATA.assign(**columns)).fit().importance()
+    assert found.index.tolist() == ["brand", "p100/p150/p200"]
+    assert np.allclose(found, logit("chosen ~ brand + C(price)").fit().importance(), atol=1e-6)
+
+
+def test_a_level_of_the_status_quo_alone_has_no_part_worth():
+    with pytest.warns(mvglm.IdentificationWarning, match="Aliased"):
+        fit = logit("chosen ~ C(battery)", DATA.fillna({"battery": 5})).fit()
+    assert np.allclose(fit.part_worths(), logit("chosen ~ C(battery)").fit().part_worths())
+
+
+def test_a_class_fixed_at_indifference_has_no_importance_and_no_worth_of_money():
+    data = survey(0, tastes=[[1.5, -0.5], [0, 0]])
+    fit = model(data, starts=2).fit_constrained("class 2 ~ x = 0, class 2 ~ price = 0")
+    table = fit.importance()
+    assert table.loc["class 2"].isna().all(axis=None)
+    assert np.allclose(table.loc["all"], table.loc["class 1"])
+    with pytest.warns(mvglm.IdentificationWarning, match="price is 0"):
+        assert fit.wtp("x", "price")["estimate"].isna().tolist() == [False, True]
+    with pytest.raises(mvglm.ModelError, match="not negative in class 2"):
+        fit.consumer_surplus(data, "price")

@@ -76,7 +76,7 @@ def test_any_number_of_products_in_any_order(fit, rows):
     products = pd.DataFrame(rows, columns=["brand", "price"])
     found = fit.market_shares(products).summary_frame()
     assert np.allclose(found["estimate"], shares(fit.params, products))
-    assert found["category"].tolist() == [*range(1, len(rows) + 1), "opt_out"]
+    assert found["category"].tolist() == [*range(len(rows)), "opt_out"]
 
 
 def test_labelled_products_take_the_parameters_of_their_alternative():
@@ -125,3 +125,21 @@ def test_a_fit_on_dask_has_the_same_market_and_part_worths(fit):
     lazy = mvglm.ConditionalLogit.from_formula(fit.model.formula, data, **LAYOUT).fit()
     assert agree(lazy.market_shares(RIVALS), fit, lambda b: shares(b, RIVALS))
     assert np.allclose(lazy.part_worths(), fit.part_worths())
+
+
+def test_scenarios_are_matched_by_the_index_and_not_by_position(fit):
+    numbered = LAUNCH.reset_index(drop=True)
+    found = fit.market_shares({"all": numbered, "exit": numbered.drop(0)[::-1]}).contrast()
+    assert agree(found, fit, lambda b: np.r_[0, shares(b, LAUNCH[1:])] - shares(b, LAUNCH))
+
+
+def test_a_row_named_none_is_the_opt_out(fit):
+    typed = pd.concat([RIVALS, pd.DataFrame({"brand": "-", "price": 0}, ["None"])])
+    assert agree(fit.market_shares(typed), fit, lambda b: shares(b, RIVALS))
+
+
+def test_a_column_made_for_the_opt_out_is_not_taken_as_zero():
+    data = DATA.assign(none_age=DATA["none"] * DATA["age"])
+    fit = mvglm.ConditionalLogit.from_formula("chosen ~ price + none_age", data, **LAYOUT).fit()
+    with pytest.raises(mvglm.DataError, match="opt-out has its own 'none_age'"):
+        fit.market_shares(RIVALS.assign(none_age=0))
