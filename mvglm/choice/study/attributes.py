@@ -8,6 +8,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mvglm.arrays import Array
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.learnt import is_few
