@@ -15,7 +15,7 @@ from mvglm.choice.specification import ChoiceSpec
 from mvglm.data.learnt import is_few
 from mvglm.data.sample import Rows
 from mvglm.data.table import Table, as_series, patterns
-from mvglm.errors import DataError, ModelError, listing
+from mvglm.errors import DataError, ModelError, listing, needs_rows
 
 _MOST_LEVELS = 12  # of a number; with more it was measured, and not set by a design
 _POINTS = 5  # over the range of such a number
@@ -77,6 +77,10 @@ def design_levels(spec: ChoiceSpec) -> dict[str, Any]:
     """
 
     def learn() -> dict[str, Any]:
+        if not spec.sample.has_rows:
+            raise needs_rows(
+                "Finding the levels of the attributes", "Or give them all, in levels=."
+            )
         values = {}
         for name in _names(spec):
             with suppress(DataError, ModelError):  # a matrix has no levels
@@ -111,7 +115,7 @@ def _factors_among(spec: ChoiceSpec, names: list[str]) -> list[list[str]]:
     """Groups of columns that are never 1 together, and are −1 only all at once."""
     tally = partial(_coincidences, spec.holding().sample.is_opt_out, names)
     ones, minus = spec.sample.fitted_rows.total(tally)
-    agree = (ones == 0) & (minus == np.diag(minus)) & (np.diag(minus)[:, None] == minus.T)
+    agree = (ones == 0) & (minus == np.diag(minus)) & (np.diag(minus)[:, None] == minus)
     groups: list[list[int]] = []
     for at in range(len(names)):
         if (group := next((one for one in groups if agree[at, one].all()), None)) is None:
