@@ -1,7 +1,10 @@
 import matplotlib
+import scipy.linalg  # noqa: F401  its BLAS must be loaded to be limited
 from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
 
 matplotlib.use("Agg")
+threadpool_limits(1)  # the tests themselves already use every core
 
 settings.register_profile(
     "seeded",

@@ -194,8 +194,7 @@ class Estimates(Generic[SpecT]):
         errors = self.std_errors(gradients)
         if self.spec.constraints is not None:  # what they fix at zero is zero, and not rounding
             rounding = 1e-12 * np.linalg.norm(gradients, axis=1) * np.linalg.norm(self.theta)
-            is_zero = self.spec.problem.space.fixes(gradients) & (np.abs(values) <= rounding)
-            values = np.where(is_zero, 0.0, values)
+            values = np.where(np.abs(values) <= rounding, 0.0, values)
         return np.where(limits == 0, values, limits), np.where(limits == 0, errors, np.nan)
 
     @cached_property

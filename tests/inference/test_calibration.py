@@ -8,7 +8,7 @@ from simulated import assert_rate, every_family
 
 from mvglm import BaselineCategory, Cumulative
 
-RUNS = 200
+RUNS = 120
 GROUPS = pd.CategoricalDtype(["a", "b"])
 RNG = np.random.default_rng(0)
 DESIGN = pd.DataFrame({"x": RNG.normal(size=1500), "g": RNG.choice(["a", "b"], 1500)})

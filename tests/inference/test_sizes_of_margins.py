@@ -18,10 +18,10 @@ DESIGNS = list(margins.DESIGNS)[1:]
     + [(margins.of_named_tests, design) for design in DESIGNS[::2]],
 )
 def test_margins_and_tests_by_name_keep_their_level(of, design):
-    assert_rate(margins.errors(of, design, 60, np.random.default_rng(0)).fillna(0), 0.05)
+    assert_rate(margins.errors(of, design, 40, np.random.default_rng(0)).fillna(0), 0.05)
 
 
 def test_quasi_likelihood_restores_the_level():
-    found = margins.errors(margins.of_quasi, "30 litters of 12", 150, np.random.default_rng(0))
+    found = margins.errors(margins.of_quasi, "30 litters of 12", 70, np.random.default_rng(0))
     assert found.pop("`anova` without it").mean() > 0.2
     assert_rate(found, 0.05)

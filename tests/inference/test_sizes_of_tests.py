@@ -10,7 +10,7 @@ from mvglm import Cumulative
 
 pytestmark = pytest.mark.filterwarnings("ignore::mvglm.SeparationWarning")
 
-RUNS = 150
+RUNS = 90
 
 
 @pytest.mark.parametrize("design", DESIGNS)

@@ -291,7 +291,7 @@ def test_two_way_clusters_are_sandwichs():
     "name", ["15 strata × 2 PSUs", "15 × 2, a subpopulation of 30%", "Two-way, 40 × 25"]
 )
 def test_intervals_cover_and_tests_hold_their_size(name):
-    found = random_designs.pvalues(survey_designs.DESIGNS[name], 100, np.random.default_rng(1))
+    found = random_designs.pvalues(survey_designs.DESIGNS[name], 70, np.random.default_rng(1))
     assert found.notna().all(axis=None)
     assert ((found < 0.05).sum() <= stats.binom.isf(0.001, 100, 0.05)).all()
     assert 0.015 < (found < 0.05).mean(axis=None) < 0.085

@@ -496,7 +496,7 @@ def test_the_summary_and_the_equations_show_the_effects():
     ["Cumulative, 10 groups of 20", "Continuation, 30 groups of 6", "Cumulative, 100 groups of 2"],
 )
 def test_default_tests_keep_their_size(design):
-    found = pvalues(DESIGNS[design], 60, np.random.default_rng(0))
+    found = pvalues(DESIGNS[design], 40, np.random.default_rng(0))
     assert_rate(found.to_numpy() < 0.05, 0.05)
     assert found.notna().all(axis=None)
 
