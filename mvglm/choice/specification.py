@@ -20,7 +20,6 @@ from mvglm.choice.encoder import SetColumns, SetEncoder
 from mvglm.choice.kernel import ChoiceKernel, ChoiceProbabilities, SetBlock
 from mvglm.choice.logit import LogitKernel
 from mvglm.choice.unchosen import fit_without_unchosen
-from mvglm.core.information import Information
 from mvglm.core.kernel import Block, Kernel
 from mvglm.core.maximise import at_infinity, in_the_limit, maximise
 from mvglm.core.parts import NoRows, Parts, single_threaded_blas
@@ -158,6 +157,16 @@ class ChoiceSpec(Specification):
     def check_proxies(self, sets: Sets) -> None:
         """Refuse new alternatives that cannot take the parameters of those in ``sets.alt``."""
 
+    def utility_in_words(self) -> str:
+        """For the summary."""
+        symbols = {"": "x_j'b", "chooser": "z'g_j", "alt_specific": "w_j'd_j"}
+        columns = self.encoder.columns
+        terms = ["a_j"] if len(columns.constants) else []
+        terms += [symbols[part.option] for part in columns.parts if len(part.design.names) > 1]
+        if self.sample.offset is not None:
+            terms.append("offset")
+        return "Utility: V_j = " + " + ".join(terms)
+
     def in_words(self) -> list[str]:
         """The model's equation, for the summary."""
         return ["Model: P(j) = exp(V_j) / sum of exp(V_k) over the available alternatives k"]
@@ -198,9 +207,7 @@ class ChoiceSpec(Specification):
         theta = np.pad(linear.theta, (0, problem.kernel.n_params - self.n_columns))
         limit = in_the_limit(problem, recession, theta)
         with single_threaded_blas():
-            found = search(limit.with_weights_over(unit))
-        information = Information(found.information.matrix * unit)
-        found = replace(found, llf=found.llf * unit, information=information)
+            found = search(limit.with_weights_over(unit)).with_weights_times(unit)
         infinite = linear.rank - linear.basis.shape[1]
         return at_infinity(found, limit, recession, limit.space.dimension + infinite)
 

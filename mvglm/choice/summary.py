@@ -11,7 +11,6 @@ from mvglm.choice.comparison import test_against_logit
 from mvglm.choice.kernel import SetBlock
 from mvglm.choice.logit import LogitKernel
 from mvglm.choice.specification import ChoiceSpec
-from mvglm.choice.wtp.specification import WtpSpec
 from mvglm.errors import Caution, ModelError, listing, span
 from mvglm.inference.capabilities import Need, has
 from mvglm.inference.estimates import Estimates
@@ -20,14 +19,7 @@ from mvglm.report.document import Part, Summary
 
 def model_in_words(spec: ChoiceSpec) -> list[str]:
     """The utility, and how it gives the probabilities."""
-    symbols = {"": "x_j'b", "chooser": "z'g_j", "alt_specific": "w_j'd_j"}
-    columns = spec.encoder.columns
-    terms = ["a_j"] if len(columns.constants) else []
-    terms += [symbols[part.option] for part in columns.parts if len(part.design.names) > 1]
-    if spec.sample.offset is not None:
-        terms.append("offset")
-    utility = [] if isinstance(spec, WtpSpec) else ["Utility: V_j = " + " + ".join(terms)]
-    return [*utility, *spec.in_words()]
+    return [spec.utility_in_words(), *spec.in_words()]
 
 
 def equal_shares_llf(spec: ChoiceSpec) -> float:

@@ -128,6 +128,12 @@ class Optimum:
         fields: dict[str, Any] = stored | {"information": Information(stored["information"])}
         return cls(**fields)
 
+    def with_weights_times(self, unit: float) -> Optimum:
+        """That of the problem before `Problem.with_weights_over`."""
+        information = Information(self.information.matrix * unit)
+        heights = None if self.heights is None else self.heights * unit
+        return replace(self, llf=self.llf * unit, information=information, heights=heights)
+
     def mapped(self, change: Array) -> Optimum:
         """The same supremum in the parameters ``change @ theta``."""
         vectors: dict[str, Any] = {

@@ -48,6 +48,14 @@ def differentiated(
     return values.index, np.c_[values, gradients]
 
 
+def central_differences(
+    function: Callable[[Array], Array], theta: Array, step: float = 1e-6
+) -> Array:
+    """The gradients (m, k) of a function of the working parameters, which are of order one."""
+    moves = step * np.eye(len(theta))
+    return np.array([function(theta + m) - function(theta - m) for m in moves]).T / (2 * step)
+
+
 @contextmanager
 def unknown_label_explained(labels: pd.Index) -> Iterator[None]:
     """Around a call of the user's function of the parameters."""

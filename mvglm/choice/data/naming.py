@@ -113,6 +113,10 @@ class Naming:
                 "opt-out. Fill it in, as with .fillna(False)."
             )
 
+    def flags(self, marked: Array) -> Array:
+        """The opt-out's column for these rows, in the type that the data had."""
+        return marked if self.is_boolean else marked.astype(int)
+
     def named(self, table: Table) -> Table:
         """The rows with their alternatives, and with `MAY_BE_EMPTY` in those of the opt-out."""
         if self.labelled and self.opt_out is None:

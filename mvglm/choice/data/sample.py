@@ -350,7 +350,7 @@ class ChoiceSample(Sample):
         """Rows of all the variables, each as that of an alternative in a set of its own."""
         columns = {name: range(len(frame)) for name in self.case if name not in frame}
         marked = np.array([label == self.opt_out for label in alternatives])
-        flags = marked if self.naming.is_boolean else marked.astype(int)
+        flags = self.naming.flags(marked)
         own: dict[str, Any] = {self.opt_out_column: flags} if self.opt_out_column else {}
         return self.read_new(
             FrameSource(frame.assign(**columns, **own, **{self.alt: alternatives}))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -31,12 +31,13 @@ class Membership:
     whitening: Whitening
 
     @classmethod
-    def learn(cls, sample: ChoiceSample, count: int) -> Membership:
+    def learn(cls, sample: ChoiceSample, count: int, read: Callable[[], People]) -> Membership:
+        """``read`` gives the people, of whom a saved fit may have none."""
         formula = sample.formulas.get("membership") or parse_formula("~ 1", "membership")
         design = Design(formula, sample.factors, lambda _: count - 1)
 
         def learn() -> Whitening:
-            people = People.read(sample)
+            people = read()
             x = _by_set(design, people.sets, False)
             for row, term in zip(x, design.term_of, strict=True):
                 people.shared(row, f"The membership term {term}", _REMEDY)

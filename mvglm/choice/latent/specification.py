@@ -58,7 +58,7 @@ class LatentSpec(PanelSpec):
                 "and check that panel= names the person."
             )
         self.starts, self.seed = starts, seed
-        self.membership = Membership.learn(sample, count)
+        self.membership = Membership.learn(sample, count, lambda: self.people)
         self.encoder = MemberEncoder(**vars(self.encoder), membership=self.membership)
         self.by_class = ClassParameters.read(self.linear, self.membership, count, shared)
         self.classes, self.parameters = self.by_class.classes, self.by_class.parameters
@@ -109,12 +109,7 @@ class LatentSpec(PanelSpec):
         every = chain(starts, islice(self._random_starts(), wanted or search.MOST_STARTS))
         fewest = len(starts) + (wanted or search.FEWEST_STARTS)
         with single_threaded_blas(), progress_bar(every, "Starts", progress) as bar:
-            found = search.highest(problem, bar, fewest, maxiter)
-        assert found.heights is not None
-        information = Information(found.information.matrix * unit)
-        found = replace(
-            found, llf=found.llf * unit, information=information, heights=found.heights * unit
-        )
+            found = search.highest(problem, bar, fewest, maxiter).with_weights_times(unit)
         return self._by_falling_share(found, problem.space)
 
     def maximum_near(self, space: Subspace, start: Array) -> Optimum:

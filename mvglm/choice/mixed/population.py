@@ -14,6 +14,7 @@ from mvglm.choice.mixed.specification import MixedSpec
 from mvglm.choice.mixed.tastes import BOUNDED, shape, shape_cdf
 from mvglm.choice.welfare import interval_frame
 from mvglm.errors import ModelError
+from mvglm.inference.delta import central_differences
 from mvglm.inference.estimates import Estimates
 from mvglm.integrate.points import uniform_points
 
@@ -50,9 +51,8 @@ class TasteDistribution:
         theta = self.estimates.theta
         with np.errstate(all="ignore"):
             values = function(theta)
-            moves = step * np.eye(len(theta))
-            gradients = np.array([function(theta + m) - function(theta - m) for m in moves]).T
-            return interval_frame(self.estimates, values, gradients / (2 * step), index, alpha)
+            gradients = central_differences(function, theta, step)
+            return interval_frame(self.estimates, values, gradients, index, alpha)
 
     def _moments(self, theta: Array) -> Array:
         """(d, 4): mean, median, standard deviation, and the share above zero."""

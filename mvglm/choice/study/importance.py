@@ -12,10 +12,10 @@ import numpy as np
 
 from mvglm.arrays import Array
 from mvglm.core.information import covariance_root
+from mvglm.inference.delta import central_differences
 from mvglm.inference.draws import with_mean
 from mvglm.inference.estimates import Estimates
 
-_STEP = 1e-6
 _ROUNDING = 1e-10  # of a utility
 _TIED = 2.5  # standard errors, within which a level may be the best or the worst
 _NOISE_DRAWS = 2000
@@ -49,9 +49,7 @@ def importance_of(
     if estimates.draws is not None:
         values = with_mean(np.transpose([at(point) for point in estimates.draws]))
     else:
-        moves = _STEP * np.eye(len(theta))
-        gradients = np.transpose([at(theta + move) - at(theta - move) for move in moves])
-        values = np.c_[at(theta), gradients / (2 * _STEP)]
+        values = np.c_[at(theta), central_differences(at, theta)]
     is_known = all(np.isfinite(one).all() for one in worths)
     if not (is_known and values[:, 0].any()):
         return Importance(np.nan * values, np.zeros(count), np.zeros(count), is_known)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from mvglm.arrays import Array, slices
 from mvglm.choice.data.sets import Sets
+from mvglm.choice.marginal_utility import MarginalUtility
 from mvglm.choice.specification import ChoiceSpec
 from mvglm.choice.study.attributes import Attribute, read_attributes
 from mvglm.choice.study.importance import importance_of, mean_importance
@@ -66,8 +67,8 @@ class PartWorths:
     def _worths(self, estimates: Estimates[ChoiceSpec], levels: _Levels) -> Array:
         """With their gradients, or their draws. The coefficients stand at their medians."""
         spec, theta = estimates.spec, estimates.theta
-        gradients = levels.rows @ spec.linear.to_public
-        gradients = np.pad(gradients, ((0, 0), (0, len(theta) - gradients.shape[1])))
+        every = np.arange(len(spec.linear.names))
+        gradients = MarginalUtility(levels.attribute.name, every, levels.rows).gradients(estimates)
         if estimates.draws is None:
             values = gradients @ theta + levels.offsets
             found = np.c_[estimates.functions(values, gradients)[0], gradients]

@@ -104,8 +104,7 @@ def _with_opt_out(spec: ChoiceSpec, frame: pd.DataFrame, wanted: bool) -> pd.Dat
             **{sample.alt: frame[sample.alt].astype(object).mask(marked, sample.opt_out)}
         )
     if sample.opt_out_column is not None:
-        flags = marked if sample.naming.is_boolean else marked.astype(int)
-        frame = frame.assign(**{sample.opt_out_column: flags})
+        frame = frame.assign(**{sample.opt_out_column: sample.naming.flags(marked)})
     return frame
 
 

@@ -148,15 +148,14 @@ class WtpSpec(ChoiceSpec):
         remark = f"In units of {self.wtp_space}, but for the scale. {meaning.remark}"
         return meaning._replace(log_odds=False, remark=remark.strip())
 
-    def in_words(self) -> list[str]:
+    def utility_in_words(self) -> str:
         price, offset = self.wtp_space, "" if self.sample.offset is None else " + offset"
-        equation = (
+        return (
             f"Utility, in willingness-to-pay space: V_j = scale * (W_j - {price}_j){offset}, where "
             "W_j sums the other coefficients times their columns. Each of those is in units of "
             f"{price}: what a chooser would pay for one more unit, or if negative would need as "
             "compensation."
         )
-        return [equation, *super().in_words()]
 
 
 def in_preference_space(spec: ChoiceSpec) -> ChoiceSpec:

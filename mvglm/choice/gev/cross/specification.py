@@ -138,8 +138,7 @@ class CrossNestedSpec(NestedSpec):
         start = np.append(linear.theta, self.problem.starts[0][self.n_columns :])
         highest = partial(search.highest, given=given, count=count, maxiter=maxiter)
         found = self.maximise_with_errors(linear, replace(problem, starts=(start,)), highest)
-        assert found.heights is not None
-        return self._with_runaway(replace(found, heights=found.heights * self.mean_weight))
+        return self._with_runaway(found)
 
     def _refuse_unidentified(self) -> None:
         k, inside = self.n_columns, self._centre(self.problem.space)
